@@ -1,6 +1,9 @@
-"""Writing files so that a reader never sees half of one."""
+"""Reading files within limits, and writing them so that a reader never sees half of one."""
 
+import errno
 import os
+import shutil
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,18 +11,65 @@ from pathlib import Path
 
 from dbnav.errors import DbnavError
 
+UNFINISHED = ".dbnav-unfinished-"
+PARSING = threading.RLock()
+"""Hold this around `ast.parse`, which also reads .npy headers: in two threads at once it fails on Python before 3.11.8
+and 3.12.2 (CPython's gh-106905)."""
+
+
+@contextmanager
+def reading(path: Path, max_bytes: int | None = None, what: str = "a file") -> Iterator[None]:
+    """Check that `path` is an ordinary file of at most `max_bytes`. Failing to read it in the block is a DbnavError."""
+    try:
+        size = path.stat().st_size
+        if not path.is_file():  # a pipe or a device may never end
+            raise DbnavError(f"{path}: cannot read: this is not an ordinary file.")
+        if max_bytes is not None and size > max_bytes:
+            raise DbnavError(f"{path}: over the limit of {max_bytes >> 20:,} MB for {what}.")
+        yield
+    except OSError as error:
+        raise DbnavError(f"{path}: cannot read: {error.strerror or error}.") from error
+    except MemoryError:
+        raise DbnavError(f"{path}: cannot read: there is not enough memory.") from None
+
+
+def read_text(path: Path, max_bytes: int, what: str, advice: str = "Save it as UTF-8.") -> str:
+    """A UTF-8 file's text, without any byte-order mark, and with every kind of line ending as a newline."""
+    with reading(path, max_bytes, what):
+        try:
+            return path.read_text("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise DbnavError(f"{path}:{line}: not UTF-8 text. {advice}") from None
+
 
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds."""
-    target = Path(path)
-    scratch = target.parent / f".{uuid.uuid4().hex}{target.suffix}"
+    """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds.
+
+    A link is followed, and a replaced file keeps its permissions. Only a process that is killed outright leaves its
+    scratch file behind, under a name that starts with `UNFINISHED`.
+    """
+    target = Path(os.path.realpath(path))
+    scratch = target.parent / f"{UNFINISHED}{uuid.uuid4().hex}{Path(path).suffix}"
     try:
+        if replacing := target.exists():
+            if not target.is_file():
+                raise DbnavError(f"{path}: cannot write: this is a folder or a device. Name a file.")
+            if not os.access(target, os.W_OK):  # renaming would get round the file's protection
+                raise OSError(errno.EACCES, "the file is read-only")
+            scratch.touch(0o600)
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
+        if replacing:
+            # Otherwise a power cut could keep the new name and lose both the old content and the new.
+            with scratch.open("r+b") as file:
+                os.fsync(file)
+            with suppress(OSError):  # some file systems have no permissions
+                shutil.copymode(target, scratch)
         scratch.replace(target)
     except OSError as error:
-        raise DbnavError(f"{target}: cannot write: {error.strerror or error}") from error
+        raise DbnavError(f"{path}: cannot write: {error.strerror or error}") from error
     finally:
         with suppress(OSError):
             scratch.unlink()

@@ -7,19 +7,25 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from contextlib import contextmanager
+from functools import partial
+from itertools import accumulate, chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
 from dbnav.errors import DbnavError, suggestion
-from dbnav.files import atomic_path
+from dbnav.files import atomic_path, reading
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BYTES = 2**31
+MAX_LINES = 20_000_000
+MAX_LINE_BYTES = 2**20
+MAX_COLUMNS = 20_000
+MAX_CELLS = 500_000_000
 HEADER_LINES = 50
 SEPARATORS = ",;\t|"
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null"})
@@ -54,28 +60,24 @@ def read_table(
     path = Path(path)
     expected = [*required, *optional, *(() if callable(numeric) else numeric)]
     is_numeric = numeric if callable(numeric) else set(numeric).__contains__
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise DbnavError(f"{path}: the table is over the limit of {MAX_BYTES >> 30} GB. Split it.")
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            head = list(islice(file, HEADER_LINES))
-            separator, skipped = _find_header(path, head, expected)
-            records = _records(path, chain(head[skipped:], file), separator, skipped)
-            header_line, header = next(records)
-            names = _column_names(f"{path}:{header_line}", header, required, expected)
-            numbers = _Numbers(path, separator)
-            converters = {name: numbers.convert if is_numeric(name) else _texts for name in names if name}
-            shortest = max((i + 1 for i, name in enumerate(names) if name and is_numeric(name)), default=0)
-            rows = _rows(path, records, len(names), shortest, keep_empty_rows)
-            index, columns = _convert(rows, names, converters)
-    except UnicodeDecodeError:
-        raise DbnavError(f"{path}: not UTF-8 text. Save the table as 'CSV UTF-8'.") from None
-    except OSError as error:
-        raise DbnavError(f"{path}: cannot read: {error.strerror}") from error
+    with _open(path, expected) as (separator, records):
+        header_line, header = next(records)
+        names = _column_names(f"{path}:{header_line}", header, required, expected)
+        _check_size(path, len(names))
+        numbers = _Numbers(path, separator)
+        converters = {name: numbers.convert if is_numeric(name) else _texts for name in names if name}
+        shortest = max((i + 1 for i, name in enumerate(names) if name and is_numeric(name)), default=0)
+        index, columns = _convert(_rows(path, records, len(names), shortest, keep_empty_rows), names, converters)
     if not len(index):
         raise DbnavError(f"{path}: the table has no rows below its header (line {header_line}).")
     numbers.check_decimal_marks()
     return pd.DataFrame(columns, index=pd.Index(index, name="line"), copy=False)
+
+
+def has_column(path: Path, name: str, others: Collection[str] = ()) -> bool:
+    """Whether a table's header has this column. `others` are further names by which to know the header."""
+    with _open(path, [name, *others]) as (_, records):
+        return _fold(name) in map(_fold, next(records)[1])
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -112,6 +114,37 @@ def _fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
+@contextmanager
+def _open(path: Path, expected: list[str]) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
+    """The separator, and the records from the header on."""
+    with reading(path, MAX_BYTES, "a table"), path.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            head = list(islice(_lines(path, file), HEADER_LINES))
+            separator, skipped = _find_header(path, head, expected)
+            yield separator, _records(path, chain(head[skipped:], _lines(path, file)), separator, skipped)
+        except UnicodeDecodeError:
+            raise DbnavError(f"{path}: not UTF-8 text. Save the table as 'CSV UTF-8'.") from None
+
+
+def _lines(path: Path, file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_LINE_BYTES):
+        if len(line) == MAX_LINE_BYTES:
+            raise DbnavError(f"{path}: a line is over the limit of {MAX_LINE_BYTES >> 20} MB.")
+        yield line
+
+
+def _check_size(path: Path, columns: int) -> None:
+    """Counting line ends takes a small part of the time that reading the rows would."""
+    with path.open("rb") as file:
+        blocks = iter(partial(file.read, 1 << 20), b"")
+        for lines in accumulate(max(block.count(b"\n"), block.count(b"\r")) for block in blocks):
+            if lines > MAX_LINES or columns > MAX_COLUMNS or lines * columns > MAX_CELLS:
+                raise DbnavError(
+                    f"{path}: the table is over the limit of {MAX_LINES:,} lines, {MAX_COLUMNS:,} columns or "
+                    f"{MAX_CELLS:,} cells. Split it, or keep such data in .npz files."
+                )
+
+
 def _find_header(path: Path, head: list[str], expected: list[str]) -> tuple[str, int]:
     """The separator, and the number of lines above the header."""
     wanted = {_fold(name) for name in expected}
@@ -119,9 +152,9 @@ def _find_header(path: Path, head: list[str], expected: list[str]) -> tuple[str,
     for skipped, line in enumerate(head):
         for separator in SEPARATORS:
             # Only quoting is dropped here: a line that `csv` would refuse is reported later, with its number.
-            cells = [cell for cell in map(_fold, line.replace('"', "").split(separator)) if cell]
+            cells = set(map(_fold, set(line.replace('"', "").split(separator, MAX_COLUMNS)))) - {""}
             if line.strip(SEPARATORS + ' "\r\n'):
-                rank = (len(wanted.intersection(cells)), len(cells) > 1 and not wanted, -skipped, len(cells))
+                rank = (len(wanted & cells), len(cells) > 1 and not wanted, -skipped, len(cells))
                 candidates.append((rank, separator, skipped))
     if not candidates:
         raise DbnavError(f"{path}: no header row in the first {HEADER_LINES} lines; the file looks empty.")

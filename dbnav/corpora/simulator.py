@@ -12,6 +12,7 @@ from dbnav.corpora.recipes import DIGITS
 from dbnav.corpora.voices import SAMPLE_RATE, Voice
 from dbnav.errors import DbnavError
 from dbnav.files import atomic_path
+from dbnav.media.arrays import write_array
 from dbnav.tables import read_table, write_table
 
 TRUTH_FILE = "truth.csv"
@@ -52,8 +53,7 @@ def simulate(
             sound, lips = folder / f"{name}.wav", folder / f"{name}.npz"
             _write_wave(sound, voice.speak(digits, audio_s, length_s, rng))
             values, times = voice.move_lips(digits, video_s, length_s, rng)
-            with atomic_path(lips) as scratch:
-                np.savez(scratch, values=values, times=times)
+            write_array(lips, values, times)
 
             words = [DIGITS[digit] for digit in digits]
             for i, word in enumerate(words):

@@ -1,16 +1,15 @@
 """Ready features and mouth crops in NumPy and MATLAB files."""
 
-import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from dbnav.archives import DAMAGE, MAX_BYTES, array_names, read_arrays, write_arrays
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
+from dbnav.files import reading
+
+_MAT_NUMBERS = ("double", "single", "int", "uint")
 
 
 def read_array(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
@@ -19,22 +18,20 @@ def read_array(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     A .npz holds `values`, and optionally `times` and the `frame_shape` that each row was flattened from.
     A .mat holds mouth crops as AVLetters does: `vid` (pixels, frames) in column order, `siz` (height, width, frames).
     """
-    times = None
-    with _loading(path):
-        if path.suffix.lower() == ".mat":
-            return _read_mat(path), None
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            values = loaded
-        else:
-            with loaded:
-                if "values" not in loaded:
-                    raise DbnavError(f"{path}: no array is named 'values'; the file has {sorted(loaded)}.")
-                values, times = loaded["values"], loaded.get("times")
-                if "frame_shape" in loaded:
-                    values = values.reshape(len(values), *loaded["frame_shape"])
+    if path.suffix.lower() == ".mat":
+        arrays = {"values": _read_mat(path)}
+    else:
+        arrays = read_arrays(path, ("values", "times", "frame_shape").__contains__)
+    if "values" not in arrays:
+        raise DbnavError(f"{path}: no array is named 'values'; the file has {sorted(array_names(path))[:12]}.")
+    values, times = arrays["values"], arrays.get("times")
     if values.dtype.kind not in "biuf" or values.ndim == 0 or values.size == 0:
         raise DbnavError(f"{path}: expected numbers with one row a frame, not {values.dtype} of shape {values.shape}.")
+    if "frame_shape" in arrays:
+        try:
+            values = values.reshape(len(values), *arrays["frame_shape"][:64])
+        except (ValueError, TypeError, IndexError):
+            raise DbnavError(f"{path}: 'frame_shape' does not fit 'values', of shape {values.shape}.") from None
     if np.isinf(values).any():
         raise DbnavError(f"{path}: frame {np.argwhere(np.isinf(values))[0, 0]} is infinite; a missing value is NaN.")
     if times is not None:
@@ -49,11 +46,10 @@ def read_array(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
 def write_array(path: Path, values: np.ndarray, times: np.ndarray) -> None:
     """Write a .npz that `read_array` reads back: `values` (frames, dim), `times`, and any `frame_shape`."""
-    arrays: dict[str, Any] = {"values": values.reshape(len(values), -1), "times": times}
+    arrays = {"values": values.reshape(len(values), -1), "times": times}
     if values.ndim > 2:
         arrays["frame_shape"] = np.array(values.shape[1:])
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, **arrays)
+    write_arrays(path, arrays)
 
 
 def holds_crops(path: Path) -> bool:
@@ -65,22 +61,22 @@ def holds_crops(path: Path) -> bool:
 
 
 def _read_mat(path: Path) -> np.ndarray:
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
 
-    try:
-        content = loadmat(path, variable_names=["vid", "siz"])
-    except (MatReadError, NotImplementedError, IndexError) as error:
-        raise ValueError from error
-    if "vid" not in content or "siz" not in content:
-        raise DbnavError(f"{path}: mouth crops in a MATLAB file need 'vid' (pixels, frames) and 'siz' (height, width).")
-    height, width = (int(size) for size in content["siz"].ravel()[:2])
-    return content["vid"].T.reshape(-1, width, height).transpose(0, 2, 1)
-
-
-@contextmanager
-def _loading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise DbnavError(f"{path}: the file is truncated or damaged, or does not hold plain numeric arrays.") from error
+    with reading(path, MAX_BYTES, "a file of arrays"), path.open("rb") as file:
+        try:
+            shapes = {name: shape for name, shape, kind in whosmat(file) if kind.startswith(_MAT_NUMBERS)}
+            if "vid" not in shapes or "siz" not in shapes:
+                raise DbnavError(
+                    f"{path}: mouth crops need the numbers 'vid' (pixels, frames) and 'siz' (height, width)."
+                )
+            if 8 * (math.prod(shapes["vid"]) + math.prod(shapes["siz"])) > MAX_BYTES:
+                raise DbnavError(f"{path}: it unpacks to more than the limit of {MAX_BYTES >> 30} GB.")
+            content = loadmat(file, variable_names=["vid", "siz"])
+            height, width = map(int, content["siz"].ravel()[:2].tolist())
+            return content["vid"].T.reshape(-1, width, height).transpose(0, 2, 1)
+        except (*DAMAGE, MatReadError) as error:
+            raise DbnavError(
+                f"{path}: the file is truncated or damaged, or is not of MATLAB's -v7 or earlier."
+            ) from error

@@ -14,22 +14,40 @@ from dbnav.media.probe import probe
 VALUES = np.random.default_rng(0).normal(3, 5, (20, 4))
 
 
+@pytest.mark.parametrize("order", "><")
 @pytest.mark.parametrize("checksum", [False, True])
 @pytest.mark.parametrize("compressed", [False, True])
-def test_htk_storage_forms(tmp_path, compressed, checksum):
+def test_htk_storage_forms(tmp_path, compressed, checksum, order):
     kind = 0o106 + 0o2000 * compressed + 0o10000 * checksum
     if compressed:  # by the formulae of the HTK Book
         high, low = VALUES.max(axis=0), VALUES.min(axis=0)
         scale, offset = 2 * 32767 / (high - low), (high + low) * 32767 / (high - low)
-        data = struct.pack(">iihh8f", 24, 100_000, 8, kind, *scale, *offset)
-        data += np.round(scale * VALUES - offset).astype(">i2").tobytes()
+        data = struct.pack(f"{order}iihh8f", 24, 100_000, 8, kind, *scale, *offset)
+        data += np.round(scale * VALUES - offset).astype(f"{order}i2").tobytes()
     else:
-        data = struct.pack(">iihh80f", 20, 100_000, 16, kind, *VALUES.ravel())
-    path = tmp_path / "features.any"
-    path.write_bytes(data + b"\x12\x34" * checksum)
+        data = struct.pack(f"{order}iihh80f", 20, 100_000, 16, kind, *VALUES.ravel())
+    running = 0
+    for (word,) in struct.iter_unpack(f"{order}H", data[12:]):  # the recurrence of HTK's HParm
+        running = (running * 65536 + word) % 36897
+    data += struct.pack(f"{order}H", running) * checksum
+    (path := tmp_path / "features.any").write_bytes(data)
     file = htk.read_htk(path)
     assert (probe(path).kind, file.kind, file.period_s) == ("htk", htk.MFCC | htk.ENERGY, pytest.approx(0.01))
     np.testing.assert_allclose(file.values, VALUES, atol=3e-4 if compressed else 1e-6)
+    if checksum:
+        path.write_bytes(data[:70] + bytes([data[70] ^ 1]) + data[71:])
+        with pytest.raises(DbnavError, match="checksum does not match"):
+            htk.read_htk(path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "message"),
+    [(0, bytes(4), "waveform"), (10, bytes(4), "integer codes"), (9, struct.pack(">f", np.inf), "frame 0 is infinite")],
+)
+def test_htk_files_without_usable_features(tmp_path, kind, body, message):
+    (path := tmp_path / "a.htk").write_bytes(struct.pack(">iihh", 1, 625, 4, kind) + body)
+    with pytest.raises(DbnavError, match=message):
+        htk.read_htk(path)
 
 
 def test_truncated_htk(tmp_path):
@@ -63,7 +81,8 @@ def test_matlab_crops_are_in_column_order(tmp_path):
         ({"values": VALUES, "times": np.zeros(20)}, "must rise"),
         ({"values": np.array([[1], [np.inf]])}, "frame 1 is infinite"),
         ({"values": np.array(["a"])}, "expected numbers"),
-        ({"values": np.array([{}])}, "does not hold plain numeric arrays"),
+        ({"values": np.array([{}])}, "holds Python objects"),
+        ({"values": VALUES, "frame_shape": [3, 2]}, "'frame_shape' does not fit"),
     ],
 )
 def test_bad_arrays(tmp_path, arrays, message):

@@ -1,9 +1,11 @@
 """HTK's mel-cepstral analysis (The HTK Book, sections 5.2, 5.4 and 5.6), as matrices made once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.fft import rfft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dbnav.features.audio.framing import BLOCK_SAMPLES, mel
@@ -23,22 +25,25 @@ class MelAnalysis:
     taper: np.ndarray
     filters: np.ndarray
 
-    def channels(self, samples: np.ndarray, shift: int) -> np.ndarray:
-        """(frames, channels) sums of spectral magnitudes, for a frame every `shift` samples."""
+    def channels(self, samples: np.ndarray, shift: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of frames, one every `shift` samples: their places, and (frames, channels) sums of magnitudes.
+
+        The work arrays are made once and stay in the processor's cache. Fresh memory costs more than the FFT does.
+        """
         window = len(self.taper)
         count = (len(samples) - window) // shift + 1
-        result = np.empty((count, self.filters.shape[1]))
-        # A block of frames at a time keeps the work arrays in the processor's cache.
-        block = np.zeros((min(count, max(1, BLOCK_SAMPLES // self.size)), self.size))
-        for first in range(0, count, len(block)):
-            padded = block[: count - first]
-            piece = samples[first * shift : (first + len(padded) - 1) * shift + window]
+        most = min(count, max(1, BLOCK_SAMPLES // max(self.size, shift)))
+        emphasised, padded = np.empty((most - 1) * shift + window - 1), np.zeros((most, self.size))
+        spectra, magnitudes = np.empty((most, len(self.filters)), complex), np.empty((most, len(self.filters)))
+        windows, first_gain = sliding_window_view(emphasised, window - 1)[::shift], 1 - self.preemphasis
+        # The last block overlaps the one before, so that all are of one size.
+        for first in [*range(0, count - most, most), count - most]:
+            piece = samples[first * shift :][: len(emphasised) + 1]
+            np.add(piece[1:], np.multiply(piece[:-1], -self.preemphasis, out=emphasised), out=emphasised)
+            np.multiply(windows, self.taper[1:], out=padded[:, 1:window])
             # HTK emphasises each frame on its own, which differs from doing it once only in a frame's first sample.
-            emphasised = sliding_window_view(piece[1:] - self.preemphasis * piece[:-1], window - 1)[::shift]
-            np.multiply(emphasised, self.taper[1:], out=padded[:, 1:window])
-            padded[:, 0] = (1 - self.preemphasis) * self.taper[0] * piece[::shift][: len(padded)]
-            np.matmul(np.abs(np.fft.rfft(padded)), self.filters, out=result[first : first + len(padded)])
-        return result
+            padded[:, 0] = first_gain * self.taper[0] * piece[::shift][:most]
+            yield slice(first, first + most), np.abs(rfft(padded, out=spectra), out=magnitudes) @ self.filters
 
     def white_response(self) -> np.ndarray:
         """(channels,) the mean output for white noise of unit variance, whose magnitudes are Rayleigh."""

@@ -40,7 +40,9 @@ def add_mel_noise(
     else:
         samples = gaussian_noise(noise.kind, (count - 1) * shift + window, analysis.rate_hz, rng)
         frames = np.lib.stride_tricks.sliding_window_view(samples, window)[::shift]
-        log_power = 2 * np.log(analysis.channels(samples, shift))
+        log_power = np.empty_like(log_speech)
+        for block, channels in analysis.channels(samples, shift):
+            log_power[block] = 2 * np.log(channels)
         noise_energy, log_level = np.log(np.einsum("ij,ij->i", frames, frames)), np.log(window)
     log_gain = _log_mean(energy) - log_level - noise.snr_db * np.log(10) / 10
 

@@ -55,20 +55,26 @@ class Mfcc(Plugin):
         analysis = self._analysis(clip, audio.rate_hz, frames.shape[1])
         shift = sample_count(self.shift_ms, audio.rate_hz)
 
-        def analyse(sound: Audio, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            channels = np.maximum(analysis.channels(sound.samples, shift) * INT16_SCALE, 1)  # HTK's floor
-            return np.log(channels) @ cosine_basis(self.channels, self.cepstra), log_energy(windows)
+        def analyse(sound: Audio, windows: np.ndarray) -> np.ndarray:
+            """(frames, cepstra + 2): c1 ... cN, c0 and the log energy, before liftering."""
+            values, basis = np.empty((len(windows), self.cepstra + 2)), cosine_basis(self.channels, self.cepstra)
+            for block, channels in analysis.channels(sound.samples, shift):
+                values[block, :-1] = np.log(np.maximum(channels * INT16_SCALE, 1)) @ basis  # 1 is HTK's floor
+            values[:, -1] = log_energy(windows)
+            return values
 
         def talker(path: Path) -> Cepstra:
             sound = read_audio(path).resampled(audio.rate_hz)
-            return Cepstra(*analyse(sound, split_frames(sound, self.window_ms, self.shift_ms, path)[0]))
+            values = analyse(sound, split_frames(sound, self.window_ms, self.shift_ms, path)[0])
+            return Cepstra(values[:, :-1], values[:, -1])
 
-        cepstra, energy = analyse(audio, frames)
+        values = analyse(audio, frames)
         if self.noise == "mel" and (noise := clip.recording.noise):
-            talkers = [talker(path) for path in noise.talkers]
-            cepstra, energy = add_mel_noise(Cepstra(cepstra, energy), noise, talkers, analysis, shift)
-        columns = [(cepstra * lifter_gains(self.cepstra, self.lifter))[:, : self.cepstra + self.c0]]
-        return Feature(np.column_stack([*columns, energy] if self.energy else columns), times)
+            speech, talkers = Cepstra(values[:, :-1], values[:, -1]), [talker(path) for path in noise.talkers]
+            values = np.column_stack(add_mel_noise(speech, noise, talkers, analysis, shift))
+        values *= np.append(lifter_gains(self.cepstra, self.lifter), 1)
+        kept = [True] * self.cepstra + [self.c0, self.energy]
+        return Feature(values if all(kept) else values.compress(kept, axis=1), times)
 
     def _analysis(self, clip: Clip, rate_hz: int, window: int) -> MelAnalysis:
         high_hz = self.high_hz or default_high_hz(rate_hz)

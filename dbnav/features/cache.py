@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import sys
 import zipfile
@@ -17,12 +18,13 @@ from dbnav.features.feature import Feature
 from dbnav.features.pipeline import Step
 from dbnav.files import atomic_path
 from dbnav.media.probe import Stamp, folder_files, stamp
+from dbnav.media.spool import BLOCK_BYTES, Spool, blocks
 
 WORTH_KEEPING_S = 0.02
 """A feature that was computed faster than this is not written: the file would cost more than it saves."""
 
 LIMIT_BYTES = 4 << 30
-_SUFFIX = ".feature.npz"
+_SUFFIX = ".feature"
 
 
 def folder() -> Path | None:
@@ -44,36 +46,58 @@ def entry(step: Step, files: Sequence[Path | None], conditions: object) -> Path 
 
 
 def load(path: Path) -> Feature | None:
-    """The stored feature, or None if it is absent or damaged. The archive's checksums reveal damage."""
+    """The stored feature, or None if it is absent, damaged or another's. The archive's checksums reveal damage."""
     try:
         with zipfile.ZipFile(path) as archive:
-            values, times = (np.lib.format.read_array(archive.open(f"{name}.npy")) for name in ("values", "times"))
-            info, notes = json.loads(archive.read("about.json"))
+            about = json.loads(archive.read("about.json"))
+            if about["entry"] != path.name:
+                return None
+            values, times = (_read_array(archive, name, *about[name]) for name in ("values", "times"))
+            feature = Feature(values, times, about["info"], tuple(about["notes"]))
     except Exception:  # a damaged archive fails in many ways, and every one means "compute it again"
         return None
     with suppress(OSError):
-        path.touch()
-    return Feature(values, times, info, tuple(notes))
+        os.utime(path)
+    return feature
 
 
 def store(path: Path, feature: Feature) -> None:
     """Write an entry. A full or read-only disk only costs the next run its time."""
-    with suppress(DbnavError), atomic_path(path) as scratch:
-        _prune(path.parent)
-        np.savez(scratch, values=feature.values, times=feature.times)
-        with zipfile.ZipFile(scratch, "a") as archive:
-            archive.writestr("about.json", json.dumps([dict(feature.info), feature.notes]))
+    _prune(path.parent)
+    arrays = {"values": feature.values, "times": feature.times}
+    about = {"entry": path.name, "info": dict(feature.info), "notes": feature.notes}
+    with suppress(DbnavError), atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr("about.json", json.dumps(about | {n: (a.dtype.str, a.shape) for n, a in arrays.items()}))
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                for block in blocks(array):
+                    member.write(block.tobytes())
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, dtype: str, shape: list[int]) -> np.ndarray:
+    spool, frame_bytes = Spool(), np.dtype(dtype).itemsize * math.prod(shape[1:])
+    with archive.open(name) as member:
+        while content := member.read((BLOCK_BYTES // frame_bytes + 1) * frame_bytes):
+            spool.extend(np.frombuffer(content, dtype).reshape(-1, *shape[1:]))
+    return spool.array().reshape(shape)
 
 
 @cache
 def _prune(root: Path) -> None:
-    """Once in a process, delete the least recently used entries beyond the limit."""
+    """Once in a process, delete the least recently used entries beyond the limit.
+
+    What a killed run left half written has the suffix too, so it goes in its turn.
+    """
+    entries = []
     with suppress(OSError):
-        entries = [(file.stat(), file) for file in root.glob(f"*{_SUFFIX}")]
-        total = 0
-        for status, file in sorted(entries, key=lambda pair: -pair[0].st_mtime):
-            total += status.st_size
-            if total > LIMIT_BYTES:
+        for file in root.glob(f"*{_SUFFIX}"):
+            with suppress(OSError):  # another run may be deleting too
+                entries.append((file.stat(), file))
+    total = 0
+    for status, file in sorted(entries, key=lambda pair: -pair[0].st_mtime):
+        total += status.st_size
+        if total > LIMIT_BYTES:
+            with suppress(OSError):
                 file.unlink()
 
 

@@ -12,13 +12,14 @@ import numpy as np
 from dbnav.errors import DbnavError
 from dbnav.features import cache
 from dbnav.features.broadcast import Broadcast
-from dbnav.features.feature import Feature, Row
+from dbnav.features.feature import Feature, Row, Stack
 from dbnav.features.memo import MEMO
 from dbnav.features.pipeline import Step
 from dbnav.features.plugin import Clip, FittedPlugin, StreamedPlugin
 from dbnav.media.audio import Audio, read_audio
 from dbnav.media.probe import Stamp, stamp
 from dbnav.media.recording import DEFAULT_FPS, Recording
+from dbnav.media.spool import blocks
 from dbnav.media.video import VideoFrame, read_video
 
 _locks: weakref.WeakValueDictionary[Path, threading.RLock] = weakref.WeakValueDictionary()
@@ -155,19 +156,22 @@ class Extraction:
 
         video.append(Broadcast(self._video()))
         running = {step.key: rows(step) for step in steps}
-        collected: dict[str, list[Row]] = {key: [] for key in running}
+        stacks = {step.key: Stack() for step in steps}
         for output in outputs.values():
             output.close()
         while running:
-            for key in list(running):
-                if (row := next(running[key], None)) is None:
-                    del running[key]
-                else:
-                    collected[key].append(row._replace(values=np.array(row.values)))  # a view would pin its picture
+            for step in [each for each in steps if each.key in running]:
+                if (row := next(running[step.key], None)) is None:
+                    del running[step.key]
+                    continue
+                try:
+                    stacks[step.key].append(row)
+                except (TypeError, ValueError) as error:
+                    raise _fault(step, self._recording, f"gave rows of more than one shape or type: {error}") from None
             video[0].close()  # every step has made a row, so all that read the video have joined
         elapsed_s = time.perf_counter() - started
         for step in steps:
-            self._keep(step, Feature.from_rows(collected.pop(step.key)), said(step), elapsed_s)
+            self._keep(step, stacks[step.key].feature(), said(step), elapsed_s)
 
     def _keep(self, step: Step, feature: Feature, notes: Iterable[str], elapsed_s: float) -> None:
         feature = _checked(step, feature, self._recording)
@@ -222,8 +226,12 @@ def _checked(step: Step, feature: object, recording: Recording) -> Feature:
             fault = "gave no values"
         elif not (np.isfinite(times).all() and (times[1:] > times[:-1]).all()):
             fault = "gave times that do not rise"
-        elif np.isinf(values).any():
+        elif any(np.isinf(block).any() for block in blocks(values)):
             fault = "gave an infinite value"
         else:
             return replace(feature, values=values[:, None] if values.ndim == 1 else values, times=times)
-    raise DbnavError(f"{recording.path}: the feature '{step.name}' {fault}.")
+    raise _fault(step, recording, fault)
+
+
+def _fault(step: Step, recording: Recording, fault: str) -> DbnavError:
+    return DbnavError(f"{recording.path}: the feature '{step.name}' {fault}.")

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from dbnav.media.spool import Spool, blocks
 
 
 class Row(NamedTuple):
@@ -37,11 +40,29 @@ class Feature:
 
     def rows(self) -> Iterator[Row]:
         """Each frame in turn."""
-        return (Row(float(time_s), values, self.info) for time_s, values in zip(self.times, self.values, strict=True))
+        frames = chain.from_iterable(blocks(self.values))
+        return (Row(float(time_s), values, self.info) for time_s, values in zip(self.times, frames, strict=True))
 
     @classmethod
     def from_rows(cls, rows: Iterable[Row]) -> "Feature":
         """Stack frames."""
-        kept = list(rows)
-        info = kept[-1].info if kept else {}
-        return cls(np.array([row.values for row in kept]), np.array([row.time_s for row in kept]), info)
+        stack = Stack()
+        for row in rows:
+            stack.append(row)
+        return stack.feature()
+
+
+class Stack:
+    """Rows on their way to a feature. They are spooled, so a long clip's take no more memory than a short one's."""
+
+    def __init__(self) -> None:
+        self._values, self._times = Spool(), Spool()
+        self._info: Mapping[str, Any] = {}
+
+    def append(self, row: Row) -> None:
+        self._values.extend(np.asarray(row.values)[None])
+        self._times.extend(np.array([row.time_s], np.float64))
+        self._info = row.info
+
+    def feature(self) -> Feature:
+        return Feature(self._values.array(), self._times.array(), self._info)

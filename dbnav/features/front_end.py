@@ -16,6 +16,7 @@ from dbnav.features.pipeline import Step, parse
 from dbnav.features.plugin import Example, FittedPlugin
 from dbnav.media.probe import probe
 from dbnav.media.recording import Recording
+from dbnav.media.spool import columns, in_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,8 @@ class FrontEnd:
     def features(self, recording: Recording) -> dict[str, Feature]:
         """Node -> its feature, each on its own clock."""
         features = Extraction(recording, self.rate_hz).features(list(self.steps.values()))
-        return dict(zip(self.steps, features, strict=True))
+        kept = (replace(feature, values=in_memory(feature.values)) for feature in features)
+        return dict(zip(self.steps, kept, strict=True))
 
     def frames(self, recording: Recording) -> Frames:
         """Every node's values, on the first node's clock."""
@@ -144,12 +146,16 @@ def extract(source: Recording | str | os.PathLike[str], pipeline: str) -> Featur
 
     For example, `extract("talk.mp4", "mfcc | deltas").values` is (frames, 28).
     """
-    recording = source if isinstance(source, Recording) else Recording(Path(source))
+    feature = shared_feature(source if isinstance(source, Recording) else Recording(Path(source)), pipeline)
+    return replace(feature, values=columns(feature.values, slice(None)), times=feature.times.copy())
+
+
+def shared_feature(recording: Recording, pipeline: str) -> Feature:
+    """What `extract` makes a copy of: read-only, and spooled if it is a long clip's."""
     step = parse(pipeline)
     if reason := step.lacks(recording):
         raise DbnavError(reason)
-    feature = FrontEnd({pipeline: step}).fit([recording]).features(recording)[pipeline]
-    return replace(feature, values=feature.values.copy(), times=feature.times.copy())
+    return Extraction(recording).features([FrontEnd({pipeline: step}).fit([recording]).steps[pipeline]])[0]
 
 
 def _first_supplied(node: str, pipelines: Sequence[str], recordings: list[Recording]) -> Step:

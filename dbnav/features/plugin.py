@@ -117,7 +117,7 @@ class StreamedPlugin(Plugin):
     """
 
     def rows(self, clip: Clip, *inputs: Iterator[Row]) -> Iterator[Row]:
-        """One row for each frame, all of one shape."""
+        """One row for each frame, all of one shape and type."""
         raise NotImplementedError
 
 

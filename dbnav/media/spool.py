@@ -1,7 +1,7 @@
 """Arrays as long as a recording, which take little memory however long it is.
 
 A large one lies in a nameless temporary file, mapped into memory, so any code can use it as an ordinary array. Code
-that reads it through `blocks` or `columns` gives the pages back as it goes.
+that reads it through `blocks`, `rows` or `columns` gives the pages back as it goes.
 """
 
 import mmap
@@ -84,6 +84,15 @@ def columns(array: np.ndarray, which: Any) -> np.ndarray:
     for block in blocks(array):
         taken[start : (start := start + len(block))] = block[:, which]
     return taken
+
+
+def rows(array: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """A copy of `array[which]`, for rising indices."""
+    taken, start = [], 0
+    for block in blocks(array):
+        taken.append(block[which[(start <= which) & (which < start + len(block))] - start])
+        start += len(block)
+    return np.concatenate(taken)
 
 
 def in_memory(array: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from dbnav.errors import DbnavError
 from dbnav.features.clock import period_s
 from dbnav.features.extraction import Extraction
 from dbnav.features.feature import Feature
-from dbnav.features.front_end import extract
+from dbnav.features.front_end import shared_feature
 from dbnav.features.joint import cues, face
 from dbnav.features.joint.synchrony import KINDS, WINDOW_MS, check_spans, checked_window
 from dbnav.features.joint.voice import Sound, Voice, describe_sound
@@ -18,6 +18,7 @@ from dbnav.features.pipeline import parse
 from dbnav.features.plugin import Clip
 from dbnav.features.visual.motion import Motion
 from dbnav.media.recording import Recording
+from dbnav.media.spool import blocks
 
 SHORTEST_S = 1.0
 
@@ -42,11 +43,13 @@ class Study:
     def by_region(self) -> dict[str, dict[str, dict[str, float]]]:
         """Stage -> region -> motion -> the mean synchrony. A region that was never seen is left out."""
         found: dict[str, dict[str, dict[str, float]]] = {stage: {} for stage in STAGES}
-        for region in face.REGIONS:
-            for motion, stages in self.synchrony.items():
-                for stage, values in zip(STAGES, stages, strict=True):
-                    if not np.isnan(own := values[:, self.regions == region]).all():
-                        found[stage].setdefault(region, {})[motion] = float(np.nanmean(own, dtype=float))
+        for motion, stages in self.synchrony.items():
+            by_point = blocks(stages.transpose(2, 0, 1))
+            sums = np.hstack([[np.nansum(some, axis=2, dtype=float), (some >= 0).sum(axis=2)] for some in by_point])
+            for region in face.REGIONS:
+                for stage, total, count in zip(STAGES, *sums[:, self.regions == region].sum(axis=1), strict=True):
+                    if count:
+                        found[stage].setdefault(region, {})[motion] = float(total / count)
         return found
 
 
@@ -86,7 +89,7 @@ def study_clip(
         motion = Motion(kind, signed=True).compute(clip, points).values
         found, synchrony[kind] = run_trials(voice, motion, window, period, ("true", kind))
         trials += found + run_trials(wrong, motion, window, period, ("control", kind))[0]
-    if not any((stages > 0).any() for stages in synchrony.values()):
+    if not any((some > 0).any() for stages in synchrony.values() for some in blocks(stages.transpose(2, 0, 1))):
         steady = np.ptp(voice.values) < 1e-9
         cause = f"the audio is silent or its {sound} constant" if steady else "the face is still, or rarely seen"
         trials, notes = [], [*notes, f"there is no synchrony to compare: {cause}."]
@@ -114,4 +117,4 @@ def _listen(recording: Recording) -> Clip:
 
 
 def _open(recording: Recording, tracker: str) -> tuple[Clip, Feature]:
-    return _listen(recording), extract(recording, tracker)
+    return _listen(recording), shared_feature(recording, tracker)

@@ -7,11 +7,13 @@ import numpy as np
 
 from dbnav.analysis.synchrony import events
 from dbnav.features.joint.voice import Voice, landmark_synchrony
+from dbnav.media.spool import Spool, columns
 
 SHIFTS_S = (1.0, 2.0, 3.0, 4.0)
 BIN_CENTRES = np.linspace(0, 3, 26)
 STAGES = ("raw", "filtered")
-_POINTS_AT_ONCE = 80
+_VALUES_AT_ONCE = 40_000
+_FEWEST_POINTS_AT_ONCE = 16  # with fewer, the time goes on calls to NumPy
 
 
 @dataclass(frozen=True)
@@ -60,22 +62,23 @@ def run_trials(
     voices = [voice.take(np.arange(frames) - round(shift_s / period_s)) for shift_s in (0, *shifts_s)]
     heard = [events.audio_events(each.peaks, period_s) for each in voices]
     counts = np.zeros((len(STAGES), len(shifts_s), 2, len(BIN_CENTRES)), int)
-    synchrony = np.empty((len(STAGES), frames, points), np.float32)
-    for start in range(0, points, _POINTS_AT_ONCE):
-        some = slice(start, start + _POINTS_AT_ONCE)
-        own, *shifted = landmark_synchrony(voices, motion[:, some], window).swapaxes(0, 1)
-        distances = events.distances_to(events.visual_events(motion[:, some], period_s))
+    synchrony = Spool()  # (points, stages, frames), because it is made a few points at a time
+    at_once = max(_FEWEST_POINTS_AT_ONCE, _VALUES_AT_ONCE // frames)
+    for start in range(0, points, at_once):
+        some = columns(motion, slice(start, start + at_once))
+        own, *shifted = landmark_synchrony(voices, some, window).swapaxes(0, 1)
+        distances = events.distances_to(events.visual_events(some, period_s))
         for index, other in enumerate(shifted):
             kept = events.filter_pair((own, other), (heard[0], heard[index + 1]), distances)
             counts[:, index] += [[histogram(values) for values in pair] for pair in ((own, other), kept)]
             if index == 0:
-                synchrony[:, :, some] = own, kept[0]
+                synchrony.extend(np.stack([own.T, kept[0].T], axis=1))
     trials = [
         Trial(names[0], stage, shift_s, names[1], weighted_distance(*pair), bool(BIN_CENTRES @ (pair[0] - pair[1]) > 0))
         for stage, pairs in zip(STAGES, counts, strict=True)
         for shift_s, pair in zip(shifts_s, pairs, strict=True)
     ]
-    return trials, synchrony
+    return trials, synchrony.array().transpose(1, 2, 0)
 
 
 def percent_won(trials: Sequence[Trial], audio: str, stage: str) -> float | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dbnav.errors import DbnavError
 from dbnav.media.audio import Audio
+from dbnav.media.spool import blocks
 
 INT16_SCALE = 32768.0
 """HTK and ETSI take samples as 16-bit integers, so their levels and floors assume this full scale."""
@@ -36,8 +37,7 @@ def split_frames(audio: Audio, window_ms: float, shift_ms: float, source: Path) 
 
 def in_blocks(transform: Callable[[np.ndarray], np.ndarray], frames: np.ndarray) -> np.ndarray:
     """Apply `transform` to a few frames at a time, so that its work arrays stay in the processor's cache."""
-    size = max(1, BLOCK_SAMPLES // frames.shape[1])
-    return np.concatenate([transform(frames[start : start + size]) for start in range(0, len(frames), size)])
+    return np.concatenate([transform(block) for block in blocks(frames, max(1, BLOCK_SAMPLES // frames.shape[1]))])
 
 
 def mel(frequency_hz: np.ndarray | float) -> np.ndarray:

@@ -5,7 +5,8 @@ import numpy as np
 from dbnav.errors import DbnavError
 from dbnav.features.plugin import Clip
 from dbnav.features.visual.geometry import from_pairs
-from dbnav.features.visual.layouts import LAYOUTS, point_count
+from dbnav.features.visual.layouts import LAYOUTS, fullest_frames, point_count
+from dbnav.media.spool import columns, rows
 
 REGIONS = ("brows", "eyes", "nose", "cheeks", "lips", "jaw")
 
@@ -18,16 +19,15 @@ def mouth_distances(clip: Clip, points: np.ndarray) -> np.ndarray:
     count = _known_count(clip, points)
     (corner, top, other_corner, bottom), (upper, lower, nose, chin) = LAYOUTS[count]["lips"], _MIDLINE[count]
     pairs = np.array([LAYOUTS[count]["eyes"], (upper, lower), (top, bottom), (corner, other_corner), (nose, chin)])
-    lengths = np.abs(from_pairs(points[:, pairs[:, 0]]) - from_pairs(points[:, pairs[:, 1]]))
+    lengths = np.abs(np.diff(from_pairs(columns(points, pairs)))[..., 0])
     return lengths[:, 1:] / np.where(lengths[:, :1] > 0, lengths[:, :1], np.nan)
 
 
 def regions(clip: Clip, points: np.ndarray) -> np.ndarray:
     """(points,) each landmark's index in REGIONS, from its usual place relative to the eyes, nose and lips."""
     count = _known_count(clip, points)
-    complete = np.isfinite(points).sum(axis=(1, 2))
-    best = np.flatnonzero(complete == complete.max())
-    shapes = from_pairs(points[best[:: len(best) // 100 + 1]])
+    best = fullest_frames(points)
+    shapes = from_pairs(rows(points, best[:: len(best) // 100 + 1]))
     left, right = shapes[:, LAYOUTS[count]["eyes"]].T[:, :, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         level = (shapes - (left + right) / 2) / (right - left)

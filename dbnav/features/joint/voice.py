@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
+from dbnav.features.audio.framing import in_blocks
 from dbnav.features.joint import cues, information
 from dbnav.features.plugin import Clip, Feature
+from dbnav.media.spool import blocks
 
 Sound = Literal["pitch", "loudness"]
 
@@ -26,8 +28,9 @@ def describe_sound(clip: Clip, sound: Sound) -> Feature:
         feature = cues.band_levels(clip)
         values = ndimage.gaussian_filter1d(feature.values @ cues.SOUND_WEIGHTS[:, 0], 2, mode="nearest")
     frames, times = clip.audio_frames(ENVELOPE_MS, shift_ms=10)
-    offset = clip.audio().samples.mean()
-    peaks = np.maximum(frames.max(axis=1) - offset, offset - frames.min(axis=1))
+    samples = clip.audio().samples
+    offset = sum(block.sum() for block in blocks(samples)) / len(samples)
+    peaks = in_blocks(lambda block: np.maximum(block.max(axis=1) - offset, offset - block.min(axis=1)), frames)
     peaks = np.interp(feature.times, times, peaks / max(peaks.max(), cues.SILENCE))
     return Feature(np.column_stack([values, peaks]), feature.times)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from dbnav.errors import DbnavError
 from dbnav.features.plugin import Clip
+from dbnav.media.spool import blocks
 
 Part = Literal["eyes", "lips", "rigid"]
 
@@ -51,6 +52,12 @@ def part_indices(clip: Clip, frame: np.ndarray, part: Part, named: tuple[int, ..
     if outside := [index for index in named if not 0 <= index < count]:
         raise DbnavError(f"{source}: '{part}' names point {outside[0]}, but the points are 0 to {count - 1}.")
     return list(named)
+
+
+def fullest_frames(points: np.ndarray) -> np.ndarray:
+    """The indices of the frames of `points` (frames, points, 2) in which the fewest are missing."""
+    present = np.concatenate([np.isfinite(block).sum(axis=(1, 2)) for block in blocks(points)])
+    return np.flatnonzero(present == present.max())
 
 
 def point_count(clip: Clip, frame: np.ndarray) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from dbnav.features.plugin import Clip, Feature, Plugin
 from dbnav.features.visual.geometry import from_pairs
 from dbnav.features.visual.layouts import part_indices
+from dbnav.media.spool import columns
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class Lips(Plugin):
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         points = inputs[0].values
-        eyes = from_pairs(points[:, part_indices(clip, points[0], "eyes", self.eyes)])
-        lips = from_pairs(points[:, part_indices(clip, points[0], "lips", self.lips)])
+        eyes = from_pairs(columns(points, part_indices(clip, points[0], "eyes", self.eyes)))
+        lips = from_pairs(columns(points, part_indices(clip, points[0], "lips", self.lips)))
         return Feature(lip_measures(eyes, lips), inputs[0].times)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from dbnav.features.plugin import Clip, Feature, Plugin
 from dbnav.features.visual.geometry import Similarity, from_pairs, to_pairs
-from dbnav.features.visual.layouts import part_indices
+from dbnav.features.visual.layouts import fullest_frames, part_indices
+from dbnav.media.spool import Spool, blocks
 
 Kind = Literal["combined", "rigid", "nonrigid"]
 
@@ -35,16 +36,16 @@ class Motion(Plugin):
         points = inputs[0].values
         eyes = part_indices(clip, points[0], "eyes", self.eyes)
         anchors = eyes if self.kind == "combined" else part_indices(clip, points[0], "rigid", self.rigid)
-        values = np.full(points.shape, np.nan, np.float32)
-        # The reference is the first of the frames with the most points.
-        reference = from_pairs(points[np.isfinite(points).sum(axis=(1, 2)).argmax()])
-        previous = np.full_like(reference, np.nan)
-        with np.errstate(divide="ignore", invalid="ignore"):
+        reference = from_pairs(points[fullest_frames(points)[0]])
+        previous, values = np.full_like(reference, np.nan), Spool()
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             eye_distance = np.abs(reference[eyes[1]] - reference[eyes[0]])
-            for index, shape in enumerate(positions(map(from_pairs, points), reference, anchors, self.kind)):
-                values[index], previous = to_pairs((shape - previous) / eye_distance), shape
-        values[np.isinf(values)] = np.nan
-        return Feature(values if self.signed else np.abs(values, out=values), inputs[0].times)
+            for block in blocks(points):
+                shapes = np.array([previous, *positions(from_pairs(block), reference, anchors, self.kind)])
+                steps, previous = to_pairs(np.diff(shapes, axis=0) / eye_distance), shapes[-1]
+                steps[np.isinf(steps)] = np.nan
+                values.extend(steps if self.signed else np.abs(steps))
+        return Feature(values.array(), inputs[0].times)
 
 
 def positions(

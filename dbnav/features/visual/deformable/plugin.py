@@ -12,7 +12,7 @@ from dbnav.features.visual.deformable.search import DeformableModel, LabelledIma
 from dbnav.features.visual.deformable.shape import radius
 from dbnav.features.visual.geometry import from_pairs
 from dbnav.features.visual.landmarks import counting_missing
-from dbnav.features.visual.layouts import point_count
+from dbnav.features.visual.layouts import fullest_frames, point_count
 from dbnav.media.recording import Recording
 
 PAPER_SHARE = 0.05
@@ -58,8 +58,8 @@ class DeformablePlugin(FittedPlugin):
         return list(kept.values())
 
     def _chosen_frames(self, clip: Clip, landmarks: Feature) -> np.ndarray:
-        labelled = np.flatnonzero(np.isfinite(landmarks.values).all(axis=(1, 2)))
-        if not len(labelled):
+        labelled = fullest_frames(landmarks.values)
+        if not np.isfinite(landmarks.values[labelled[0]]).all():
             raise DbnavError(f"{_source(clip)}: no frame has all of its points, so there is nothing to train on.")
         share = self.share or (1 if clip.recording.landmarks else PAPER_SHARE)
         return training_frames(labelled, math.ceil(round(share * len(landmarks.values), 6)))

@@ -9,7 +9,10 @@ import numpy as np
 from dbnav.errors import DbnavError
 from dbnav.media.container import decode, open_media, track
 from dbnav.media.recording import Noise
+from dbnav.media.spool import Spool, blocks
 
+MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_000_000
+MAX_SAMPLES = 2_000_000_000  # 11 hours at 48 kHz
 _GAP_S = 0.05  # timestamps jitter by less than this; a larger jump means that sound was dropped
 _LONGEST_GAP_S = 600.0
 _RESAMPLED_BLOCK = 1 << 16  # the resampler's buffers are several times its input
@@ -34,14 +37,15 @@ class Audio:
             return self
         import av
 
-        resampler, pieces = av.AudioResampler("dbl", "mono", rate_hz), [np.empty(0)]
-        for start in range(0, len(self.samples), _RESAMPLED_BLOCK):
-            block = np.ascontiguousarray(self.samples[None, start : start + _RESAMPLED_BLOCK])
-            frame = av.AudioFrame.from_ndarray(block, format="dbl", layout="mono")
+        resampler, samples = av.AudioResampler("dbl", "mono", rate_hz), Spool()
+        for block in blocks(self.samples, _RESAMPLED_BLOCK):
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block[None]), format="dbl", layout="mono")
             frame.sample_rate = self.rate_hz
-            pieces += [piece.to_ndarray()[0] for piece in resampler.resample(frame)]
-        pieces += [piece.to_ndarray()[0] for piece in resampler.resample(None)]
-        return Audio(np.concatenate(pieces), rate_hz, self.start_s)
+            for piece in resampler.resample(frame):
+                samples.extend(piece.to_ndarray()[0])
+        for piece in resampler.resample(None):
+            samples.extend(piece.to_ndarray()[0])
+        return Audio(samples.array(), rate_hz, self.start_s)
 
     def with_noise(self, noise: Noise) -> "Audio":
         """Add noise whose power is exactly `noise.snr_db` below this sound's mean power."""
@@ -81,36 +85,39 @@ def read_audio(path: Path) -> Audio:
     """The first audio track of a file, at its own rate, as the mean of its channels."""
     import av
 
-    pieces: list[np.ndarray] = []
-    start_s, rate_hz, count = 0.0, 0, 0
+    samples, start_s, form = Spool(), 0.0, None
     with open_media(path) as container:
         if (stream := track(container, "audio")) is None:
             raise DbnavError(f"{path}: the file has no audio track.")
+        stated_s = float((stream.duration or 0) * stream.time_base)
         # FFmpeg's own downmix raises the level by 3 dB, so it only converts the samples and the mean is taken here.
+        # At one rate it holds nothing back, and needs no flushing.
         to_float = av.AudioResampler("dbl")
         for time_s, frame in decode(container, stream, path):
-            if not pieces:
-                start_s, rate_hz, form = time_s or 0.0, frame.sample_rate, (frame.sample_rate, frame.layout.name)
-            if (frame.sample_rate, frame.layout.name) != form:
-                raise DbnavError(f"{path}: the sample rate or channel count changes after {count / rate_hz:.2f} s.")
-            gap_s = 0.0 if time_s is None else time_s - start_s - count / rate_hz
+            if form is None:
+                start_s, rate_hz = time_s or 0.0, frame.sample_rate
+                form = (rate_hz, frame.layout, frame.format.name)
+                if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+                    raise DbnavError(f"{path}: a sample rate of {rate_hz} Hz is outside the limits of 1 kHz to 1 MHz.")
+            reached_s = len(samples) / rate_hz
+            if (frame.sample_rate, frame.layout, frame.format.name) != form:
+                raise DbnavError(f"{path}: the sample rate, format or channel count changes after {reached_s:.2f} s.")
+            gap_s = 0.0 if time_s is None else time_s - start_s - reached_s
             if gap_s > _LONGEST_GAP_S:
                 raise DbnavError(f"{path}: the file is damaged: its audio timestamps jump by {gap_s:.0f} s.")
+            if max(stated_s, reached_s + gap_s) * rate_hz > MAX_SAMPLES:
+                raise DbnavError(f"{path}: its sound is over the limit of {MAX_SAMPLES:,} samples. Split it.")
             if gap_s > _GAP_S:
-                pieces.append(np.zeros(round(gap_s * rate_hz)))
-                count += len(pieces[-1])
+                for silence in blocks(np.broadcast_to(0.0, round(gap_s * rate_hz))):
+                    samples.extend(silence)
             for converted in to_float.resample(frame):
-                channels = converted.layout.nb_channels
-                pieces.append(converted.to_ndarray().reshape(-1, channels) @ np.full(channels, 1 / channels))
-                count += len(pieces[-1])
-        if container.format.name.startswith("mov") and stream.duration and pieces:
-            # AAC pads its last block with silence; MP4 states where the sound really ends.
-            padding = count - round(stream.duration * stream.time_base * rate_hz)
-            if 0 < padding < len(pieces[-1]):
-                pieces[-1] = pieces[-1][:-padding]
-    if not count:
-        raise DbnavError(f"{path}: the audio track is empty.")
-    samples = np.concatenate(pieces)
-    if not np.isfinite(samples).all():
-        raise DbnavError(f"{path}: the audio holds samples that are not finite numbers.")
-    return Audio(samples, rate_hz, start_s)
+                channels = converted.to_ndarray().reshape(-1, converted.layout.nb_channels)
+                if not np.isfinite(channels).all():
+                    raise DbnavError(f"{path}: the audio holds samples that are not finite numbers.")
+                samples.extend(channels @ np.full(channels.shape[1], 1 / channels.shape[1]))
+        if not (count := len(samples)):
+            raise DbnavError(f"{path}: the audio track is empty.")
+        # AAC pads its last block with silence; MP4 states where the sound really ends.
+        if container.format.name.startswith("mov") and 0 < count - round(stated_s * rate_hz) < frame.samples:
+            count = round(stated_s * rate_hz)
+    return Audio(samples.array()[:count], rate_hz, start_s)

@@ -3,19 +3,19 @@
 Time 0 is the first timestamp of the file's earliest stream, so audio and video from one file share a clock.
 """
 
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from dbnav.errors import DbnavError
+from dbnav.media.truncation import check_whole
 
 if TYPE_CHECKING:
     from av.container import InputContainer
 
 # These formats state their length in a header. For the others FFmpeg estimates it from the size of the file.
-_STATED_LENGTH = {"mov", "matroska", "flv", "flac"}
+_STATED_LENGTH = {"mov", "matroska", "flv", "flac", "au"}
 _LENGTH_SLACK_S = 0.25
 
 
@@ -49,16 +49,19 @@ def decode(container: "InputContainer", stream: Any, path: Path) -> Iterator[tup
     import av
 
     form, origin_s = container.format.name.split(",")[0], (container.start_time or 0) / 1e6
-    if form in ("wav", "avi"):
-        _check_riff_size(path)
+    check_whole(path, form)
     # An MP3 that starts late has the encoder's header, which gives its delay and its length.
     stated = container.duration if form in _STATED_LENGTH or (form == "mp3" and origin_s) else None
-    end_s = 0.0
+    # AVI stamps packets only in the order of decoding. FFmpeg's guess at the times of reordered pictures is wrong, but
+    # each picture leaves the decoder a fixed number of packets after the one whose place in time it has.
+    reordered = form == "avi" and stream.type == "video"
+    end_s, first_dts, delay = 0.0, None, None
     for packet in container.demux():
         if packet.pts is not None and packet.time_base is not None:
             end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream.index != stream.index:
             continue
+        first_dts = packet.dts if first_dts is None else first_dts
         try:
             frames = stream.decode(packet)
         except av.InvalidDataError:
@@ -66,16 +69,10 @@ def decode(container: "InputContainer", stream: Any, path: Path) -> Iterator[tup
                 continue
             raise
         for frame in frames:
-            yield (None if frame.time is None else frame.time - origin_s), frame
+            ticks = frame.dts if reordered else frame.pts
+            if reordered and ticks is not None:
+                delay = ticks - (first_dts or 0) if delay is None else delay
+                ticks -= delay
+            yield (None if ticks is None else float(ticks * stream.time_base) - origin_s), frame
     if stated and end_s < stated / 1e6 - _LENGTH_SLACK_S:
         raise DbnavError(f"{path}: the file is truncated: it ends after {end_s:.2f} s of {stated / 1e6:.2f} s.")
-
-
-def _check_riff_size(path: Path) -> None:
-    """FFmpeg reads a cut WAV or AVI file without complaint, so compare its size with its header's."""
-    with path.open("rb") as file:
-        magic, stated = struct.unpack("<4sI", file.read(8))
-    size = path.stat().st_size
-    # A writer that cannot seek leaves a placeholder of about 2^31 or 2^32. Some count the first 8 bytes too.
-    if magic == b"RIFF" and size + 1 < stated < 0x7FFF0000:
-        raise DbnavError(f"{path}: the file is truncated: it has {size} of {stated + 8} bytes.")

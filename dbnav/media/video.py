@@ -13,18 +13,22 @@ from dbnav.media.recording import DEFAULT_FPS
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
+Matrix = tuple[int, int, int, int]
+"""a, b, c and d of FFmpeg's display matrix, which shows the stored point (x, y) at (ax + cy, bx + dy)."""
+_UPRIGHT = (1, 0, 0, 1)
+
 
 class VideoFrame:
     """One upright picture. Its pixels are converted when first asked for, so a skipped frame costs little.
 
     index:  its number in the clip, from 0.
-    time_s: the centre of its time on screen, on the file's clock.
+    time_s: its start plus half the clip's mean frame period, on the file's clock.
     """
 
-    def __init__(self, index: int, time_s: float, decoded: Any) -> None:
+    def __init__(self, index: int, time_s: float, decoded: Any, matrix: Matrix = _UPRIGHT) -> None:
         self.index = index
         self.time_s = time_s
-        self._decoded = decoded
+        self._decoded, self._matrix = decoded, matrix
         self._pixels: dict[str, np.ndarray] = {}
 
     @property
@@ -39,7 +43,9 @@ class VideoFrame:
 
     def _converted(self, form: str) -> np.ndarray:
         if form not in self._pixels:
-            pixels = np.rot90(self._decoded.to_ndarray(format=form), round(self._decoded.rotation / 90))
+            pixels, (a, b, c, d) = self._decoded.to_ndarray(format=form), self._matrix
+            pixels, across, down = (pixels.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (pixels, a, d)
+            pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
             self._pixels[form] = np.ascontiguousarray(pixels)
             self._pixels[form].flags.writeable = False
         return self._pixels[form]
@@ -66,7 +72,9 @@ def _read_file(path: Path) -> Iterator[VideoFrame]:
         for start_s, decoded in decode(container, stream, path):
             if start_s is None or start_s <= previous_s:
                 start_s = previous_s + period_s if count else 0.0
-            yield VideoFrame(count, start_s + period_s / 2, decoded)
+            if not count:
+                matrix = _display_matrix(decoded)
+            yield VideoFrame(count, start_s + period_s / 2, decoded, matrix)
             previous_s = start_s
             count += 1
     if not count:
@@ -77,4 +85,17 @@ def _read_folder(folder: Path, fps: float) -> Iterator[VideoFrame]:
     if not (files := image_files(folder)):
         raise DbnavError(f"{folder}: the folder holds no images.")
     for index, file in enumerate(files):
-        yield VideoFrame(index, (index + 0.5) / fps, next(_read_file(file))._decoded)
+        frame = next(_read_file(file))
+        frame.index, frame.time_s = index, (index + 0.5) / fps
+        yield frame
+
+
+def _display_matrix(decoded: Any) -> Matrix:
+    """PyAV's `rotation` leaves out mirroring, and takes a mirror image for a half turn."""
+    from av.sidedata.sidedata import SideDataContainer
+
+    # `decoded.side_data` would tie the picture in a cycle, which keeps it in memory until the collector runs.
+    if (matrix := SideDataContainer(decoded).get("DISPLAYMATRIX")) is None:
+        return _UPRIGHT
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    return a, b, c, d

@@ -5,6 +5,7 @@ import av
 import numpy as np
 import pytest
 from media.synthetic import babble, ramp, tone, write_clip, write_wav
+from PIL import ExifTags, Image, ImageOps
 
 from dbnav.errors import DbnavError
 from dbnav.media.audio import Audio, read_audio
@@ -96,10 +97,28 @@ def test_a_phone_held_upright(tmp_path):
     # The track header's matrix for "turn clockwise by 90 degrees", as phones write it.
     struct.pack_into(">9i", data, data.index(b"tkhd") + 44, 0, 1 << 16, 0, -(1 << 16), 0, 0, 0, 0, 1 << 30)
     path.write_bytes(data)
-    frame = next(read_video(path))
-    assert frame.rgb.shape == (48, 32, 3)
-    assert frame.gray[:16, 16:].min() > 200
-    assert frame.gray[:16, :16].max() < 50
+    for frame in read_video(path):
+        assert frame.rgb.shape == (48, 32, 3)
+        assert frame.gray[:16, 16:].min() > 200
+        assert frame.gray[:16, :16].max() < 50
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_turned_and_mirrored_pictures_agree_with_pillow(tmp_path, orientation):
+    picture, exif = np.zeros((32, 48), np.uint8), Image.Exif()
+    picture[:16, :16], exif[ExifTags.Base.Orientation] = 255, orientation
+    Image.fromarray(picture).save(tmp_path / "a.jpg", exif=exif)
+    with Image.open(tmp_path / "a.jpg") as image:
+        np.testing.assert_allclose(next(read_video(tmp_path)).gray, np.array(ImageOps.exif_transpose(image)), atol=1)
+
+
+@pytest.mark.parametrize("suffix", ["avi", "mp4", "mkv"])
+def test_reordered_pictures_keep_their_times(tmp_path, suffix):
+    scene = np.random.default_rng(0).integers(0, 255, (8, 20), np.uint8).repeat(8, 0).repeat(8, 1)
+    path = write_clip(tmp_path / f"pan.{suffix}", [scene[:, x : x + 96].copy() for x in range(30)], codecs=["libx264"])
+    with av.open(str(path)) as container:
+        assert container.streams.video[0].codec_context.has_b_frames
+    np.testing.assert_allclose([frame.time_s for frame in read_video(path)], (np.arange(30) + 0.5) / 25)
 
 
 def test_image_folder_in_natural_order(tmp_path):
@@ -130,19 +149,24 @@ def test_missing_tracks(tmp_path):
         next(read_video(write_wav(tmp_path / "a.wav", tone(0.1))))
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.mp4", "fast.mp4", "a.mkv", "a.webm", "a.flv", "a.avi"])
+SOUNDS = {
+    "wav": "pcm_s16le",
+    "aiff": "pcm_s16be",
+    "au": "pcm_s16be",
+    "flac": "flac",
+    "mp3": "libmp3lame",
+    "ogg": "flac",
+}
+OPTIONS = {"fast.mp4": {"movflags": "faststart"}, "long.wav": {"rf64": "always"}}
+
+
+@pytest.mark.parametrize("name", [*(f"a.{suffix}" for suffix in [*SOUNDS, *FORMATS]), *OPTIONS])
 def test_truncated_files_are_refused(tmp_path, name):
     path, suffix = tmp_path / name, name.split(".")[1]
-    samples = babble(3, rate_hz=48_000)
-    if suffix in FORMATS:
-        options = {"movflags": "faststart"} if name == "fast.mp4" else None
-        write_clip(path, ramp(75), samples, rate_hz=48_000, codecs=FORMATS[suffix], options=options)
-    else:
-        write_clip(
-            path, None, samples, codecs=(None, {"wav": "pcm_s16le", "flac": "flac", "mp3": "libmp3lame"}[suffix])
-        )
+    pictures, codecs = (ramp(75), FORMATS[suffix]) if suffix in FORMATS else (None, (None, SOUNDS[suffix]))
+    write_clip(path, pictures, babble(3, rate_hz=48_000), rate_hz=48_000, codecs=codecs, options=OPTIONS.get(name))
     assert read_audio(path).duration_s > 2.9
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2 + 99])
     with pytest.raises(DbnavError, match=f"{name}: the file is truncated"):
         read_audio(path)
     if suffix in FORMATS:

@@ -14,6 +14,7 @@ from dbnav.tables import read_table, write_table
 REQUIRED = ("speaker", "path")
 OPTIONAL = ("text", "session", "video", "landmarks", "alignment", "simulated")
 FILE_COLUMNS = ("path", "video", "landmarks", "alignment")
+MAX_PROBLEMS = 100
 _YES = ("yes", "y", "true", "1")
 _NO = ("no", "n", "false", "0", "")
 _PUNCTUATION = '.,;:!?"()\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}'
@@ -53,7 +54,7 @@ def split_words(text: str) -> tuple[str, ...]:
 
 
 def read_manifest(path: str | os.PathLike[str]) -> Manifest:
-    """Read and check a manifest. One error lists every faulty row and every missing file."""
+    """Read and check a manifest. One error lists its faulty rows and missing files, up to `MAX_PROBLEMS`."""
     path = Path(path)
     table = read_table(path, required=REQUIRED, optional=OPTIONAL)
     _refuse_misspelt_columns(path, list(table.columns))
@@ -72,8 +73,7 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
             name = row[column] = unicodedata.normalize("NFC", row[column])
             if (first := seen.setdefault(name.casefold(), name)) != name:
                 faults.append(f"{column} '{name}' differs from '{first}' only in case; spell them alike, or rename one")
-        # A manifest saved on Windows must work elsewhere too.
-        files = {column: folder / row[column].replace("\\", "/") for column in FILE_COLUMNS if row[column]}
+        files = {column: _find(folder, row[column]) for column in FILE_COLUMNS if row[column]}
         faults += [f"no such file: {row[column]}" for column, file in files.items() if not os.path.exists(file)]
         problems += [f"{path}:{line}: {fault}" for fault in faults]
         if not faults:
@@ -82,6 +82,9 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
             recording = Recording(files["path"], files.get("video"), files.get("landmarks"))
             words, session = split_words(row["text"]), row["session"] or None
             utterances.append(Utterance(row["speaker"], words, session, recording, files.get("alignment"), line))
+        if len(problems) > MAX_PROBLEMS:
+            problems.append(f"{path}: any rows below line {line} were not checked.")
+            break
     if any("no such file" in problem for problem in problems):
         problems.append(f"Paths are relative to the manifest's folder, {folder}.")
     if problems:
@@ -103,6 +106,13 @@ def write_manifest(rows: Sequence[Row], path: str | os.PathLike[str]) -> None:
 
     columns = [column for column in REQUIRED + OPTIONAL if any(row.get(column) for row in rows)]
     write_table(pd.DataFrame({column: [text(row.get(column, "")) for row in rows] for column in columns}), path)
+
+
+def _find(folder: Path, cell: str) -> Path:
+    """A manifest must work on other systems: Windows writes backslashes, and macOS keeps accents apart from letters."""
+    cell = cell.replace("\\", "/")
+    spellings = (cell, unicodedata.normalize("NFC", cell), unicodedata.normalize("NFD", cell))
+    return folder / (cell if cell.isascii() else next((s for s in spellings if os.path.exists(folder / s)), cell))
 
 
 def _refuse_misspelt_columns(path: Path, columns: list[str]) -> None:

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from dbnav.corpora.manifest import Row, write_manifest
 from dbnav.errors import DbnavError, suggestion
+from dbnav.files import read_text
 
+MAX_TRANSCRIPT_BYTES = 2**20
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".m4a", ".aiff", ".mp3")
 VIDEO_SUFFIXES = (".mpg", ".mpeg", ".flv", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
@@ -101,10 +103,11 @@ def _folders(root: Path, files: list[Path]) -> Iterator[Row]:
             continue
         if file.parent == root:
             raise DbnavError(f"{file}: this recording is in no speaker's folder. Give each speaker a folder in {root}.")
+        transcript = read_text(versions[".txt"], MAX_TRANSCRIPT_BYTES, "a transcript") if ".txt" in versions else ""
         yield {
             "speaker": file.relative_to(root).parts[0],
             "path": file,
-            "text": _transcript(versions[".txt"]) if ".txt" in versions else "",
+            "text": " ".join(transcript.split()),
             "video": video if audio and video else "",
             "alignment": versions.get(".align", ""),
         }
@@ -146,15 +149,6 @@ def _group(files: list[Path], key: Callable[[Path], tuple[str, str]]) -> dict[tu
 
 def _preferred(versions: dict[str, Path], suffixes: tuple[str, ...]) -> Path | None:
     return next((versions[suffix] for suffix in suffixes if suffix in versions), None)
-
-
-def _transcript(file: Path) -> str:
-    try:
-        return " ".join(file.read_text(encoding="utf-8-sig").split())
-    except UnicodeDecodeError:
-        raise DbnavError(f"{file}: not UTF-8 text. Save the transcript as UTF-8.") from None
-    except OSError as error:
-        raise DbnavError(f"{file}: cannot read: {error.strerror}") from error
 
 
 def _natural(name: str | Path) -> list[str | int]:

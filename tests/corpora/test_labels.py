@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbnav.corpora.labels import Span, WordTime, read_alignment, read_labels
+from dbnav.corpora.labels import Span, read_alignment, read_labels
 from dbnav.errors import DbnavError
 
 
 def test_words_come_in_seconds_without_pauses(tmp_path):
     path = tmp_path / "a.align"
     path.write_bytes(b"\xef\xbb\xbf0 12500 sil\r\n12500\t25000\tSet\r\n\r\n25000 26000 sp\r\n 26000  50000 red\r\n")
-    assert read_alignment(path) == (WordTime("set", 0.5, 1.0), WordTime("red", 1.04, 2.0))
+    assert read_alignment(path) == (Span("set", 0.5, 1.0), Span("red", 1.04, 2.0))
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,8 @@ def test_words_come_in_seconds_without_pauses(tmp_path):
         (b"0 10\n", ":1: expected"),
         (b"0 20 set\n10 30 red\n", ":2: the times of 'red' run backwards"),
         (b"0 10 sil\n", "no words"),
-        (b"0 10 caf\xe9", "not UTF-8"),
+        (b"0 10 sil\n10 20 caf\xe9", ":2: not UTF-8"),
+        (b"0 99999999999999 set", ":1: a time of 'set' is over the limit"),
     ],
 )
 def test_faults_are_named(tmp_path, content, message):
@@ -60,12 +61,12 @@ TIERS = [
 
 
 @pytest.mark.parametrize("long", [True, False])
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")])
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-8", "\r")])
 def test_textgrid_tiers(tmp_path, long, encoding, newline):
     (path := tmp_path / "a.TextGrid").write_text(textgrid(TIERS, long), encoding, newline=newline)
     assert read_labels(path) == ("phones", (Span("S", 0.5, 1.25), Span("\N{LATIN SMALL LETTER SCHWA}", 1.25, 3)))
     assert read_labels(path, "words") == ("Words", (Span("she", 0.5, 3),))
-    assert read_alignment(path) == (WordTime("she", 0.5, 3),)
+    assert read_alignment(path) == (Span("she", 0.5, 3),)
 
 
 @given(st.text('ab1 ."!=<[\n', min_size=1).filter(str.strip), st.booleans())
@@ -80,7 +81,7 @@ def test_htk_levels_scores_and_contexts(tmp_path):
         "3000000 3500000 sp\n3500000 5000000 s-t+iy TEA\n///\n0 5000000 other\n"
     )
     assert read_labels(path) == ("phones", (Span("ay", 0.1, 0.2), Span("s", 0.2, 0.3), Span("t", 0.35, 0.5)))
-    assert read_alignment(path) == (WordTime("ice", 0.1, 0.3), WordTime("tea", 0.35, 0.5))
+    assert read_alignment(path) == (Span("ice", 0.1, 0.3), Span("tea", 0.35, 0.5))
 
 
 def test_a_master_label_file_is_searched_by_name_and_folder(tmp_path):
@@ -89,9 +90,30 @@ def test_a_master_label_file_is_searched_by_name_and_folder(tmp_path):
         "#!MLF!#\n" + "".join(f'"{name}"\n0 10000000 {label}\n.\n' for name, label in entries.items())
     )
     assert read_labels(path, recording=Path("s1/a.wav")) == ("labels", (Span("x-ray", 0, 1),))
-    assert read_alignment(path, Path("s2/b.wav")) == (WordTime("two", 0, 1),)
+    assert read_alignment(path, Path("s2/b.wav")) == (Span("two", 0, 1),)
     with pytest.raises(DbnavError, match="2 entries for 'b'"):
         read_labels(path, recording=Path("s3/b.wav"))
+
+
+def test_another_speakers_entry_is_not_taken(tmp_path):
+    (path := tmp_path / "all.mlf").write_text('"*/s1/a.lab"\n0 1000000 one\n.\n"*/s2/b.lab"\n0 1000000 two\n.\n')
+    assert read_alignment(path, Path("wav/a.wav")) == (Span("one", 0, 0.1),)
+    with pytest.raises(DbnavError, match="0 entries for 's2/a'"):
+        read_labels(path, recording=Path("s2/a.wav"))
+
+
+@pytest.mark.parametrize(
+    ("written", "label"), [(r"caf\303\251", "café"), ('"1"', "1"), ("'1'", "1"), (r"\'em", "'em"), ("r\\", "r\\")]
+)
+def test_htk_quotes_and_escapes(tmp_path, written, label):
+    (path := tmp_path / "a.rec").write_text(f"0 1000000 a -7.5 {written}\n")
+    assert read_alignment(path) == (Span(label, 0, 0.1),)
+
+
+def test_praats_utf_16_is_refused_with_the_remedy(tmp_path):
+    (path := tmp_path / "a.TextGrid").write_text(textgrid(TIERS, True), "utf-16")
+    with pytest.raises(DbnavError, match=r"a\.TextGrid:1: not UTF-8 text\. In Praat, choose UTF-8"):
+        read_labels(path)
 
 
 def test_full_context_labels_of_cmu_arctic(corpora):
@@ -103,6 +125,7 @@ def test_full_context_labels_of_cmu_arctic(corpora):
     ("name", "content", "tier", "message"),
     [
         ("a.lab", "0.0 0.5 a", None, "whole numbers of 1/10,000,000 s"),
+        ("a.lab", "0 3050 h#\n3050 4559 sh", None, "last 0.456 ms in all"),
         ("a.lab", "", None, "no labelled intervals"),
         ("a.phn", "0 10 a", None, "must end in .align"),
         ("a.TextGrid", textgrid(TIERS, True), "phone", "Did you mean 'phones'"),

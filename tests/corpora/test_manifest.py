@@ -60,3 +60,15 @@ def test_all_faults_are_listed_at_once(manifest):
 def test_a_misspelt_optional_column_is_not_ignored(manifest):
     with pytest.raises(DbnavError, match=r"'sesion'\. Did you mean 'session'"):
         manifest("speaker,path,sesion\nann,my clips/a.wav,1\n")
+
+
+@pytest.mark.parametrize("names", [("\xe9", "e\u0301"), ("e\u0301", "\xe9")])
+def test_accents_in_paths_may_be_composed_either_way(manifest, tmp_path, names):
+    (tmp_path / f"{names[0]}.wav").write_text("sound")
+    assert manifest(f"speaker,path\nann,{names[1]}.wav\n").utterances[0].recording.path.read_text() == "sound"
+
+
+def test_a_manifest_in_the_wrong_folder_does_not_flood_the_screen(manifest):
+    with pytest.raises(DbnavError, match="below line 102 were not checked") as error:
+        manifest("speaker,path\n" + "ann,x.wav\n" * 5000)
+    assert str(error.value).count("no such file") == 101

@@ -38,7 +38,7 @@ def test_grid_file_names_spell_the_words_of_the_alignments(corpora, prepared):
     utterances = prepared("grid", corpora / "grid")
     assert len(utterances) == 200
     for utterance in utterances:
-        assert utterance.words == tuple(span.word for span in read_alignment(utterance.alignment))
+        assert utterance.words == tuple(span.label for span in read_alignment(utterance.alignment))
 
 
 def test_grid_as_its_archives_unpack(tmp_path, prepared):

@@ -72,6 +72,22 @@ def test_openface_failures_are_missing_and_counted(tmp_path, video, sound):
         assert found.notes == ("no landmarks in 2 of 4 frames; they are missing observations.",)
 
 
+def test_openface_on_a_folder_of_pictures_has_no_times(tmp_path, video):
+    rows = [f"{n}, 0, 0.000, 0.98, 1, 10, 30, {20 + n}, 20, 22, 40\n" for n in (2, 3, 4)]
+    (file := tmp_path / "a.csv").write_text(
+        "frame, face_id, timestamp, confidence, success, x_0, x_1, x_2, y_0, y_1, y_2\n" + "".join(rows)
+    )
+    np.testing.assert_array_equal(read(video, file)[:, 2].real, [np.nan, 22, 23, 24])
+
+
+def test_openface_on_one_picture_has_a_row_for_each_face(tmp_path):
+    (file := tmp_path / "a.csv").write_text(
+        "face, confidence, x_0, x_1, y_0, y_1\n0, 1, 5, 6, 5, 6\n1, 1, 5, 50, 5, 60\n"
+    )
+    found = read_landmarks(file)
+    assert (found.faces, found.points.tolist()) == (2, [[[5, 5], [50, 60]]])
+
+
 def test_the_largest_of_openfaces_faces_is_the_default(tmp_path, video):
     rows = [(frame + 1, face, 1, (1 + face) * SHAPES[frame]) for frame in range(4) for face in (0, 1)]
     file = openface(tmp_path / "a.csv", rows)

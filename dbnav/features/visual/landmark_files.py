@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dbnav.errors import DbnavError
+from dbnav.files import read_text
 from dbnav.media.arrays import read_array
 from dbnav.media.probe import folder_files
 from dbnav.tables import read_table
@@ -90,12 +91,7 @@ def read_points(path: Path) -> np.ndarray:
 
 def _lines(path: Path) -> list[tuple[int, str]]:
     """The numbered lines that are neither empty nor comments."""
-    try:
-        if path.stat().st_size > MOST_POINT_BYTES:
-            raise DbnavError(f"{path}: over the limit of 1 MB for one frame's points. A table must be named .csv.")
-        text = path.read_text("utf-8-sig", errors="replace")
-    except OSError as error:
-        raise DbnavError(f"{path}: cannot read: {error.strerror}.") from error
+    text = read_text(path, MOST_POINT_BYTES, "one frame's points; a table must be named .csv")
     lines = enumerate((line.partition("#")[0].strip() for line in text.splitlines()), 1)
     return [(number, line) for number, line in lines if line]
 
@@ -142,6 +138,11 @@ def _read_table(path: Path, face: int) -> LandmarkFile:
         numeric=lambda name: name in _FRAME_COLUMNS or bool(_COORDINATE.fullmatch(name)),
         keep_empty_rows=True,
     )
+    if "frame" not in table and {"face", "confidence"} <= set(table):  # OpenFace on one picture: a row is a face
+        table["face_id"] = table["face"].factorize()[0]
+    is_openface = {"success", "timestamp"} <= set(table)
+    if is_openface and "frame" in table and len(table) > 1 and not (table["timestamp"] > 0).any():
+        table = table.drop(columns="timestamp")  # OpenFace on a folder of pictures gives them all the time 0
     points = _checked(path, np.stack([table[names].to_numpy() for names in _coordinate_columns(path, table)], axis=-1))
     # Trackers mark a lost face by `success`, or by putting every point in one place, such as 0 or -1.
     points[(points == points[:, :1]).all(axis=(1, 2))] = np.nan
@@ -160,7 +161,6 @@ def _read_table(path: Path, face: int) -> LandmarkFile:
         if len(bad := table.index[~np.isfinite(table[name]) | table[name].duplicated()]):
             raise DbnavError(f"{path}:{bad[0]}: the row's {name} is missing, or repeats an earlier row's.")
     numbers, starts_s = (table[name].to_numpy() if name in table else None for name in ("frame", "timestamp"))
-    is_openface = {"success", "timestamp"} <= set(table)
     return LandmarkFile(points[keep], (), numbers, 1 if is_openface else None, starts_s, max(1, len(faces)))
 
 

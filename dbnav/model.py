@@ -192,7 +192,7 @@ class Model:
             if not self.graph.nodes[name].given:
                 raise DbnavError(f"node '{name}' is not declared `given`; `sample_paths` samples under evidence")
         known = Reader(self.graph, self.distributions, given_only=True).sequence(given or {}, inputs or {}, length)
-        found = sampling.sample(self.planner, self.distributions, known, count or 1, np.random.default_rng(_seed(seed)))
+        found = sampling.sample(self.graph, self.distributions, known, count or 1, np.random.default_rng(_seed(seed)))
         return found[0] if count is None else found
 
     def fit(
@@ -320,10 +320,14 @@ class Model:
     ) -> Job:
         if trained:
             self._require_numbers()
-        sequences = Reader(self.graph, self.distributions, copy).read(as_list(frames), inputs)
+
+        def read(hasty: bool = False) -> list[Evidence]:
+            return Reader(self.graph, self.distributions, copy, hasty=hasty).read(as_list(frames), inputs)
+
+        sequences = read(hasty=trained)
         if len(sequences) < least:
             raise DbnavError("the list of sequences is empty")
-        return Job(self.planner, sequences, read_options(self.graph, settings))
+        return Job(self.planner, sequences, read_options(self.graph, settings), read)
 
     def _training_job(
         self, frames: Any, inputs: AnyInputs, max_iter: int, tolerance: float, settings: Mapping[str, Any]

@@ -15,8 +15,11 @@ def ordered(
     """Each operation, starting with `first` if there is one, and the variables that nothing needs after it.
 
     Greedy: whatever does not branch comes as soon as it can. Otherwise the operation that widens the table least comes
-    next, where it is credited with its share of the variables that it helps to retire.
+    next, where it is credited with its share of the variables that it helps to retire. Marginals of the outputs come
+    last, so that smoothing need keep no other layer.
     """
+    last = [each for each in operations if each.kind == "tap" and all(var in outputs for var in each.needs)]
+    operations = [each for each in operations if each not in last]
     uses = Counter(var for operation in operations for var in operation.needs)
     uses.update(dict.fromkeys(outputs, len(operations) ** 2 + 1))
     users: dict[Var, list[Operation]] = {}
@@ -44,4 +47,4 @@ def ordered(
             if not waiting[user]:
                 ready.append(user)
     assert len(result) == len(operations), "an operation needs a variable that nothing gives"
-    return result
+    return result + [(each, []) for each in last]

@@ -147,6 +147,12 @@ class Plan:
         return max(sum(stage.targets for stage in step.stages) for [step] in self.frames)
 
     @cached_property
+    def taps_last(self) -> bool:
+        """For an exact plan: whether all its marginals are read off the frontier, and none off a layer before it."""
+        stages = (stage for [step] in self.frames for stage in step.stages[:-1])
+        return not any(factor.kind == "tap" for stage in stages for factor in stage.factors)
+
+    @cached_property
     def shortest(self) -> float:
         """For an exact plan: the fewest frames after which a sequence can end, or infinity."""
 

@@ -3,11 +3,11 @@
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from dbnav.cpds.distribution import Categorical, Data, Distribution, Prior
+from dbnav.cpds.distribution import Affine, Categorical, Data, Distribution, Pieces, Prior
 from dbnav.language.declaration import Declaration
 from dbnav.language.source import about_node
 
-__all__ = ["Categorical", "Data", "Declaration", "Distribution", "Prior", "declare", "kinds"]
+__all__ = ["Affine", "Categorical", "Data", "Declaration", "Distribution", "Pieces", "Prior", "declare", "kinds"]
 
 GROUP = "dbnav.distributions"
 _BUILT_IN = {

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from dbnav import simd
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, draw, log, ratio, weighted_sum
+from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Pieces, draw, log, ratio, weighted_sum
 from dbnav.cpds.gaussian import Gaussian
 
 
@@ -22,6 +22,7 @@ class DiagonalGaussian(Gaussian):
         "variances": ("rows", "components", "dim"),
         "floor": ("dim",),
     }
+    rules_out_invalid = True
 
     def flat(self, data: Data, shape: tuple[int, ...], variance: np.ndarray) -> dict[str, np.ndarray]:
         return {"variances": np.broadcast_to(variance, shape)}
@@ -34,26 +35,26 @@ class DiagonalGaussian(Gaussian):
     def _scales(self) -> np.ndarray:
         return 0.5 / self.variances
 
-    def _kernel(self, data: Data, bounds: np.ndarray, rows: np.ndarray) -> Any:
-        values, means = np.ascontiguousarray(data.values), self.arrays["means"].astype(float, copy=False)
-        kernel = simd.kernel("mixtures", rows.shape[1])
-        return kernel.Mixtures(means, self._scales, self._offsets, values, bounds, np.ascontiguousarray(rows))
+    def _kernel(self, pieces: Pieces, rows: np.ndarray) -> Any:
+        kernel = simd.kernel("mixtures", rows.shape[1] * self._offsets.shape[1])
+        means, rows = self.arrays["means"].astype(float, copy=False), np.ascontiguousarray(rows)
+        return kernel.Mixtures(means, self._scales, self._offsets, pieces.values, pieces.bounds, rows)
 
-    def score_sequences(self, data: Data, bounds: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        self._kernel(data, bounds, rows).score(out)
+    def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
+        self._kernel(pieces, rows).score(out)
 
-    def sequence_statistics(self, data: Data, bounds: np.ndarray, rows: np.ndarray, posteriors: np.ndarray) -> Any:
-        statistics = np.zeros((*self._offsets.shape, 3 * data.values.shape[1] + 1))
-        self._kernel(data, bounds, rows).accumulate(np.ascontiguousarray(posteriors), statistics)
+    def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> Any:
+        statistics = np.zeros((*self._offsets.shape, 3 * self.variances.shape[2] + 1))
+        self._kernel(pieces, rows).accumulate(np.ascontiguousarray(posteriors), statistics)
         return statistics
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
         out = np.empty((len(data.values), len(rows)))
-        self.score_sequences(data, np.array([0, len(out)]), rows[None], out)
+        self.score_sequences(Pieces.of(data), rows[None], out)
         return out
 
     def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> Any:
-        return self.sequence_statistics(data, np.array([0, len(posteriors)]), rows[None], posteriors)
+        return self.sequence_statistics(Pieces.of(data), rows[None], posteriors)
 
     def maximise(self, statistics: np.ndarray) -> Self:
         present, first, second, occupancy = split_statistics(statistics)

@@ -24,6 +24,26 @@ class Data(NamedTuple):
     """(frames, total dimension of the continuous parents)"""
 
 
+class Pieces:
+    """One node's frames in several sequences. They count as lying end to end, at `bounds`, but are not copied."""
+
+    def __init__(self, values: list[np.ndarray], covariates: list[np.ndarray], bounds: np.ndarray) -> None:
+        """`covariates` is empty if there are none."""
+        self.values, self.covariates, self.bounds = values, covariates, bounds
+        self._joined: Data | None = None
+
+    @classmethod
+    def of(cls, data: Data, bounds: np.ndarray | None = None) -> "Pieces":
+        whole = np.array([0, len(data.values)], dtype=np.intp) if bounds is None else bounds
+        return cls([np.ascontiguousarray(data.values, dtype=float)], [data.covariates], whole)
+
+    def joined(self) -> Data:
+        if self._joined is None:
+            values = _join(self.values)
+            self._joined = Data(values, _join(self.covariates) if self.covariates else values[:, :0])
+        return self._joined
+
+
 class Prior(NamedTuple):
     """Imagined data: in every row, `strength` observations drawn from `centre`."""
 
@@ -43,6 +63,8 @@ class Distribution(ABC):
     probabilities: ClassVar[tuple[str, ...]] = ()
     discrete: ClassVar[bool] = False
     takes_covariates: ClassVar[bool] = False
+    rules_out_invalid: ClassVar[bool] = False
+    """Whether scoring gives -inf to all that is `invalid`, so that data need be searched for it only after that."""
 
     def __init__(self, declaration: Declaration, **arrays: np.ndarray) -> None:
         self.declaration = declaration
@@ -153,23 +175,23 @@ class Distribution(ABC):
         """For priors: the log-likelihood, up to a constant, of data that have these statistics."""
         raise NotImplementedError
 
-    def score_sequences(self, data: Data, bounds: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        """Write `log_prob` for sequences that each have their own rows: sequence i is bounds[i]:bounds[i + 1]."""
+    def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
+        """Write `log_prob` for sequences that each have their own rows."""
         distinct, columns = np.unique(rows, return_inverse=True)
-        scores = self.log_prob(data, distinct)
-        for start, end, own in _runs(bounds, columns.reshape(rows.shape)):
+        scores = self.log_prob(pieces.joined(), distinct)
+        for start, end, own in _runs(pieces.bounds, columns.reshape(rows.shape)):
             out[start:end] = scores[start:end, own]
 
-    def sequence_statistics(self, data: Data, bounds: np.ndarray, rows: np.ndarray, posteriors: np.ndarray) -> Any:
+    def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> Any:
         """`statistics` for sequences that each have their own rows, some of which may repeat."""
         distinct, columns = np.unique(rows, return_inverse=True)
         merged = np.zeros((len(posteriors), len(distinct)))
-        for start, end, own in _runs(bounds, columns.reshape(rows.shape)):
+        for start, end, own in _runs(pieces.bounds, columns.reshape(rows.shape)):
             if len(set(own.tolist())) == len(own):
                 merged[start:end, own] = posteriors[start:end]
             else:
                 np.add.at(merged[start:end].T, own, posteriors[start:end].T)
-        return self.statistics(data, distinct, merged)
+        return self.statistics(pieces.joined(), distinct, merged)
 
     def shaped(self) -> dict[str, np.ndarray]:
         """The arrays, with one axis per parent in place of the rows."""
@@ -235,6 +257,20 @@ class Categorical(Distribution):
         return np.nan_to_num(data.values[:, 0], nan=self.size).astype(np.intp)
 
 
+class Affine(Distribution):
+    """Its draws are linear in the continuous parents, so they can be made before those are known."""
+
+    takes_covariates = True
+
+    @abstractmethod
+    def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each row, a matrix that turns (1, covariates) into a value, or into scores of which the highest wins."""
+
+    def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        results = np.einsum("nkc,nc->nk", self.sample_maps(rows, rng), np.c_[np.ones(len(rows)), covariates])
+        return results.argmax(axis=1, keepdims=True) if self.discrete else results
+
+
 def draw(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One index from each row of probabilities."""
     cumulative = probabilities.cumsum(axis=1)
@@ -279,6 +315,10 @@ def log(probabilities: np.ndarray) -> np.ndarray:
 def weighted_sum(weights: np.ndarray, logs: np.ndarray) -> np.ndarray:
     """The sum of weights * logs over the last axis, where 0 * -inf is 0."""
     return (weights * np.where(weights > 0, logs, 0)).sum(axis=-1)
+
+
+def _join(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _runs(bounds: np.ndarray, rows: np.ndarray) -> list[tuple[int, int, np.ndarray]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, draw, log, ratio, weighted_sum
+from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, draw, log, ratio, weighted_sum
 from dbnav.cpds.gaussian import Gaussian
 
 BLOCK_VALUES = 1 << 17
@@ -32,7 +32,7 @@ class _Block(NamedTuple):
     log_prob: np.ndarray  # (rows, frames)
 
 
-class LinearGaussian(Gaussian):
+class LinearGaussian(Gaussian, Affine):
     """x ~ N(mean + slopes @ covariates, covariance).
 
     Its statistics are the weighted sums of z z' per row and component, where z is 1, the covariates, and x minus its
@@ -148,11 +148,11 @@ class LinearGaussian(Gaussian):
     def _roots(self) -> np.ndarray:
         return np.linalg.cholesky(self.covariances)
 
-    def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         chosen = rows, draw(self.arrays["weights"][rows], rng)
-        means = self.arrays["means"][chosen]
-        noise = self._roots[chosen] @ rng.standard_normal((*means.shape, 1))
-        return means + (self.arrays["slopes"][chosen] @ covariates[..., None] + noise)[..., 0]
+        maps = self.coefficients[chosen]
+        maps[..., :1] += self._roots[chosen] @ rng.standard_normal((*maps.shape[:2], 1))
+        return maps
 
 
 class FullGaussian(LinearGaussian):

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_softmax
 
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, Prior, draw, moments
+from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Distribution, Prior, moments
 from dbnav.language.declaration import Declaration
 
 # There are no sufficient statistics, so the weighted frames themselves are kept: (data, rows, posteriors) parts.
@@ -14,14 +14,14 @@ Statistics = list[tuple[Data, np.ndarray, np.ndarray]]
 STEPS = 25
 
 
-class Softmax(Distribution):
+class Softmax(Affine):
     """p(state k) is proportional to exp(biases[k] + slopes[k] @ covariates).
 
     A prior is a Gaussian about its centre's biases and slopes, with its strength as the precision.
     """
 
     axes = {"biases": ("rows", "states"), "slopes": ("rows", "states", "covariates")}
-    discrete = takes_covariates = True
+    discrete = True
 
     @classmethod
     def declare(cls, declaration: Declaration) -> Distribution:
@@ -79,9 +79,11 @@ class Softmax(Distribution):
             else 0.0
         )
 
-    def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        logits = self.arrays["biases"][rows] + (self.arrays["slopes"][rows] @ covariates[..., None])[..., 0]
-        return draw(np.exp(logits - logits.max(axis=1, keepdims=True)), rng)[:, None]
+    def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """With Gumbel noise added to the logits, each state is the highest with its softmax probability."""
+        maps = self.coefficients[rows]
+        maps[..., 0] += rng.gumbel(size=maps.shape[:2])
+        return maps
 
     def free_parameters(self) -> int:
         declared = self.declaration

@@ -4,18 +4,15 @@ The cuts depend on the data alone, never on the number of workers, and results a
 number of workers gives the same bits.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TypeVar
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from dbnav import simd
-from dbnav.compiler.plan import Factor, Plan, Request
+from dbnav.compiler.plan import Plan, Request
 from dbnav.compiler.planner import Planner
-from dbnav.cpds import Data
 from dbnav.engine.binding import Binding
 from dbnav.engine.evidence import Evidence
 
@@ -24,83 +21,72 @@ BATCH_WORK = 1 << 17
 MEMORY = 256 << 20
 """The most that one worker keeps of scores and alphas. A sequence that needs more runs alone, in windows."""
 
-Result = TypeVar("Result")
 
-
-@dataclass(eq=False)
 class Batch:
-    """Sequences, longest first, to be run under each of the parameter sets `sets`."""
+    """Sequences, longest first, to be run under each of the parameter sets `sets`, `window` frames at a time.
 
-    plan: Plan
-    members: list[int]
-    sequences: list[Evidence]
-    sets: range
-    window: int
-    """How many frames are done at a time."""
-    keeps_data: bool = False
-    _data: dict[Factor, Data] = field(default_factory=dict)
+    `members` are their positions in the call. `inner` says whether a step's inner layers are needed after it has run.
+    """
 
-    def __post_init__(self) -> None:
-        self.lengths = np.array([sequence.length for sequence in self.sequences], dtype=np.intp)
-        self.bounds = np.zeros(len(self.lengths) + 1, dtype=np.intp)
-        self.lengths.cumsum(out=self.bounds[1:])
-        keys = [tuple(values.tobytes() for values in sequence.inputs.values()) for sequence in self.sequences]
-        self._inputs = dict(zip(keys, (sequence.inputs for sequence in self.sequences), strict=True))
-        numbers = {key: number for number, key in enumerate(self._inputs)}
-        self.which = np.array([numbers[key] for key in keys], dtype=np.intp)
+    def __init__(
+        self, plan: Plan, members: list[int], sequences: list[Evidence], sets: range, window: int, inner: bool = True
+    ) -> None:
+        self.plan, self.members, self.sequences = plan, members, sequences
+        self.sets, self.window, self.inner = sets, window, inner
+        lengths = [sequence.length for sequence in sequences]
+        self.edges = [0, *accumulate(lengths)]
+        self.lengths, self.bounds = np.array(lengths, dtype=np.intp), np.array(self.edges, dtype=np.intp)
+        self.which = np.zeros(len(lengths), dtype=np.intp)
         """Each sequence's row in the binding."""
-
-    @cached_property
-    def binding(self) -> Binding:
-        if self.plan.graph.inputs:
-            return Binding(self.plan, list(self._inputs.values()))
-        return self.plan.cache.get("binding") or self.plan.cache.setdefault("binding", Binding(self.plan, [{}]))
-
-    def data(self, factor: Factor, dim: int = 1) -> Data:
-        """The factor's node in all the sequences, end to end."""
-        if (data := self._data.get(factor)) is None:
-            node = self.plan.graph.nodes[factor.node]
-            parts = [sequence.data(node, factor.rule, dim) for sequence in self.sequences]
-            data = parts[0] if len(parts) == 1 else Data(*map(np.concatenate, zip(*parts, strict=True)))
-            if self.keeps_data or len(parts) == 1:
-                self._data[factor] = data
-        return data
+        if plan.graph.inputs:
+            keys = [_key(sequence) for sequence in sequences]
+            distinct = dict(zip(keys, (sequence.inputs for sequence in sequences), strict=True))
+            numbers = {key: number for number, key in enumerate(distinct)}
+            self.which[:] = [numbers[key] for key in keys]
+            self.binding = Binding(plan, list(distinct.values()))
+        else:
+            self.binding = plan.cache.get("binding") or plan.cache.setdefault("binding", Binding(plan, [{}]))
 
     def split(self, array: np.ndarray) -> list[np.ndarray]:
-        return [array[start:end] for start, end in zip(self.bounds, self.bounds[1:], strict=False)]
+        return [array[start:end] for start, end in pairwise(self.edges)]
 
 
 def make_batches(
-    planner: Planner, request: Request, sequences: Sequence[Evidence], sets: int, looks_back: bool
+    planner: Planner, request: Request, sequences: Sequence[Evidence], sets: int, looks_back: bool, prunes: bool
 ) -> list[Batch]:
-    """`looks_back` says whether alphas are kept for a backward pass."""
+    """`looks_back` says whether alphas are kept for a backward pass, and `prunes` whether there is a beam."""
+    lanes, batches = simd.kernel("kernels").lanes, []
+    for members in _sharing_a_plan(planner, sequences):
+        plan = planner.plan(request, sequences[members[0]].inputs)
+        inner = not plan.exact or (prunes or not plan.taps_last if request.taps else looks_back)
+        frame_bytes = 16 * (plan.slots + looks_back * (plan.states if inner else plan.sizes[0]) + 1)
+        longest = MEMORY // (frame_bytes * max(lanes, min(sets, 2 * lanes)))
+        while members and sequences[members[0]].length > longest:
+            alone = sequences[(number := members.pop(0))]
+            window = max(1, MEMORY // (simd.kernel("kernels", 1).lanes * frame_bytes))
+            window = window if plan.exact or not looks_back else alone.length
+            batches += [Batch(plan, [number], [alone], range(k, k + 1), window, inner) for k in range(sets)]
+        frames = BATCH_WORK // max(plan.slots, plan.arcs // 32, 1)
+        together = max(lanes, sets if sets < 2 * lanes else lanes)
+        for block in (range(first, min(first + together, sets)) for first in range(0, sets, together)):
+            for chosen in _cut(members, sequences, frames, lanes // math.gcd(lanes, len(block))):
+                own = [sequences[number] for number in chosen]
+                batches.append(Batch(plan, chosen, own, block, own[0].length, inner))
+    return batches
+
+
+def _sharing_a_plan(planner: Planner, sequences: Sequence[Evidence]) -> list[list[int]]:
+    """Longest first. Sequences with the same inputs end up side by side, where they share their distributions' rows."""
+    if not planner.graph.inputs:
+        return [sorted(range(len(sequences)), key=lambda n: -sequences[n].length)] if sequences else []
     groups: dict[Hashable, list[int]] = {}
     for number, sequence in enumerate(sequences):
         groups.setdefault(planner.shape_of(sequence.inputs), []).append(number)
-    lanes, fewest_lanes, batches = simd.kernel("kernels").lanes, simd.kernel("kernels", 1).lanes, []
-    for members in groups.values():
-        plan = planner.plan(request, sequences[members[0]].inputs)
-        # Sequences with the same inputs end up side by side, where they share their rows of each distribution.
-        members.sort(
-            key=lambda n: (-sequences[n].length, [values.tobytes() for values in sequences[n].inputs.values()])
-        )
-        frame_bytes = 16 * (plan.slots + looks_back * plan.states + 1)
-        alone = [n for n in members if sequences[n].length * frame_bytes * max(lanes, min(sets, 2 * lanes)) > MEMORY]
-        for number in alone:
-            window = (
-                max(1, MEMORY // (fewest_lanes * frame_bytes))
-                if plan.exact or not looks_back
-                else sequences[number].length
-            )
-            batches += [Batch(plan, [number], [sequences[number]], range(k, k + 1), window) for k in range(sets)]
-        together = max(lanes, sets if sets < 2 * lanes else lanes)
-        for block in (range(first, min(first + together, sets)) for first in range(0, sets, together)):
-            cost = max(plan.slots, plan.arcs // 32, 1)
-            for chosen in _cut(
-                members[len(alone) :], sequences, BATCH_WORK // cost, lanes // np.gcd(lanes, len(block))
-            ):
-                batches.append(Batch(plan, chosen, [sequences[n] for n in chosen], block, sequences[chosen[0]].length))
-    return batches
+    return [sorted(group, key=lambda n: (-sequences[n].length, _key(sequences[n]))) for group in groups.values()]
+
+
+def _key(sequence: Evidence) -> tuple[bytes, ...]:
+    return tuple([values.tobytes() for values in sequence.inputs.values()])
 
 
 def _cut(members: list[int], sequences: Sequence[Evidence], frames: int, multiple: int) -> Iterator[list[int]]:
@@ -113,12 +99,3 @@ def _cut(members: list[int], sequences: Sequence[Evidence], frames: int, multipl
             chosen, total = [], 0
     if chosen:
         yield chosen
-
-
-def run_all(work: Callable[[Batch], Result], batches: Sequence[Batch], threads: int) -> Iterator[Result]:
-    """The results in order. The kernels release the GIL, so threads run side by side."""
-    if min(threads, len(batches)) < 2:
-        yield from map(work, batches)
-        return
-    with ThreadPoolExecutor(min(threads, len(batches))) as pool:
-        yield from pool.map(work, batches)

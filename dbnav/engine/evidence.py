@@ -16,12 +16,24 @@ Frames = Mapping[str, Any]
 Inputs = Mapping[str, Any]
 
 
-class SequenceError(DbnavError):
-    """Something is wrong with one sequence of a call. `sequence` is its position, so that callers can name its file."""
+class FrameError(DbnavError):
+    """Something is wrong with one frame."""
 
-    def __init__(self, sequence: int, cause: str) -> None:
-        super().__init__(sequence, cause)
-        self.sequence, self.cause = sequence, cause
+    def __init__(self, cause: str, frame: int | np.integer) -> None:
+        super().__init__(cause, frame)
+        self.frame = int(frame)
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class SequenceError(DbnavError):
+    """Something is wrong with one sequence of a call. With its position, and the `frame` if one is to blame, callers
+    can name the file and the line."""
+
+    def __init__(self, sequence: int, cause: str, frame: int | None = None) -> None:
+        super().__init__(sequence, cause, frame)
+        self.sequence, self.cause, self.frame = sequence, cause, frame
 
     def __str__(self) -> str:
         return f"sequence {self.sequence}: {self.cause}"
@@ -33,10 +45,10 @@ def renumbered(positions: Sequence[int]) -> Iterator[None]:
     try:
         yield
     except SequenceError as error:
-        raise type(error)(positions[error.sequence], error.cause) from None
+        raise type(error)(positions[error.sequence], error.cause, error.frame) from None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Evidence:
     """One sequence. Each of `values` is (length, dim), with a state's index for a discrete node and NaN for missing."""
 
@@ -44,33 +56,40 @@ class Evidence:
     values: Mapping[str, np.ndarray]
     inputs: Mapping[str, np.ndarray]
 
-    def data(self, node: Node, rule: Rule | None, dim: int = 1) -> Data:
+    def data(self, name: str, rule: Rule | None, dim: int = 1, frames: slice | None = None) -> Data:
         """What a rule's distribution sees. A frame counts as missing if it lacks a continuous parent."""
-        values = self.values.get(node.name)
-        values = np.full((self.length, dim), np.nan) if values is None else values
+        start, stop = (frames.start, frames.stop) if frames else (0, self.length)
+        values = self.values[name][start:stop] if name in self.values else np.full((stop - start, dim), np.nan)
         if rule is None or not rule.covariates:
             return Data(values, values[:, :0])
-        covariates = self.covariates(rule)
-        return Data(np.where(np.isnan(covariates).any(axis=1, keepdims=True), np.nan, values), covariates)
-
-    def covariates(self, rule: Rule) -> np.ndarray:
         parts = []
-        for name, lag in rule.covariates:
-            parts.append(np.full_like(self.values[name], np.nan))
-            parts[-1][lag:] = self.values[name][: max(0, self.length - lag)]
-        return np.hstack(parts)
+        for parent, lag in rule.covariates:
+            known = self.values[parent][max(0, start - lag) : max(0, stop - lag)]
+            parts.append(np.vstack([np.full((len(values) - len(known), known.shape[1]), np.nan), known]))
+        covariates = np.hstack(parts)
+        return Data(np.where(np.isnan(covariates).any(axis=1, keepdims=True), np.nan, values), covariates)
 
 
 class Reader:
     """Reads the sequences of one call."""
 
     def __init__(
-        self, graph: Graph, distributions: Mapping[str, Distribution], copy: bool = False, given_only: bool = False
+        self,
+        graph: Graph,
+        distributions: Mapping[str, Distribution],
+        copy: bool = False,
+        given_only: bool = False,
+        hasty: bool = False,
     ) -> None:
-        """With `copy`, the result stays as it is even if the caller's arrays change later. Sampling is `given_only`."""
+        """With `copy`, the result stays as it is even if the caller's arrays change later. Sampling is `given_only`.
+
+        A `hasty` reader does not search for those invalid values that will make their sequence impossible anyway.
+        """
         self.required = [name for name in graph.required if graph.nodes[name].given or not given_only]
-        self.graph, self.distributions, self.copy = graph, distributions, copy
+        self.graph, self.distributions, self.copy, self.hasty = graph, distributions, copy, hasty
         self.expected: dict[str, tuple[int | None, list[Distribution]]] = {}
+        self.trusted: dict[str, tuple[int, ...]] = {}
+        """The nodes whose values need no search, each with the shape of a frame."""
 
     def read(self, sequences: Sequence[Frames], inputs: Inputs | Sequence[Inputs] | None) -> list[Evidence]:
         each = [inputs or {}] * len(sequences) if inputs is None or isinstance(inputs, Mapping) else inputs
@@ -81,7 +100,7 @@ class Reader:
             try:
                 found.append(self.sequence(frames, own))
             except DbnavError as error:
-                raise SequenceError(number, str(error)) from None
+                raise SequenceError(number, str(error), getattr(error, "frame", None)) from None
         return found
 
     def inputs(self, given: Inputs) -> dict[str, np.ndarray]:
@@ -109,23 +128,33 @@ class Reader:
         if not hasattr(frames, "items"):
             raise DbnavError(f"expected a dictionary from node names to their frames, not a {type(frames).__name__}")
         inputs = self.inputs(given) if given or self.graph.inputs else {}
-        values = {name: self.values(name, each, inputs) for name, each in frames.items() if each is not None}
-        lengths = {name: len(array) for name, array in values.items()}
-        if len(lengths) > 1 and len(set(lengths.values())) > 1:
-            raise DbnavError("the nodes differ in length: " + ", ".join(f"'{n}' has {k}" for n, k in lengths.items()))
-        if length and set(lengths.values()) - {length}:
-            raise DbnavError(f"{length} frames are needed, not {max(lengths.values())}")
-        if not (length := next(iter(lengths.values()), length)):
+        values, lengths = {}, set()
+        for name, each in frames.items():
+            if each is not None:
+                values[name] = array = self.values(name, each, inputs)
+                lengths.add(len(array))
+        if len(lengths) > 1:
+            raise DbnavError(
+                "the nodes differ in length: " + ", ".join(f"'{n}' has {len(v)}" for n, v in values.items())
+            )
+        if length and lengths - {length}:
+            raise DbnavError(f"{length} frames are needed, not {max(lengths)}")
+        if not (length := lengths.pop() if lengths else length):
             raise DbnavError("it has no frames")
         for name in self.required:
             if name not in values or np.isnan(values[name]).any():
                 frame = np.isnan(values[name]).any(axis=1).argmax() if name in values else 0
-                raise DbnavError(f"frame {frame} has no value for '{name}', on which other nodes are conditioned")
-        for name in self.graph.covariates - values.keys():
-            values[name] = np.full((length, self.graph.nodes[name].dim or 1), np.nan)
+                raise FrameError(
+                    f"frame {frame} has no value for '{name}', on which other nodes are conditioned", frame
+                )
+        for name in self.graph.covariates:
+            if name not in values:
+                values[name] = np.full((length, self.graph.nodes[name].dim or 1), np.nan)
         return Evidence(length, values, inputs)
 
     def values(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        if type(given) is np.ndarray and given.dtype == float and given.shape[1:] == self.trusted.get(name):
+            return given.copy() if self.copy else np.ascontiguousarray(given)
         if name not in self.graph.nodes:
             raise DbnavError(f"the model has no node '{name}'. {suggestion(str(name), self.graph.nodes)}")
         if isinstance(given, np.ma.MaskedArray):
@@ -151,10 +180,14 @@ class Reader:
         if values.ndim != 2 or (len(values) and values.shape[1] != (dim or values.shape[1] or 1)):
             raise DbnavError(f"'{node.name}' has shape {np.shape(given)}, but needs (frames, {dim or 'dim'})")
         self.expected[node.name] = values.shape[1], users
+        searched = node.weight or node.name in self.graph.with_children or not users
+        if self.hasty and not searched and all(user.rules_out_invalid for user in users):
+            self.trusted[node.name] = values.shape[1:]
+            return values
         wrong, expected = users[0].invalid(values) if users else (np.isinf(values), "a finite number")
         if np.count_nonzero(wrong):
             frame = wrong.any(axis=1).argmax()
-            raise DbnavError(f"frame {frame} of '{node.name}' has {values[wrong][0]:g}; expected {expected}")
+            raise FrameError(f"frame {frame} of '{node.name}' has {values[wrong][0]:g}; expected {expected}", frame)
         return values
 
 
@@ -173,7 +206,7 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         indices = np.array([np.nan if _is_missing(label) else states.index_of(label) for label in labels], dtype=float)
     if (indices < 0).any():
         frame = (indices < 0).argmax()
-        raise DbnavError(f"frame {frame} of '{name}' " + _no_state(labels[frame], states))
+        raise FrameError(f"frame {frame} of '{name}' " + _no_state(labels[frame], states), frame)
     return indices[:, None]
 
 

@@ -4,7 +4,7 @@
 cdef class Exact(Pass):
     cdef Wide* trellis  # a row of alphas for each frame of the window, after one for the frontier before it
     cdef Span* live
-    cdef Py_ssize_t rows, capacity
+    cdef Py_ssize_t rows, stride, capacity
     cdef Wide* ending_row
     cdef Wide* carried  # the frontier before the window, then after it
     cdef double beam
@@ -44,8 +44,11 @@ cdef class Exact(Pass):
             raise ValueError("the carry belongs to another program")
         self.carried = NULL if carry is None else <Wide*> &carry[0, 0, 0]
         self.rows = min(stop, self.lengths[0]) - start + 1 if keeps else 2
+        # Inner layers that are not kept spill into the rows of frames still to come.
+        self.stride = self.program.row if self.rows == 2 else self.program.kept_row
         if self.rows > self.capacity:
-            self.capacity, self.trellis = self.rows, self.allocate(self.rows * self.program.row)
+            self.capacity = self.rows
+            self.trellis = self.allocate(self.rows * self.program.kept_row + 2 * self.program.row)
             self.live = <Span*> self.allocate(self.rows // 2 + 1)
         with nogil:
             while job < self.lengths.shape[0]:
@@ -61,15 +64,11 @@ cdef class Exact(Pass):
         return (t - self.start + 1) & 1 if self.rows == 2 else t - self.start + 1
 
     cdef inline Wide* alphas(self, Py_ssize_t t) noexcept nogil:
-        return self.trellis + self.place(t) * self.program.row
+        return self.trellis + self.place(t) * self.stride
 
-    cdef inline int frontier_size(self, Py_ssize_t t) noexcept nogil:
-        cdef const Step* step = self.program.frame(t).steps
-        return step.stages[step.stage_count - 1].targets
-
-    cdef void go_forward(self, bint filters) noexcept nogil:
+    cdef int go_forward(self, bint filters) except -1 nogil:
         cdef Py_ssize_t t, stop = min(self.stop, self.longest)
-        cdef Span live = Span(0, self.frontier_size(self.start - 1) if self.start else 1)
+        cdef Span live = Span(0, self.program.frontier_size(self.start - 1) if self.start else 1)
         if self.start:
             copy(self.alphas(self.start - 1), self.carried, live.end)
         else:
@@ -91,7 +90,7 @@ cdef class Exact(Pass):
                 self.store_total(self.evidence, self.finishing(t), t + 1)
         self.numbers.alive = NULL
         if self.carried:
-            copy(self.carried, self.alphas(stop - 1), self.frontier_size(stop - 1))
+            copy(self.carried, self.alphas(stop - 1), self.program.frontier_size(stop - 1))
 
     cdef Wide finish(self, Py_ssize_t t) noexcept nogil:
         cdef Numbers unpruned = self.numbers
@@ -102,15 +101,15 @@ cdef class Exact(Pass):
     cdef void read_off(self, Py_ssize_t t) noexcept nogil:
         """Filtering is a backward pass that knows nothing beyond its own step."""
         cdef const Step* step = self.program.frame(t).steps
-        cdef Wide so_far = total(self.alphas(t), self.frontier_size(t))
+        cdef Wide so_far = total(self.alphas(t), self.program.frontier_size(t))
         if t + 1 == self.stop or self.any_finishing(t) or any_greater(-so_far.exponent, splat(1e308)):
             self.store_total(so_far, self.running(t), t)
-        fill(self.numbers.beta, 0, self.frontier_size(t), inverse(so_far))
+        fill(self.numbers.beta, 0, self.program.frontier_size(t), inverse(so_far))
         self.drop_pruned(t)
         backward(step, self.alphas(t - 1), self.live[self.place(t - 1)], self.alphas(t), &self.numbers, step.first_now)
         self.store_posteriors(t, False)
 
-    cdef void go_backward(self) noexcept nogil:
+    cdef int go_backward(self) except -1 nogil:
         cdef Py_ssize_t t, s, stop = min(self.stop, self.longest)
         cdef Wide* later
         self.start_counting()
@@ -119,12 +118,12 @@ cdef class Exact(Pass):
                 # The ending starts the lanes that finish here; those that go on keep their betas, set aside meanwhile.
                 later = self.alphas(t + 1) if t + 1 < self.longest else NULL
                 if later:
-                    copy(later, self.numbers.beta, self.frontier_size(t))
+                    copy(later, self.numbers.beta, self.program.frontier_size(t))
                 self.finish(t)
                 self.numbers.beta[0] = where(self.finishing(t), inverse(self.evidence), zero())
                 backward(self.program.ending(t).steps, self.alphas(t), self.live[self.place(t)], self.ending_row, &self.numbers, -1)
                 self.store_posteriors(t + 1, True)
-                for s in range(self.frontier_size(t) if later else 0):
+                for s in range(self.program.frontier_size(t) if later else 0):
                     self.numbers.beta[s] = where(self.finishing(t), self.numbers.beta[s], later[s])
             self.load_scores(t)
             self.drop_pruned(t)
@@ -154,7 +153,7 @@ cdef class Exact(Pass):
         cdef const Wide* alpha = self.alphas(t)
         cdef Wide* beta = self.numbers.beta
         cdef int s
-        for s in range(self.frontier_size(t) if self.beam else 0):
+        for s in range(self.program.frontier_size(t) if self.beam else 0):
             beta[s].exponent = if_greater(alpha[s].exponent, splat(-INFINITY), beta[s].exponent, alpha[s].exponent)
 
     cdef void trace(self) noexcept nogil:

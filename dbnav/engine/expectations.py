@@ -1,7 +1,7 @@
 """The E step: expected statistics, from threads or from the processes or cluster that joblib is set to use."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,20 +22,24 @@ Sums = tuple[float, dict[str, Any]]
 def expectations(job: Job, batches: Sequence[Batch], parameters: Parameters, names: Collection[str]) -> Sums:
     """The summed log-likelihood, and the expected statistics of those distributions `names` that the data reach."""
     work = partial(_of_batch, parameters, names)
-    parts: Iterator[Sums]
+    totals: list[float] = []
+    sums: dict[str, Any] = {}
+
+    def take(_: Batch, part: Sums) -> None:
+        totals.append(part[0])
+        for name, statistics in part[1].items():
+            _add(sums, name, statistics)
+
     if len(batches) > 1 and _joblib_uses_processes():
         from joblib import Parallel, delayed
 
         send = partial(delayed(_elsewhere), work, job.planner, job.request(), job.options)
         parts = Parallel(return_as="generator")(send(each.members, each.sequences, each.window) for each in batches)
+        for batch, part in zip(batches, parts, strict=True):
+            take(batch, part)
     else:
-        parts = (part for _, part in job.run(work, batches))
-    total, sums = 0.0, dict[str, Any]()
-    for log_likelihood, found in parts:
-        total += log_likelihood
-        for name, statistics in found.items():
-            _add(sums, name, statistics)
-    return total, sums
+        job.run(work, batches, take)
+    return sum(totals), sums
 
 
 def _of_batch(parameters: Parameters, names: Collection[str], batch: Batch, options: Options) -> Sums:

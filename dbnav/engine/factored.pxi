@@ -69,7 +69,7 @@ cdef class Factored(Pass):
         """Indexed by board slot."""
         return self.messages + self.place(t) * (self.program.board - self.program.first_port) - self.program.first_port
 
-    cdef void first_sweep(self, bint filters) noexcept nogil:
+    cdef int first_sweep(self, bint filters) except -1 nogil:
         """The product of the steps' totals is the estimate of p(data).
 
         A step that rules combinations out tells the frame before at once. Otherwise every cluster that reads
@@ -105,7 +105,7 @@ cdef class Factored(Pass):
             copy(self.carried, self.beliefs_at(stop - 1), size)
             self.carried[size] = so_far
 
-    cdef void sweep_forward(self) noexcept nogil:
+    cdef int sweep_forward(self) except -1 nogil:
         cdef const Steps* steps
         cdef Py_ssize_t t
         cdef int k
@@ -115,7 +115,7 @@ cdef class Factored(Pass):
             for k in range(steps.count):
                 self.update(&steps.steps[k], t, self.running(t), 0, False)
 
-    cdef void sweep_backward(self) noexcept nogil:
+    cdef int sweep_backward(self) except -1 nogil:
         cdef const Steps* steps
         cdef Py_ssize_t t
         cdef int k

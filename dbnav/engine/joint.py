@@ -76,7 +76,7 @@ def log_terms(
             elif isinstance(distribution, Categorical) and name in path:
                 logs[frames] = distribution.log_entries(rows, path[name][frames])
             else:
-                values, covariates = sequence.data(node, rule)
+                values, covariates = sequence.data(name, rule)
                 values = path[name][:, None] + 0.0 if name in path else values
                 for row in np.unique(rows):
                     chosen = frames[rows == row]

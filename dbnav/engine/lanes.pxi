@@ -20,7 +20,7 @@ cdef class Pass:
     cdef Column* scores
     cdef Column* outputs
     cdef int score_count, output_count
-    cdef Py_ssize_t start, stop
+    cdef Py_ssize_t start, stop, spent
     cdef double sharpness
     cdef Numbers numbers
     cdef vec* entries
@@ -120,7 +120,7 @@ cdef class Pass:
                 self.numbers.plain_weights[w] = as_plain(self.numbers.weights[w], splat(0.0))
         self.numbers.resting = 0
 
-    cdef void load_scores(self, Py_ssize_t t) noexcept nogil:
+    cdef int load_scores(self, Py_ssize_t t) except -1 nogil:
         """Put frame t on the board. A lane whose job has ended repeats lane 0; nothing is kept from it."""
         cdef const double* rows[LANES]
         cdef const Column* column
@@ -144,6 +144,7 @@ cdef class Pass:
             else:
                 for slot in range(slots):
                     board[slot] = wide_exp(board[slot].exponent * sharpness)
+        return spend(&self.spent, self.program.work)
 
     cdef void store_posteriors(self, Py_ssize_t t, bint ending) noexcept nogil:
         """Write out, and clear, what step t (or the ending that takes its place) has added up."""

@@ -11,7 +11,6 @@ from dbnav.engine.binding import Parameters
 from dbnav.engine.evidence import Evidence, Inputs, Reader
 from dbnav.engine.inference import Job, tapped
 from dbnav.engine.options import Options, check_number
-from dbnav.engine.results import spread
 from dbnav.engine.runs import Run, impossible
 from dbnav.engine.scores import Window
 from dbnav.errors import DbnavError
@@ -92,5 +91,5 @@ class OnlineFilter:
         if run.deaths[0] >= 0:
             raise impossible(0, run.deaths[0], start + count)
         [found] = tapped(batch, taps, run, self.exact, True)
-        marginals = {name: spread(*pair, len(self.plan.graph.states(name))) for name, pair in found.posteriors.items()}
+        marginals = {name: found.by_state(name, self.plan.graph.states) for name in found.taps}
         return marginals, {name: values[name][-self._memory :][: self._memory] for name in self._graph.covariates}

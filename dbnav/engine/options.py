@@ -2,9 +2,8 @@
 
 import math
 import numbers
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from dbnav.compiler.plan import BUDGET, Clusters
@@ -12,8 +11,16 @@ from dbnav.errors import DbnavError, suggestion
 from dbnav.language.building import read_clusters
 from dbnav.language.graph import Graph
 from dbnav.language.reading import read_python
+from dbnav.threads import cores
 
 METHODS = ("auto", "exact", "ff")
+_RANGES = {
+    "budget": (1, 2**31 - 1, True),
+    "sweeps": (1, 100_000, True),
+    "damping": (0, 0.999, False),
+    "beam": (1e-3, math.inf, False),
+    "workers": (1, 4096, True),
+}
 
 
 class Settings(TypedDict, total=False):
@@ -40,27 +47,19 @@ class Options:
 
     @property
     def threads(self) -> int:
-        return self.workers or (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        )
+        return self.workers or cores()
 
 
 def read_options(graph: Graph, settings: Mapping[str, Any]) -> Options:
     for name in settings:
         if name not in (known := Options.__dataclass_fields__):
             raise DbnavError(f"unknown setting '{name}'. {suggestion(name, known)}")
-    options = Options(
-        **{field.name: settings[field.name] for field in fields(Options) if settings.get(field.name) is not None}
-    )
-    if not settings:
-        return options
+    options = Options(**{name: value for name, value in settings.items() if value is not None})
     if options.inference not in METHODS:
         raise DbnavError(f"unknown inference '{options.inference}'. {suggestion(str(options.inference), METHODS)}")
-    check_number("budget", options.budget, 1, 2**31 - 1, whole=True)
-    check_number("sweeps", options.sweeps, 1, 100_000, whole=True)
-    check_number("damping", options.damping, 0, 0.999)
-    check_number("beam", 1 if options.beam is None else options.beam, 1e-3, math.inf)
-    check_number("workers", 1 if options.workers is None else options.workers, 1, 4096, whole=True)
+    for name, value in settings.items():
+        if name in _RANGES and value is not None:
+            check_number(name, value, *_RANGES[name])
     if options.clusters is None:
         return options
     return replace(options, clusters=read_clusters(read_python(options.clusters, "clusters"), graph))

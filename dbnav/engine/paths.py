@@ -45,19 +45,15 @@ def best_paths(job: Job, parameters: Parameters) -> list[Traced]:
 
 def sampled_paths(job: Job, parameters: Parameters, seed: int | None) -> list[Traced]:
     """One path from each sequence's posterior."""
-    return [
-        traced._replace(log_probability=sum(log_terms(job.planner.graph, parameters, sequence, traced.states).values()))
-        for sequence, traced in zip(job.sequences, sampled_states(job, parameters, seed), strict=True)
-    ]
-
-
-def sampled_states(job: Job, parameters: Parameters, seed: int | None) -> list[Traced]:
-    """The same, with each sequence's log-likelihood in place of its path's probability."""
     entropy = np.random.SeedSequence(seed).entropy
 
     def work(batch: Batch, options: Options) -> list[Traced]:
         streams = [np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(n,))) for n in batch.members]
-        return _trace(job, batch, parameters, options, streams)
+        found = zip(batch.sequences, _trace(job, batch, parameters, options, streams), strict=True)
+        return [
+            traced._replace(log_probability=sum(log_terms(job.planner.graph, parameters, each, traced.states).values()))
+            for each, traced in found
+        ]
 
     return job.per_sequence(work, job.batches(paths=True))
 
@@ -123,8 +119,7 @@ def _factored(job: Job, batch: Batch, parameters: Parameters) -> list[Traced]:
     with renumbered(batch.members):
         decoded = marginals(job, parameters, nodes, online=False, maximise=True)
     for sequence, tapped in zip(job.sequences, decoded, strict=True):
-        best = {name: states[posterior.argmax(axis=1)] for name, (posterior, states) in tapped.posteriors.items()}
-        path = {name: best[name] for name in nodes}
+        path = {name: states[each.argmax(axis=1)] for name in nodes for each, states in [tapped.by_slot(name)]}
         terms = log_terms(graph, parameters, sequence, path)
         wrong = {name for name, term in terms.items() if term == -np.inf}
         if wrong and not graph.until:  # Mending looks only forward, so it would hardly ever end on the right frame.

@@ -44,21 +44,32 @@ cdef class Program:
     cdef Steps* endings
     cdef int frame_count, ending_count
     cdef const int[:, ::1] products
-    cdef readonly Py_ssize_t entries, board, first_port, beliefs, row, layer, depth
+    cdef readonly Py_ssize_t entries, board, first_port, beliefs, row, kept_row, layer, depth, work
 
-    def __init__(self, frames, endings, products, entries, board, first_port, beliefs):
-        """`frames` and `endings` list, for each frame, its steps as (stages, edges, first_now, rules_out); see program.py."""
-        self.kept, self.products = [], products
+    def __init__(self, frames, endings, products, entries, board, first_port, beliefs, inner):
+        """`frames` and `endings` list, for each frame, its steps as (stages, edges, first_now, rules_out); see program.py.
+
+        Unless the `inner` layers of a step are needed after its forward pass, they take turns in two places.
+        """
+        self.kept, self.products, self.work = [], products, board
         self.entries, self.board, self.first_port, self.beliefs = entries, board, first_port, beliefs
         self.row = self.layer = self.depth = 1
         self.frame_count, self.ending_count = len(frames), len(endings)
-        self.frames, self.endings = self.read_lists(frames), self.read_lists(endings)
+        self.frames, self.endings = self.read_lists(frames, inner), self.read_lists(endings, True)
+        self.kept_row = self.row if inner else 1
+        for t in range(0 if inner else self.frame_count):
+            self.kept_row = max(self.kept_row, self.frontier_size(t))
 
     cdef const Steps* frame(self, Py_ssize_t t) noexcept nogil:
         return &self.frames[min(t, self.frame_count - 1)]
 
     cdef const Steps* ending(self, Py_ssize_t t) noexcept nogil:
         return &self.endings[min(t, self.ending_count - 1)]
+
+    cdef int frontier_size(self, Py_ssize_t t) noexcept nogil:
+        """For an exact plan."""
+        cdef const Step* step = self.frame(t).steps
+        return step.stages[step.stage_count - 1].targets
 
     cdef void* allocate(self, Py_ssize_t size) except NULL:
         cdef bytearray memory = bytearray(size + 1)
@@ -76,28 +87,32 @@ cdef class Program:
             held[i] = given[i]
         return held
 
-    cdef Steps* read_lists(self, lists) except NULL:
+    cdef Steps* read_lists(self, lists, bint inner) except NULL:
         cdef Steps* result = <Steps*> self.allocate(len(lists) * sizeof(Steps))
         cdef Py_ssize_t i, j
         for i, steps in enumerate(lists):
             result[i].count = len(steps)
             result[i].steps = <Step*> self.allocate(len(steps) * sizeof(Step))
             for j, step in enumerate(steps):
-                self.read_step(&result[i].steps[j], step)
+                self.read_step(&result[i].steps[j], step, inner)
         return result
 
-    cdef read_step(self, Step* step, description):
+    cdef read_step(self, Step* step, description, bint inner):
         stages, edges, step.first_now, step.rules_out = description
         cdef Py_ssize_t i, used = 0
+        cdef Stage* stage
         cdef Edge* edge
         step.stage_count, step.edge_count = len(stages), len(edges)
         step.stages = <Stage*> self.allocate(len(stages) * sizeof(Stage))
         step.edges = <Edge*> self.allocate(len(edges) * sizeof(Edge))
         for i in reversed(range(len(stages))):
-            self.read_stage(&step.stages[i], stages[i])
-            step.stages[i].layer = used
-            used += step.stages[i].targets
-            self.layer = max(self.layer, step.stages[i].targets, step.stages[i].sources)
+            stage = &step.stages[i]
+            self.read_stage(stage, stages[i])
+            if not inner and i + 3 < len(stages) and stage.targets <= stage[2].targets:
+                stage.layer = stage[2].layer
+            else:
+                stage.layer, used = used, used + stage.targets
+            self.layer = max(self.layer, stage.targets, stage.sources)
         self.row, self.depth = max(self.row, used), max(self.depth, len(stages))
         for i in range(len(edges)):
             edge = &step.edges[i]
@@ -108,6 +123,7 @@ cdef class Program:
     cdef read_stage(self, Stage* stage, description):
         stage.sources, stage.targets, sources, targets, weights, numbers, factors, marks = description
         cdef int a, s, count = len(sources), kept = len(self.kept)
+        self.work += count + 2 * stage.targets + 32
         cdef const int* source = self.hold(sources, stage.sources)
         cdef const int* target = self.hold(targets, stage.targets)
         cdef const int* weight = self.hold(weights, self.products.shape[0])

@@ -26,23 +26,27 @@ def board(plan: Plan) -> dict[Factor | str, int]:
     return plan.cache["board"]
 
 
-def program(plan: Plan, kernels: ModuleType, marked: Collection[Factor], online: bool, log_entries: np.ndarray) -> Any:
+def program(
+    plan: Plan, kernels: ModuleType, marked: Collection[Factor], online: bool, inner: bool, log_entries: np.ndarray
+) -> Any:
     """The kernels' form of a plan that gives the posteriors of `marked`, without the arcs that no job can take."""
     alive = None
     if plan.exact and plan.arcs >= PRUNE_FROM_ARCS and (possible := log_entries.max(axis=0) > -np.inf).mean() < 0.9:
         alive = possible
-    key = kernels.lanes, tuple(marked), online, None if alive is None else alive.tobytes()
+    key = kernels.lanes, tuple(marked), online, inner, None if alive is None else alive.tobytes()
     programs = plan.cache.setdefault("programs", {})
     if (found := programs.get(key)) is None:
         if len(programs) >= KEPT_PROGRAMS:
             programs.clear()
         found = programs[key] = _lay_out(
-            plan, kernels, set(marked), online, {} if alive is None else _live_arcs(plan, alive)
+            plan, kernels, set(marked), online, inner, {} if alive is None else _live_arcs(plan, alive)
         )
     return found
 
 
-def _lay_out(plan: Plan, kernels: ModuleType, marked: set[Factor], online: bool, live: dict[Stage, np.ndarray]) -> Any:
+def _lay_out(
+    plan: Plan, kernels: ModuleType, marked: set[Factor], online: bool, inner: bool, live: dict[Stage, np.ndarray]
+) -> Any:
     slots, beliefs = board(plan), np.cumsum([0, *plan.sizes])
 
     def columns(stage: Stage, factors: list[Factor]) -> np.ndarray:
@@ -77,7 +81,9 @@ def _lay_out(plan: Plan, kernels: ModuleType, marked: set[Factor], online: bool,
         return list(map(lay_stage, step.stages)), edges, [*now, True].index(True), step.rules_out
 
     frames, endings = ([list(map(lay_step, steps)) for steps in lists] for lists in (plan.frames, plan.endings))
-    return kernels.Program(frames, endings, plan.weights, plan.entries, slots["end"], slots["ports"], beliefs[-1])
+    return kernels.Program(
+        frames, endings, plan.weights, plan.entries, slots["end"], slots["ports"], beliefs[-1], inner
+    )
 
 
 def _live_arcs(plan: Plan, alive: np.ndarray) -> dict[Stage, np.ndarray]:

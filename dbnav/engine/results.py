@@ -37,10 +37,10 @@ class Passes:
         self.done = {0: run(groups[0])}
 
     def of(self, name: str) -> list[Tapped]:
-        with self.lock:
-            if (number := self.group_of[name]) not in self.done:
-                self.done[number] = self.run(self.groups[number])
-            return self.done[number]
+        if (number := self.group_of[name]) not in self.done:
+            with self.lock:
+                self.done[number] = self.done.get(number) or self.run(self.groups[number])
+        return self.done[number]
 
 
 class Marginals(Mapping[str, np.ndarray]):
@@ -52,7 +52,7 @@ class Marginals(Mapping[str, np.ndarray]):
         self.log_likelihood = first.log_likelihood
         """log p(frames). For a filter, whether the sequence ends after them is left open."""
         self.exact = first.exact
-        self.changes = first.changes
+        self.changes = tuple(first.changes)
         """For each sweep of factored smoothing, the most that it moved any probability."""
 
     @property
@@ -61,9 +61,9 @@ class Marginals(Mapping[str, np.ndarray]):
         return not self.changes or self.changes[-1] < CONVERGED
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self:
+        if name not in self._passes.group_of:
             raise UnknownNode(name, self)
-        return spread(*self._passes.of(name)[self._sequence].posteriors[name], len(self._states(name)))
+        return self._passes.of(name)[self._sequence].by_state(name, self._states)
 
     def to_pandas(self, nodes: Collection[str] | str | None = None) -> "pd.DataFrame":
         """A row for each frame, and a column for each (node, state). `table["rain"]` has one node's columns."""
@@ -121,12 +121,3 @@ class Path(Mapping[str, np.ndarray]):
 
     def __repr__(self) -> str:
         return f"Path({list(self)}, log_probability={self.log_probability:.6g}, exact={self.exact})"
-
-
-def spread(posterior: np.ndarray, states: np.ndarray, size: int) -> np.ndarray:
-    """(frames, slots) probabilities as (frames, size), given each slot's state."""
-    if len(states) == size and (states == np.arange(size)).all():
-        return posterior
-    by_state = np.zeros((len(posterior), size))
-    np.add.at(by_state.T, states, posterior.T)
-    return by_state

@@ -56,7 +56,7 @@ class Run:
         self.log_likelihoods, self.deaths = np.zeros(len(lengths)), np.full(len(lengths), -1, dtype=np.intp)
         self.changes = np.zeros((len(lengths), 0 if batch.plan.exact else options.sweeps))
         kernels = simd.kernel("kernels", len(lengths))
-        self.program = program(batch.plan, kernels, marked, online, log_entries)
+        self.program = program(batch.plan, kernels, marked, online, batch.inner, log_entries)
         jobs = np.array([2**52]) if endless else lengths, firsts, bindings
         arguments = self.program, *jobs, log_entries, self.counts, self.log_likelihoods, self.deaths
         if batch.plan.exact:
@@ -121,5 +121,6 @@ class Run:
 def impossible(sequence: int, frame: int, length: int) -> ImpossibleEvidence:
     if frame < 0:
         cause = f"the model cannot end at its last frame, frame {length - 1}; it may be too short for `until` to hold"
-        return ImpossibleEvidence(sequence, cause)
-    return ImpossibleEvidence(sequence, f"frame {frame} is impossible under the model, given the frames before it")
+        return ImpossibleEvidence(sequence, cause, int(length) - 1)
+    cause = f"frame {frame} is impossible under the model, given the frames before it"
+    return ImpossibleEvidence(sequence, cause, int(frame))

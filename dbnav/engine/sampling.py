@@ -1,130 +1,167 @@
-"""Drawing sequences from a model, node by node and frame by frame, many sequences at a time."""
+"""Drawing sequences from a model. The nodes on which others depend go frame by frame, in `walking.pyx`; the rest are
+drawn afterwards, for all frames at once."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dbnav.compiler.plan import TooLarge
-from dbnav.compiler.planner import Planner
+from dbnav.cpds import Affine
 from dbnav.engine.binding import Parameters
 from dbnav.engine.evidence import Evidence
-from dbnav.engine.inference import Job
-from dbnav.engine.options import Options
-from dbnav.engine.paths import sampled_states
+from dbnav.engine.walking import Drawer, walk
+from dbnav.errors import DbnavError
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
-from dbnav.language.graph import Graph, Node
+from dbnav.language.graph import Graph, Node, Rule, unique
 
-LONG = 500
-ARCS_PER_DRAW = 8192
 FIRST_FRAMES = 1024
-"""With `until`, the length asked for is only a limit, so the arrays start small and grow."""
+"""With `until`, the length asked for is only a limit, so the array starts small and grows."""
+MAX_VALUES = 1_000_000_000
 
 
 def sample(
-    planner: Planner, parameters: Parameters, given: Evidence, count: int, rng: np.random.Generator
+    graph: Graph, parameters: Parameters, given: Evidence, count: int, rng: np.random.Generator
 ) -> list[dict[str, np.ndarray]]:
     """`count` sequences of at most `given.length` frames, as state labels and (frames, dim) values."""
-    sampler = _Sampler(planner.graph, parameters, given, count, rng)
-    graph, compiled = sampler.graph, _by_the_kernels(planner, parameters, given, count, rng)
-    sampler.values |= compiled
-    # Nodes on which nothing depends are drawn afterwards, for all frames at once.
-    drawn = [node for node in graph.nodes.values() if not node.given and node.name not in compiled]
-    in_turn = [node for node in drawn if node.name in graph.with_children]
-    lengths, running = np.full(count, given.length), np.arange(count)
-    for frame in range(given.length if in_turn or graph.until else 0):
-        sampler.reserve(frame + 1)
-        frames = np.full(len(running), frame)
-        for node in in_turn:
-            sampler.draw(node, frame, frames, running)
-        if graph.until:
-            ended = np.broadcast_to(
-                sampler.assignment(graph.until.reads, frames, running).holds("", graph.until), len(running)
-            )
-            lengths[running[ended]] = frame + 1
-            if not len(running := running[~ended]):
-                break
+    sampler = _Sampler(graph, parameters, given, count, rng)
+    graph = sampler.graph
+    lengths = sampler.walk([node for name, node in graph.nodes.items() if name in graph.with_children])
     frames, sequences = np.nonzero(np.arange(lengths.max())[:, None] < lengths)
-    for node in (node for node in drawn if node.name not in graph.with_children):
-        for frame, chosen in (0, frames < node.order), (node.order, frames >= node.order):
-            sampler.draw(node, frame, frames[chosen], sequences[chosen])
+    for node in (node for name, node in graph.nodes.items() if not (node.given or name in graph.with_children)):
+        for rules, chosen in (node.initial, frames < node.order), (node.rules, frames >= node.order):
+            place = frames[chosen], sequences[chosen]
+            sampler.values[*place, sampler.columns[node.name]] = sampler.draw(node, rules, *place)
     return [
         {
-            name: node.states.labels[values] if node.states else values.copy()
+            name: node.states.labels[values[:, 0].astype(np.intp)] if node.states else values.copy()
             for name, node in graph.nodes.items()
-            for values in [sampler.values[name][:length, number]]
+            for values in [sampler.values[:length, number, sampler.columns[name]]]
         }
         for number, length in enumerate(lengths)
     ]
 
 
-def _by_the_kernels(
-    planner: Planner, parameters: Parameters, given: Evidence, count: int, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """The discrete nodes of long sequences, drawn as posterior paths under no evidence.
-
-    Empty where that cannot be done, or where a frame of the plan costs more than a turn of the Python loop."""
-    graph = planner.graph
-    budget = ARCS_PER_DRAW * len(graph.nodes) // count
-    if graph.until or given.length < LONG or budget < 1 or not all(graph.nodes[name].given for name in graph.required):
-        return {}
-    known = replace(given, values={name: given.values[name] for name in graph.required})
-    try:
-        found = sampled_states(
-            Job(planner, [known] * count, Options("exact", budget=budget)), parameters, int(rng.integers(2**63))
-        )
-    except TooLarge:
-        return {}
-    return {name: np.stack([each.states[name] for each in found], axis=1) for name in found[0].states}
-
-
 class _Sampler:
-    """`values` are (frames, sequences) for a discrete node, and (frames, sequences, dim) for a continuous one."""
+    """`values` is (frames, sequences, columns), with a state's index for a discrete node and, last, whether `until`
+    holds. Methods work on the places (frames[i], sequences[i])."""
 
     def __init__(
         self, graph: Graph, parameters: Parameters, given: Evidence, count: int, rng: np.random.Generator
     ) -> None:
-        self.inputs: Mapping[str, np.ndarray] = {name: values[None] for name, values in given.inputs.items()}
-        self.graph, self.parameters, self.rng, self.limit = graph.sized(self.inputs), parameters, rng, given.length
-        self.size = min(given.length, FIRST_FRAMES) if graph.until else given.length
-        self.values = {}
-        for name, node in graph.nodes.items():
-            if node.given:
-                values = np.repeat(given.values[name][:, None], count, axis=1)
-                self.values[name] = values[..., 0].astype(np.intp) if node.states else values
-            elif node.states:
-                self.values[name] = np.zeros((self.size, count), dtype=np.intp)
-            else:
-                self.values[name] = np.zeros((self.size, count, parameters[node.rules[0].parameter or ""].dim or 1))
+        self.inputs = {name: values[None] for name, values in given.inputs.items()}
+        self.graph, self.parameters, self.given, self.rng = graph.sized(self.inputs), parameters, given, rng
+        self.dims = {name: self._dim(node) for name, node in graph.nodes.items()}
+        edges = [0, *accumulate(self.dims.values())]
+        self.columns = {name: slice(*ends) for name, ends in zip(self.dims, pairwise(edges), strict=True)}
+        self.values, self.count = np.zeros((0, 1, edges[-1] + 1)), count
+        self.reserve(min(given.length, FIRST_FRAMES) if graph.until else given.length)
+
+    def _dim(self, node: Node) -> int:
+        if node.given:
+            return self.given.values[node.name].shape[1]
+        return 1 if node.states else self.parameters[node.rules[0].parameter or ""].dim or 1
 
     def reserve(self, frames: int) -> None:
-        if frames > self.size:
-            self.size = min(2 * self.size, self.limit)
-            for name, values in self.values.items():
-                if len(values) < self.size:
-                    self.values[name] = np.concatenate([values, np.zeros_like(values)])[: self.size]
+        if frames * self.count * self.values.shape[2] > MAX_VALUES:
+            raise DbnavError(
+                f"{self.count:,} x {frames:,} frames would pass the limit of {MAX_VALUES:,} sampled values"
+            )
+        old, self.values = self.values, np.zeros((frames, self.count, self.values.shape[2]))
+        self.values[: len(old)] = old
+        for name in (name for name, node in self.graph.nodes.items() if node.given):
+            self.values[..., self.columns[name]] = self.given.values[name][:frames, None]
+
+    def walk(self, nodes: list[Node]) -> np.ndarray:
+        """Draw the nodes up to the end of each sequence, and return the lengths."""
+        nodes, limit, ending = [node for node in nodes if not node.given], self.given.length, []
+        if self.graph.until:
+            reads = self.places(self.graph.until.reads)
+            ending = [
+                Drawer(self.values.shape[2] - 1, 1, reads, [], self.ends, chooses=False, certain=True, stocked=True)
+            ]
+        first = [self.drawer(node, node.initial or node.rules) for node in nodes]
+        later = [self.drawer(node, node.rules) for node in nodes]
+        lengths, start = np.full(self.count, limit, dtype=np.intp), 0
+        while start < lengths.max():
+            if start == len(self.values):
+                self.reserve(min(2 * start, limit))
+            stop = min([len(self.values), *(node.order for node in nodes if node.order > start)])
+            drawers = [(first if start < node.order else later)[n] for n, node in enumerate(nodes)]
+            walk(drawers + ending, self.values, start, start := stop, lengths)
+        return lengths
+
+    def places(self, variables: Sequence[Var]) -> list[tuple[int, int]]:
+        """The column and the lag of each of their dimensions."""
+        return [(self.columns[name].start + k, lag) for name, lag in variables for k in range(self.dims[name])]
+
+    def drawer(self, node: Node, rules: Sequence[Rule]) -> Drawer:
+        stocked = all(isinstance(self.parameters[rule.parameter or ""], Affine) for rule in rules if rule.covariates)
+        covariates = self.places(unique(*(rule.covariates for rule in rules))) if stocked else []
+        height = len(node.states) if covariates and node.states else self.dims[node.name]
+        return Drawer(
+            self.columns[node.name].start,
+            height,
+            self.places(unique(*(rule.reads for rule in rules))),
+            covariates,
+            partial(self.supply, node, rules, height, covariates),
+            chooses=bool(covariates and node.states),
+            certain=all(rule.equals for rule in rules),
+            stocked=stocked,
+        )
+
+    def supply(
+        self,
+        node: Node,
+        rules: Sequence[Rule],
+        height: int,
+        covariates: list[tuple[int, int]],
+        frame: int,
+        sequences: np.ndarray,
+    ) -> np.ndarray:
+        """Draws in the form that a `Drawer` takes."""
+        frames, draws = np.full(len(sequences), frame), np.zeros((len(sequences), height, 1 + len(covariates)))
+        for rule, chosen in self.cases(node, rules, frames, sequences):
+            place = frames[chosen], sequences[chosen]
+            if covariates and rule.covariates and isinstance(each := self.parameters[rule.parameter or ""], Affine):
+                own = [0, *(1 + covariates.index(column) for column in self.places(rule.covariates))]
+                draws[np.ix_(chosen, np.arange(height), np.array(own))] = each.sample_maps(self.rows(rule, *place), self.rng)
+            else:
+                values = self.by_rule(node, rule, *place)
+                draws[chosen, :, 0] = values == np.arange(height) if covariates and node.states else values
+        return draws
+
+    def ends(self, frame: int, sequences: np.ndarray) -> np.ndarray:
+        assert self.graph.until is not None
+        holds = self.assignment(self.graph.until.reads, np.array(frame), sequences).holds("", self.graph.until)
+        return np.zeros((len(sequences), 1, 1)) + np.reshape(holds, (-1, 1, 1))
+
+    def draw(self, node: Node, rules: Sequence[Rule], frames: np.ndarray, sequences: np.ndarray) -> np.ndarray:
+        """(places, dim) values."""
+        values = np.empty((len(frames), self.dims[node.name]))
+        for rule, chosen in self.cases(node, rules, frames, sequences):
+            values[chosen] = self.by_rule(node, rule, frames[chosen], sequences[chosen])
+        return values
+
+    def cases(
+        self, node: Node, rules: Sequence[Rule], frames: np.ndarray, sequences: np.ndarray
+    ) -> Iterator[tuple[Rule, np.ndarray]]:
+        """Each rule that applies somewhere, and where."""
+        assignment = self.assignment([var for rule in rules if rule.when for var in rule.when.reads], frames, sequences)
+        found = assignment.cases(node.name, rules, len(frames))
+        return ((rule, chosen) for rule, chosen in zip(rules, found, strict=True) if len(chosen))
+
+    def by_rule(self, node: Node, rule: Rule, frames: np.ndarray, sequences: np.ndarray) -> np.ndarray:
+        if rule.equals:
+            return self.assignment(rule.equals.reads, frames, sequences).state(node.name, rule).reshape(-1, 1)
+        parents = [self.values[frames - lag, sequences, self.columns[name]] for name, lag in rule.covariates]
+        covariates = np.hstack(parents) if parents else np.empty((len(frames), 0))
+        return self.parameters[rule.parameter or ""].sample(self.rows(rule, frames, sequences), covariates, self.rng)
+
+    def rows(self, rule: Rule, frames: np.ndarray, sequences: np.ndarray) -> np.ndarray:
+        return self.assignment(rule.parents, frames, sequences).rows(rule) + np.zeros(len(frames), dtype=np.intp)
 
     def assignment(self, variables: Sequence[Var], frames: np.ndarray, sequences: np.ndarray) -> Assignment:
-        columns = {var: self.values[var.name][frames - var.lag, sequences] for var in variables}
-        return Assignment(self.graph, columns, self.inputs)
-
-    def draw(self, node: Node, frame: int, frames: np.ndarray, sequences: np.ndarray) -> None:
-        """Give a node values at the places (frames, sequences), by the rules that it has at `frame`."""
-        rules = node.rules_at(frame)
-        cases: Sequence[np.ndarray | slice] = [slice(None)]
-        if len(rules) > 1:
-            reads = [var for rule in rules if rule.when for var in rule.when.reads]
-            cases = self.assignment(reads, frames, sequences).cases(node.name, rules, len(frames))
-        for rule, chosen in zip(rules, cases, strict=False):
-            if not len((place := (frames[chosen], sequences[chosen]))[0]):
-                continue
-            assignment = self.assignment(rule.equals.reads if rule.equals else rule.parents, *place)
-            if rule.parameter is None:
-                self.values[node.name][place] = assignment.state(node.name, rule)
-                continue
-            parents = [self.values[var.name][place[0] - var.lag, place[1]] for var in rule.covariates]
-            covariates = np.hstack(parents) if parents else np.empty((len(place[0]), 0))
-            rows = assignment.rows(rule) if rule.parents else np.zeros(len(place[0]), dtype=np.intp)
-            values = self.parameters[rule.parameter].sample(rows, covariates, self.rng)
-            self.values[node.name][place] = values[:, 0] if node.states else values
+        columns = {var: self.values[frames - var.lag, sequences, self.columns[var.name].start] for var in variables}
+        return Assignment(self.graph, {var: column.astype(np.intp) for var, column in columns.items()}, self.inputs)

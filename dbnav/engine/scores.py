@@ -1,16 +1,18 @@
 """What the distributions say about a window of frames, and what they learn from its posteriors."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from dbnav.compiler.plan import Factor
-from dbnav.cpds import Data, Distribution
+from dbnav.cpds import Data, Distribution, Pieces
 from dbnav.engine.batches import Batch
 from dbnav.engine.binding import Parameters
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
+from dbnav.language.graph import Rule
 
 
 class Window:
@@ -18,22 +20,30 @@ class Window:
 
     def __init__(self, batch: Batch, start: int, stop: int) -> None:
         self.batch, self.graph = batch, batch.plan.graph
-        self.frames = slice(start, stop) if len(batch.sequences) == 1 else slice(None)
-        self.bounds = np.array([0, min(stop, batch.lengths[0]) - start]) if len(batch.sequences) == 1 else batch.bounds
-        self.size = int(self.bounds[-1])
+        self.sequences, self.bounds, self.size = batch.sequences, batch.bounds, batch.edges[-1]
+        self.frames = None
+        if start or stop < batch.edges[1]:
+            self.frames, self.bounds, self.size = slice(start, stop), np.array([0, stop - start]), stop - start
+
+    def data(self, name: str, rule: Rule | None = None, dim: int = 1) -> Pieces:
+        if not (self.frames or (rule and rule.covariates)):
+            with suppress(KeyError):  # unless some sequence lacks the node
+                return Pieces([sequence.values[name] for sequence in self.sequences], [], self.bounds)
+        parts = [sequence.data(name, rule, dim, self.frames) for sequence in self.sequences]
+        return Pieces([part.values for part in parts], [part.covariates for part in parts], self.bounds)
 
     def scores(self, factor: Factor, sets: Sequence[Parameters]) -> np.ndarray:
         """(sets * frames, slots) log factors."""
         scores = np.empty((len(sets), self.size, len(factor)))
         if factor.kind == "evidence":
-            seen, states = self.batch.data(factor).values[self.frames], self.batch.binding.states(factor)
+            seen, states = self.data(factor.node).joined().values, self.batch.binding.states(factor)
             scores[:] = np.where(np.isnan(seen) | (seen == states[self.binding_rows()]), 0, -np.inf)
             return scores.reshape(-1, len(factor))
         distributions = [parameters[parameter_of(factor)] for parameters in sets]
         for data, rows, slots in self.parts(factor, distributions[0]):
             for distribution, out in zip(distributions, scores, strict=True):
                 part = out if slots is None else np.empty((self.size, len(slots)))
-                distribution.score_sequences(data, self.bounds, rows, part)
+                distribution.score_sequences(data, rows, part)
                 if slots is not None:
                     out[:, slots] = part
         if (weights := self.weights(factor)) is not None:
@@ -45,23 +55,26 @@ class Window:
         if (weights := self.weights(factor)) is not None:
             posteriors = posteriors * weights
         for data, rows, slots in self.parts(factor, distribution):
-            yield distribution.sequence_statistics(
-                data, self.bounds, rows, posteriors if slots is None else posteriors[:, slots]
-            )
+            yield distribution.sequence_statistics(data, rows, posteriors if slots is None else posteriors[:, slots])
 
-    def parts(self, factor: Factor, distribution: Distribution) -> Iterator[tuple[Data, np.ndarray, np.ndarray | None]]:
+    def parts(
+        self, factor: Factor, distribution: Distribution
+    ) -> Iterator[tuple[Pieces, np.ndarray, np.ndarray | None]]:
         """Data, each sequence's rows, and the slots that they fill (None for all)."""
         binding = self.batch.binding
-        whole, rows = self.batch.data(factor, distribution.dim or 1), binding.rows(factor)[self.batch.which]
-        data = Data(whole.values[self.frames], whole.covariates[self.frames])
+        data, rows = (
+            self.data(factor.node, factor.rule, distribution.dim or 1),
+            binding.rows(factor).take(self.batch.which, axis=0),
+        )
         if Var(factor.node) not in factor.keys:
             yield data, rows, None
             return
         states = binding.states(factor)[0]  # The node is enumerated: each state is scored as if it had been observed.
-        absent = np.isnan(data.covariates).any(axis=1, keepdims=True)
+        covariates = data.joined().covariates
+        absent = np.isnan(covariates).any(axis=1, keepdims=True)
         for state in np.unique(states):
             slots = np.flatnonzero(states == state)
-            yield Data(np.where(absent, np.nan, state), data.covariates), rows[:, slots], slots
+            yield Pieces.of(Data(np.where(absent, np.nan, state), covariates), self.bounds), rows[:, slots], slots
 
     def binding_rows(self) -> Any:
         """The binding's row for each frame."""
@@ -74,7 +87,7 @@ class Window:
             return None
         columns = dict(zip(factor.keys, factor.slots.columns, strict=True))
         for var in (var for var in weight.reads if self.graph.nodes[var.name].states is None):
-            columns[var] = np.concatenate([each.values[var.name][self.frames] for each in self.batch.sequences])
+            columns[var] = self.data(var.name).joined().values
         assignment = Assignment(self.graph, columns, self.batch.binding.inputs, self.binding_rows()[:, None])
         weights = assignment.evaluate(weight)
         if (wrong := ~(np.isfinite(weights) & (weights >= 0))).any():

@@ -46,8 +46,6 @@ class Trainer:
 
     def __init__(self, job: Job, parameters: Parameters) -> None:
         self.job, self.batches = job, job.batches()
-        for batch in self.batches:
-            batch.keeps_data = True
         self.names = [name for name, each in parameters.items() if is_trainable(each)]
         self.exact = all(map(job.is_exact, self.batches))
 

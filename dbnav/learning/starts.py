@@ -41,7 +41,7 @@ class Starts:
         """All the frames of the nodes that use a distribution."""
         name, node = distribution.declaration.name, self.graph.nodes[distribution.declaration.node]
         parts = [
-            sequence.data(user, rule)
+            sequence.data(user.name, rule)
             for user, rule in self.graph.users[name]
             for sequence in self.sequences
             if user.name in sequence.values
@@ -66,20 +66,25 @@ class Starts:
         return priors
 
     def start(self, trainer: Trainer, rng: np.random.Generator, first: bool) -> Parameters:
-        """Take a few steps from each kind of start and go on from the best; grow the mixtures; learn integer tables.
+        """Integer tables are learnt last, from the paths that the other numbers give."""
+        parameters: Parameters = self.prepared
+        if not all(isinstance(parameters[name], Integers) for name in self.open):
+            parameters = self.warmed_up(trainer, rng, first)
+        tables = {name: each for name in self.open if isinstance(each := parameters[name], Integers)}
+        return {**parameters, **learn_integers(trainer.job, parameters, tables)} if tables else parameters
+
+    def warmed_up(self, trainer: Trainer, rng: np.random.Generator, first: bool) -> Parameters:
+        """Take a few steps from each kind of start and go on from the best; then grow the mixtures.
 
         A flat start leaves it to the structure, or to labels, to tell the rows apart. That is the right start for a
         model that must run through to `until`. Other models may be symmetric, so they try a scattered one as well.
         """
-        if not self.open:
-            return self.prepared
         kinds = [True] if not first else [False] if self.graph.until else [False, True]
         tried = [trainer.steps(self.led_by_labels(trainer, self.scattered(rng, each)), FIRST_STEPS) for each in kinds]
         parameters = tried[0] if len(tried) == 1 else max(tried, key=trainer.log_likelihood)
         while grown := {name: larger for name in self.open if (larger := parameters[name].grow())}:
             parameters = trainer.steps({**parameters, **grown}, STEPS_PER_SPLIT)
-        tables = {name: each for name in self.open if isinstance(each := parameters[name], Integers)}
-        return {**parameters, **learn_integers(trainer.job, parameters, tables)} if tables else parameters
+        return parameters
 
     def led_by_labels(self, trainer: Trainer, parameters: Parameters) -> Parameters:
         """Fit the open observations to the labelled frames alone, or a few labels would be outvoted by the rest."""

@@ -38,6 +38,8 @@ cdef extern from *:
 
 import numpy as np
 
+from dbnav.threads import stop_if_asked
+
 lanes = LANES
 
 cdef union Lanes:
@@ -76,6 +78,10 @@ cdef inline vec if_greater "if_greater"(vec a, vec b, vec then, vec otherwise) n
     return p.whole
 
 
+cdef inline vec smaller(vec a, vec b) noexcept nogil:
+    return -larger(-a, -b)
+
+
 cdef inline bint any_greater(vec a, vec b) noexcept nogil:
     cdef Masks mask
     cdef unsigned long long found = 0
@@ -96,30 +102,43 @@ cdef inline vec power_of_two(vec exponent) noexcept nogil:
 
 cdef inline Wide normalised(vec mantissa, vec exponent) noexcept nogil:
     """The same number with its mantissa in [1, 2)."""
-    cdef Lanes given, fraction, shift
+    cdef Lanes given, digits, shift
     cdef Wide result
     given.whole = mantissa
-    fraction.bits = (given.bits & 0x000FFFFFFFFFFFFFULL) | 0x3FF0000000000000ULL
+    digits.bits = (given.bits & 0x000FFFFFFFFFFFFFULL) | 0x3FF0000000000000ULL
     shift.bits = (given.bits >> 52) | 0x4330000000000000ULL
-    result.mantissa = fraction.whole
+    result.mantissa = digits.whole
     result.exponent = exponent + (shift.whole - 4503599627371519.0)
     return result
 
 
-cdef inline Wide wide_exp(vec x) noexcept nogil:
-    """exp(x) = exp(r) * 2**n with n the whole number nearest x / ln 2; exp(r) by its Taylor series."""
-    cdef Wide result
-    cdef vec n = (x * 1.4426950408889634 + 6755399441055744.0) - 6755399441055744.0  # adding 1.5 * 2**52 rounds
-    cdef vec r = (x - n * 0.6931471803691238) - n * 1.9082149292705877e-10
-    r = if_greater(splat(1.0), r * r, r, splat(0.0))  # for -inf, or when x has no digits left for r
+cdef inline vec small_exp(vec r) noexcept nogil:
+    """The Taylor series, which is exact to the last digit or two within ln 2 / 2 of zero."""
     cdef vec r2 = r * r
     cdef vec r4 = r2 * r2
     cdef vec low = r2 * (r * (1 / 6.0) + 0.5) + r
     cdef vec middle = r2 * (r * (1 / 5040.0) + 1 / 720.0) + (r * (1 / 120.0) + 1 / 24.0)
     cdef vec high = r2 * (r * (1 / 39916800.0) + 1 / 3628800.0) + (r * (1 / 362880.0) + 1 / 40320.0)
-    result.mantissa = (low + r4 * (middle + r4 * (high + r4 * (1 / 479001600.0)))) + 1.0
-    result.exponent = n
+    return (low + r4 * (middle + r4 * (high + r4 * (1 / 479001600.0)))) + 1.0
+
+
+cdef inline Wide wide_exp(vec x) noexcept nogil:
+    """exp(x) = exp(r) * 2**n with n the whole number nearest x / ln 2."""
+    cdef Wide result
+    result.exponent = (x * 1.4426950408889634 + 6755399441055744.0) - 6755399441055744.0  # adding 1.5 * 2**52 rounds
+    cdef vec r = (x - result.exponent * 0.6931471803691238) - result.exponent * 1.9082149292705877e-10
+    result.mantissa = small_exp(if_greater(splat(1.0), r * r, r, splat(0.0)))  # r is lost if x is -inf, or huge
     return result
+
+
+cdef inline vec fraction(vec x) noexcept nogil:
+    """exp(x) for x of at most 0, as a share of something that is 1: NaN, and anything below -300, counts as -300."""
+    cdef Lanes power
+    x = larger(x, splat(-300.0))
+    power.whole = x * 1.4426950408889634 + 4503599627371519.0
+    x = x - (power.whole - 4503599627371519.0) * 0.6931471805599453
+    power.bits = power.bits << 52
+    return small_exp(x) * power.whole
 
 
 cdef inline vec narrow(Wide number) noexcept nogil:
@@ -137,6 +156,16 @@ cdef inline vec wide_log(vec mantissa, vec exponent) noexcept nogil:
     cdef vec odd = (((z2 * (2 / 19.0) + 2 / 15.0) * z2 + 2 / 11.0) * z2 + 2 / 7.0) * z2 + 2 / 3.0
     cdef vec even = (((z2 * (2 / 17.0) + 2 / 13.0) * z2 + 2 / 9.0) * z2 + 2 / 5.0) * z2 + 2.0
     return s * (even + z * odd) + (x.exponent + high) * 0.6931471805599453
+
+
+cdef inline int spend(Py_ssize_t* spent, Py_ssize_t work) except -1 nogil:
+    """Count work, in arcs or the like. After some hundredths of a second's worth, see whether to stop."""
+    spent[0] += work
+    if spent[0] > 1 << 24:
+        spent[0] = 0
+        with gil:
+            stop_if_asked()
+    return 0
 
 
 cdef class Vectors:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hmmlearn.hmm import GMMHMM
+from hmmlearn.hmm import GMMHMM, CategoricalHMM
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Hidden, Tiny, chains, hmm, observed, random_table
 from scipy.special import logsumexp
@@ -231,6 +231,41 @@ def test_one_model_serves_several_threads():
 def test_mistakes_in_a_call(frames, settings, message):
     with pytest.raises(DbnavError, match=message):
         dbnav.load("umbrella").score(frames, **settings)
+
+
+@pytest.mark.parametrize("method", ["score", "smooth", "filter", "viterbi", "fit", "adapt"])
+@pytest.mark.parametrize("inference", ["exact", "ff"])
+def test_an_infinite_value_is_named_wherever_it_is(method, inference):
+    spec = chains(2, np.random.default_rng(0))
+    gaussian = {"mixtures": 2, "means": np.ones((2, 2, 3)), "variances": np.ones((2, 2, 3))}
+    spec["nodes"]["z"] = {"observed": True, "parents": ["x1"], "gaussian": gaussian}
+    frames = [{"z": np.zeros((length, 3))} for length in (5, 30, 9, 20)]
+    frames[2]["z"][7] = np.nan, -np.inf, 0
+    with pytest.raises(DbnavError, match="sequence 2: frame 7 of 'z' has -inf") as caught:
+        getattr(dbnav.load(spec), method)(frames, inference=inference)
+    assert (caught.value.sequence, caught.value.frame) == (2, 7)
+
+
+@pytest.mark.parametrize("memory", [1 << 28, 1 << 18])
+def test_many_stages_equal_the_flat_matrix(memory, monkeypatch):
+    """Smoothing keeps only the frontier of each frame, and the layers before it share their memory."""
+    monkeypatch.setattr("dbnav.engine.batches.MEMORY", memory)
+    monkeypatch.setattr("dbnav.compiler.enumeration.STATE_COST", 0)
+    count, nodes = 10, chains(10, np.random.default_rng(1))["nodes"]
+    model, bits = dbnav.load({"nodes": nodes}), np.array(list(np.ndindex(*[2] * count)))
+    assert len(model.plan().frames[-1][0].stages) > 4
+    sequences = [observed(model, model.sample(length, seed=length)) for length in (12, 1, 5)]
+    flat = CategoricalHMM(len(bits), n_features=len(bits))
+    flat.startprob_, flat.transmat_, flat.emissionprob_ = 1, 1, 1
+    for n in range(count):
+        flat.startprob_ *= nodes[f"x{n}"]["initial"]["table"][bits[:, n]]
+        flat.transmat_ *= nodes[f"x{n}"]["table"][tuple(bits[:, max(n - 1, 0) : n + 2].T)][:, bits[:, n]]
+        flat.emissionprob_ *= nodes[f"y{n}"]["table"][bits[:, n]][:, bits[:, n]]
+    for frames, found, filtered in zip(sequences, model.smooth(sequences), model.filter(sequences), strict=True):
+        total, posterior = flat.score_samples(np.ravel_multi_index(list(frames.values()), [2] * count)[:, None])
+        assert_allclose([found.log_likelihood, model.score(frames)], total, rtol=1e-12)
+        assert_allclose([found[f"x{n}"][:, 1] for n in range(count)], (posterior @ bits).T, atol=1e-10)
+        assert_allclose([filtered[f"x{n}"][-1, 1] for n in range(count)], posterior[-1] @ bits, atol=1e-10)
 
 
 def test_slow_counters_are_refused_too():

@@ -126,7 +126,9 @@ class _Sampler:
             place = frames[chosen], sequences[chosen]
             if covariates and rule.covariates and isinstance(each := self.parameters[rule.parameter or ""], Affine):
                 own = [0, *(1 + covariates.index(column) for column in self.places(rule.covariates))]
-                draws[np.ix_(chosen, np.arange(height), np.array(own))] = each.sample_maps(self.rows(rule, *place), self.rng)
+                draws[np.ix_(chosen, np.arange(height), np.array(own))] = each.sample_maps(
+                    self.rows(rule, *place), self.rng
+                )
             else:
                 values = self.by_rule(node, rule, *place)
                 draws[chosen, :, 0] = values == np.arange(height) if covariates and node.states else values

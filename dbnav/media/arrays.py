@@ -1,15 +1,12 @@
 """Ready features and mouth crops in NumPy and MATLAB files."""
 
-import math
 from pathlib import Path
 
 import numpy as np
 
-from dbnav.archives import DAMAGE, MAX_BYTES, array_names, read_arrays, write_arrays
+from dbnav.archives import array_names, read_arrays, write_arrays
 from dbnav.errors import DbnavError
-from dbnav.files import reading
-
-_MAT_NUMBERS = ("double", "single", "int", "uint")
+from dbnav.media.matlab import read_matrices
 
 
 def read_array(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
@@ -61,22 +58,11 @@ def holds_crops(path: Path) -> bool:
 
 
 def _read_mat(path: Path) -> np.ndarray:
-    from scipy.io import loadmat, whosmat
-    from scipy.io.matlab import MatReadError
-
-    with reading(path, MAX_BYTES, "a file of arrays"), path.open("rb") as file:
-        try:
-            shapes = {name: shape for name, shape, kind in whosmat(file) if kind.startswith(_MAT_NUMBERS)}
-            if "vid" not in shapes or "siz" not in shapes:
-                raise DbnavError(
-                    f"{path}: mouth crops need the numbers 'vid' (pixels, frames) and 'siz' (height, width)."
-                )
-            if 8 * (math.prod(shapes["vid"]) + math.prod(shapes["siz"])) > MAX_BYTES:
-                raise DbnavError(f"{path}: it unpacks to more than the limit of {MAX_BYTES >> 30} GB.")
-            content = loadmat(file, variable_names=["vid", "siz"])
-            height, width = map(int, content["siz"].ravel()[:2].tolist())
-            return content["vid"].T.reshape(-1, width, height).transpose(0, 2, 1)
-        except (*DAMAGE, MatReadError) as error:
-            raise DbnavError(
-                f"{path}: the file is truncated or damaged, or is not of MATLAB's -v7 or earlier."
-            ) from error
+    found = read_matrices(path, ("vid", "siz"))
+    try:
+        height, width = map(int, found["siz"].ravel()[:2].tolist())
+        return found["vid"].T.reshape(-1, width, height).transpose(0, 2, 1)
+    except (KeyError, ValueError, OverflowError):
+        raise DbnavError(
+            f"{path}: mouth crops in a MATLAB file need 'vid' (pixels, frames) and its 'siz' (height, width)."
+        ) from None

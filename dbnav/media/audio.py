@@ -15,6 +15,7 @@ MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_000_000
 MAX_SAMPLES = 2_000_000_000  # 11 hours at 48 kHz
 _GAP_S = 0.05  # timestamps jitter by less than this; a larger jump means that sound was dropped
 _LONGEST_GAP_S = 600.0
+_LOUDEST = 1e10  # some programs write floats on the scale of 32-bit integers
 _RESAMPLED_BLOCK = 1 << 16  # the resampler's buffers are several times its input
 _PINK_FROM_HZ = 50.0  # without a corner, much of the power would be inaudible rumble
 
@@ -112,8 +113,8 @@ def read_audio(path: Path) -> Audio:
                     samples.extend(silence)
             for converted in to_float.resample(frame):
                 channels = converted.to_ndarray().reshape(-1, converted.layout.nb_channels)
-                if not np.isfinite(channels).all():
-                    raise DbnavError(f"{path}: the audio holds samples that are not finite numbers.")
+                if not (np.abs(channels) <= _LOUDEST).all():
+                    raise DbnavError(f"{path}: the audio holds samples that are not numbers, or far beyond full scale.")
                 samples.extend(channels @ np.full(channels.shape[1], 1 / channels.shape[1]))
         if not (count := len(samples)):
             raise DbnavError(f"{path}: the audio track is empty.")

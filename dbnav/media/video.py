@@ -95,7 +95,7 @@ def _display_matrix(decoded: Any) -> Matrix:
     from av.sidedata.sidedata import SideDataContainer
 
     # `decoded.side_data` would tie the picture in a cycle, which keeps it in memory until the collector runs.
-    if (matrix := SideDataContainer(decoded).get("DISPLAYMATRIX")) is None:
+    if (matrix := SideDataContainer(decoded).get("DISPLAYMATRIX")) is None:  # type: ignore[call-arg]
         return _UPRIGHT
     a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
     return a, b, c, d

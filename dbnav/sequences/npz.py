@@ -15,9 +15,11 @@ from dbnav.sequences.sequences import Sequences, check_count, no_nodes, own_name
 def read_npz(path: Path, graph: Graph, ignore: Collection[str]) -> Sequences:
     arrays = read_arrays(path, lambda name: name not in ignore)
     sequence, _, lengths_key = own_names([*graph.nodes, *graph.inputs])
-    for name in arrays:
+    for name, array in arrays.items():
         if name not in (known := [*graph.nodes, *graph.inputs, sequence, lengths_key]):
             raise DbnavError(unknown(path, "array", name, known))
+        if array.dtype.kind not in "biufU":
+            raise DbnavError(f"{path}: array '{name}' must hold real numbers or text, not {array.dtype}")
     if not (values := {name: np.atleast_1d(array) for name, array in arrays.items() if name in graph.nodes}):
         raise DbnavError(no_nodes(path, "array", graph))
     stacked = lengths_key not in arrays and any(array.ndim == 3 for array in values.values())
@@ -32,7 +34,8 @@ def read_npz(path: Path, graph: Graph, ignore: Collection[str]) -> Sequences:
         frames = [{name: array[number] for name, array in values.items()} for number in range(shape[0])]
     else:
         lengths = arrays.get(lengths_key, np.array(shape)).ravel()
-        if lengths.dtype.kind not in "iuf" or (lengths < 1).any() or (lengths % 1).any() or lengths.sum() != shape[0]:
+        in_range = lengths.dtype.kind in "iuf" and ((lengths >= 1) & (lengths <= np.float64(shape[0]))).all()
+        if not in_range or (lengths % 1).any() or lengths.astype(np.intp).sum() != shape[0]:
             raise DbnavError(f"{path}: '{lengths_key}' must be positive whole numbers that add up to {shape[0]} frames")
         ends = lengths.astype(np.intp).cumsum()
         frames = [{name: array[a:b] for name, array in values.items()} for a, b in zip([0, *ends], ends, strict=False)]

@@ -1,6 +1,5 @@
 """What the readers of both formats give, and the names and messages that they share."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ from dbnav.errors import DbnavError, suggestion
 from dbnav.language.graph import Graph
 
 MAX_SEQUENCES = 1_000_000
-_FRAME = re.compile(r"\bframe (\d+)")
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class Sequences:
         try:
             yield
         except SequenceError as error:
-            file, lines, frame = self.files[error.sequence], self.lines[error.sequence], _FRAME.search(error.cause)
-            line = "" if lines is None else f":{lines[min(int(frame[1]) if frame else 0, len(lines) - 1)]}"
+            file, lines = self.files[error.sequence], self.lines[error.sequence]
+            line = "" if lines is None else f":{lines[min(error.frame or 0, len(lines) - 1)]}"
             which = f" sequence '{self.names[error.sequence]}':" * (self.files.count(file) > 1)
             raise DbnavError(f"{file}{line}:{which} {error.cause}") from None
 

@@ -83,7 +83,7 @@ def _state_values(path: Path, column: "pd.Series", states: States) -> np.ndarray
     labels = [str(label) for label in states.labels]
     folded: dict[str, list[float]] = {}
     for label, number in zip(labels, states.numbers, strict=True):
-        folded.setdefault(label.casefold(), []).append(number)
+        folded.setdefault(_fold(label), []).append(number)
     if labels == ["0", "1"]:
         folded |= {"false": [0], "true": [1]}
     # A spreadsheet turns the name 010 into 10, which must not pass for the eleventh state.
@@ -92,7 +92,7 @@ def _state_values(path: Path, column: "pd.Series", states: States) -> np.ndarray
     for code, cell in enumerate(cells):
         if (index := states.index_of(cell)) >= 0:
             numbers[code] = states.numbers[index]
-        elif len(alike := folded.get(cell.casefold(), [])) == 1:
+        elif len(alike := folded.get(_fold(cell), [])) == 1:
             numbers[code] = alike[0]
         elif cell.casefold() in MISSING:
             numbers[code] = np.nan
@@ -109,9 +109,13 @@ def _state_values(path: Path, column: "pd.Series", states: States) -> np.ndarray
     return numbers[codes]
 
 
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def _number(cell: str) -> float:
     """A whole number as spreadsheets write one: 3, 3.0 or 3,0. NaN for anything else."""
-    match = re.fullmatch(r"([+-]?[0-9]+)(\.0*|,00?)?", cell.replace("\N{MINUS SIGN}", "-"))
+    match = re.fullmatch(r"([+-]?[0-9]{1,15})(\.0*|,00?)?", cell.replace("\N{MINUS SIGN}", "-"))
     return float(match[1]) if match else np.nan
 
 
@@ -128,17 +132,22 @@ def _in_order(path: Path, model: Model, node: str, parts: list[tuple[int, str]])
 
 def _group_rows(path: Path, table: "pd.DataFrame", sequence: str, frame: str) -> dict[str, np.ndarray]:
     """The positions of each sequence's rows, in the order of its frames."""
-    codes, names = table[sequence].factorize() if sequence in table else (np.zeros(len(table), int), [path.stem])
+    codes, names = np.zeros(len(table), int), [path.stem]
+    if sequence in table:
+        codes, written = table[sequence].factorize()
+        same, distinct = written.str.normalize("NFC").factorize()
+        codes, names = same[codes], list(distinct)
     check_count(path, len(names))
     if "" in names:
         raise DbnavError(f"{path}:{(table[sequence] == '').idxmax()}: '{sequence}' is empty; give it in every row")
     spellings: dict[str, str] = {}
-    for name in names:
-        if (first := spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)) != name:
-            line = (table[sequence] == name).idxmax()
+    for code, name in enumerate(names):
+        if (first := spellings.setdefault(_fold(name).rstrip("."), name)) != name:
+            line = table.index[(codes == code).argmax()]
             raise DbnavError(f"{path}:{line}: sequence '{name}' is almost '{first}'. Spell them alike, or rename one.")
     if frame in table:
-        times = np.array([_number(cell) for cell in table[frame]])
+        places, cells = table[frame].factorize()
+        times = np.array([_number(cell) for cell in cells])[places]
         for row in np.flatnonzero(np.isnan(times))[:1]:
             raise DbnavError(
                 f"{path}:{table.index[row]}: '{frame}' must be a whole number, not '{table[frame].iloc[row]}'"

@@ -103,6 +103,14 @@ def test_mistakes_name_their_place(run, model, text, message):
     assert message in run.err
 
 
+def test_accents_may_be_composed_either_way(tmp_path):
+    model = dbnav.load({"nodes": {"m\xe9t\xe9o": {"states": ["\xe9t\xe9", "hiver"], "table": [0.5, 0.5]}}})
+    text = "sequence,me\u0301te\u0301o\nZo\xeb,e\u0301te\u0301\nZoe\u0308,hiver\n"
+    (tmp_path / "a.csv").write_text(text, "utf-8")
+    found = read_sequences(tmp_path / "a.csv", model)
+    assert (found.names, found.frames[0]["m\xe9t\xe9o"].tolist()) == (["Zo\xeb"], [0, 1])
+
+
 def test_impossible_data(run):
     report = score(run, "sequence,rain,wet_days\na,dry,0\nb,dry,0\nb,dry,1\n")
     assert report["log_likelihood"] is None
@@ -164,7 +172,9 @@ def test_npz_layouts(run):
     for arrays, message in [
         ({"x": x[0], "lengths": [3, 3]}, "add up to 4 frames"),
         ({"xx": x[0]}, "Did you mean 'x'"),
-        ({"x": np.array([x[0], x[1, :2]], dtype=object)}, "plain arrays"),
+        ({"x": np.array([x[0], x[1, :2]], dtype=object)}, "Python objects"),
+        ({"x": x[0] * 1j}, "real numbers or text"),
+        ({"x": x[0], "lengths": [np.inf]}, "add up to 4 frames"),
         ({"x": x[0], "regime": [0, 1]}, "differ in their number of frames"),
     ]:
         np.savez("bad.npz", **arrays)

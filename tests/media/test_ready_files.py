@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 
 from dbnav.errors import DbnavError
 from dbnav.media import htk
 from dbnav.media.arrays import read_array
+from dbnav.media.matlab import read_matrices
 from dbnav.media.probe import probe
 
 VALUES = np.random.default_rng(0).normal(3, 5, (20, 4))
@@ -71,6 +72,28 @@ def test_matlab_crops_are_in_column_order(tmp_path):
     columns = np.stack([crop.ravel(order="F") for crop in crops], axis=1)
     savemat(tmp_path / "a.mat", {"vid": columns, "siz": [6.0, 8.0, 3.0]})
     np.testing.assert_array_equal(read_array(tmp_path / "a.mat")[0], crops)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i8", "f4", "f8"])
+def test_matlab_matrices_among_other_variables(tmp_path, dtype, compressed):
+    wanted = {"a": np.array([[7]], dtype), "a_long_name": np.arange(3003).reshape(7, 11, 39).astype(dtype)}
+    others = {"text": "abc", "record": {"a": 1}, "complex": 1j, "empty": []}
+    savemat(tmp_path / "a.mat", others | wanted, do_compression=compressed)
+    found = read_matrices(tmp_path / "a.mat", [*wanted, "text", "record", "complex"])
+    np.testing.assert_equal(found, wanted)
+
+
+def test_avletters_crops_agree_with_scipy(corpora):
+    path = corpora / "avletters/Lips/A1_Anya-lips.mat"
+    np.testing.assert_array_equal(read_matrices(path, ["vid"])["vid"], loadmat(path)["vid"], strict=True)
+
+
+def test_an_unknown_type_in_a_matlab_file_does_not_crash(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"vid": VALUES, "siz": [4, 5]})
+    path.write_bytes(path.read_bytes().replace(struct.pack("II", 9, 640), struct.pack("II", 9999, 640)))
+    with pytest.raises(DbnavError, match="damaged"):
+        read_array(path)
 
 
 @pytest.mark.parametrize(

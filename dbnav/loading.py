@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from dbnav import cpds, storage
 from dbnav.errors import DbnavError
@@ -10,7 +10,7 @@ from dbnav.language.building import build_graph
 from dbnav.language.documents import find_model, read_document
 from dbnav.language.reading import read_python
 from dbnav.language.source import Entry
-from dbnav.learning.em import History
+from dbnav.learning.em import History, Reason
 from dbnav.model import Model, make_planner
 
 FRONT_END = "front_end"
@@ -45,11 +45,8 @@ def from_stored(stored: storage.Stored, file: str) -> Model:
             name: each.restore(stored.arrays.get(f"parameters/{name}", {}))
             for name, each in model.distributions.items()
         }
-        past = dict(settings["history"])
-        past |= {key: tuple(past[key]) for key in ("objective", "restarts")}
-        past["unvisited"] = {name: tuple(rows) for name, rows in past["unvisited"].items()}
-        history = History(**past)
-    except (DbnavError, AttributeError, KeyError, TypeError, ValueError) as error:
+        history = _history(**settings["history"])
+    except (DbnavError, AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise DbnavError(f"{file}: the saved model is damaged: {error}") from None
     front_end = None
     if settings.get(FRONT_END) is not None:
@@ -57,6 +54,13 @@ def from_stored(stored: storage.Stored, file: str) -> Model:
     return Model(
         model.graph, distributions, make_planner(model.graph, [model.distributions, distributions]), history, front_end
     )
+
+
+def _history(objective: Any, stopped: Any, kept: Any, exact: Any, unvisited: Any, restarts: Any) -> History:
+    if stopped not in (None, *get_args(Reason)) or type(kept) is not int or not 0 <= kept < max(1, len(objective)):
+        raise ValueError("the history of its training does not add up")
+    rows = {name: tuple(map(str, each)) for name, each in unvisited.items()}
+    return History(tuple(map(float, objective)), stopped, kept, bool(exact), rows, tuple(map(float, restarts)))
 
 
 def _declare(document: Entry) -> Model:

@@ -3,18 +3,19 @@
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dbnav.archives import DAMAGE, read_member
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
+from dbnav.files import atomic_path, reading
 
 FORMAT = 1
-MAX_BYTES = 16 << 30
+MAX_EXPANSION_BYTES = 16 << 20
+"""How much more than its own size a file may unpack to. `write` does not compress, but someone may zip a file anew."""
 _HEADER = "dbnav.json"
 
 
@@ -27,11 +28,8 @@ class Stored(NamedTuple):
 
 def is_archive(path: Path) -> bool:
     """By the first bytes, so that a cut-off archive is reported as damaged rather than as bad YAML."""
-    try:
-        with path.open("rb") as file:
-            return file.read(4) == b"PK\x03\x04"
-    except OSError as error:
-        raise DbnavError(f"{path}: cannot read: {error.strerror}") from None
+    with reading(path), path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
 
 
 def write(path: str | os.PathLike[str], kind: str, stored: Stored) -> None:
@@ -45,31 +43,26 @@ def write(path: str | os.PathLike[str], kind: str, stored: Stored) -> None:
 
 
 def read(path: Path, kind: str) -> Stored:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise DbnavError(f"{path}: it unpacks to more than {MAX_BYTES >> 30} GB")
-            header = json.loads(archive.read(_HEADER))
-            if header["kind"] != kind:
-                raise DbnavError(f"{path}: it holds a {header['kind']}, not a {kind}")
-            if header["format"] != FORMAT:
-                raise DbnavError(
-                    f"{path}: it has format {header['format']}, and this dbnav reads {FORMAT}; upgrade dbnav"
-                )
-            arrays: dict[str, dict[str, np.ndarray]] = {}
-            for number, (group, name) in enumerate(header["arrays"]):
-                with archive.open(f"{number}.npy") as member:
-                    arrays.setdefault(group, {})[name] = np.lib.format.read_array(member, allow_pickle=False)
-            return Stored(header, arrays)
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        MemoryError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise DbnavError(f"{path}: not a whole saved {kind}: {error}") from None
+    with reading(path), path.open("rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
+            if sum(member.file_size for member in archive.infolist()) > path.stat().st_size + MAX_EXPANSION_BYTES:
+                cause = f"it unpacks to over {MAX_EXPANSION_BYTES >> 20} MB more than its size"
+                raise DbnavError(f"{path}: {cause}; a saved {kind} is not compressed")
+            return _contents(archive, path, kind)
+        except DAMAGE as error:
+            raise DbnavError(f"{path}: not a whole saved {kind}: {error!s:.200}") from None
+
+
+def _contents(archive: zipfile.ZipFile, path: Path, kind: str) -> Stored:
+    with archive.open(_HEADER) as text:  # a plain `read` would unpack it all before it looked at the stated size
+        header = json.loads(text.read(archive.getinfo(_HEADER).file_size))
+    if header["kind"] != kind:
+        raise DbnavError(f"{path}: it holds a {header['kind']}, not a {kind}")
+    if header["format"] != FORMAT:
+        raise DbnavError(f"{path}: it has format {header['format']}, and this dbnav reads {FORMAT}; upgrade dbnav")
+    arrays: dict[str, dict[str, np.ndarray]] = {}
+    for number, (group, name) in enumerate(header["arrays"]):
+        member = archive.getinfo(f"{number}.npy")
+        arrays.setdefault(group, {})[name] = read_member(archive.open(member), member.file_size)
+    return Stored(header, arrays)

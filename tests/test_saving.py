@@ -51,8 +51,17 @@ def test_arrays_that_do_not_fit_are_refused(tmp_path, wrong):
         dbnav.load(tmp_path / "m.dbn")
 
 
+@pytest.mark.parametrize("wrong", [{"stopped": "bored"}, {"kept": 9}, {"objective": [[], "a", 1]}, {"extra": 1}])
+def test_a_history_that_does_not_add_up_is_refused(tmp_path, wrong):
+    stored = TRAINED.stored()
+    stored.settings["history"] |= wrong
+    storage.write(tmp_path / "m.dbn", "model", stored)
+    with pytest.raises(DbnavError, match=r"m\.dbn: .*damaged"):
+        dbnav.load(tmp_path / "m.dbn")
+
+
 def test_pickles_and_later_formats_are_refused(tmp_path):
-    for header, message in (({"format": 1}, "allow_pickle"), ({"format": 2}, "upgrade dbnav")):
+    for header, message in (({"format": 1}, "Python objects"), ({"format": 2}, "upgrade dbnav")):
         with zipfile.ZipFile(tmp_path / "m.dbn", "w") as archive:
             archive.writestr("dbnav.json", json.dumps({"kind": "model", "arrays": [["a", "b"]], **header}))
             with archive.open("0.npy", "w") as member:

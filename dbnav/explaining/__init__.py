@@ -9,7 +9,7 @@ from dbnav.engine.evidence import Frames, Inputs
 from dbnav.engine.options import Settings, read_options
 from dbnav.explaining.forward import forward_steps
 from dbnav.explaining.frontier import plan_facts
-from dbnav.explaining.rules import Source, rule_facts
+from dbnav.explaining.rules import rule_facts
 from dbnav.explaining.text import as_text
 from dbnav.model import Model
 
@@ -40,15 +40,15 @@ def explain(
     """
     given = dict(inputs or {})
     used = given if frames is not None else model.graph.example_inputs() | given
-    plan, source = model.plan(used, **settings), Source(model.graph)
+    plan = model.plan(used, **settings)
     facts = {
         "name": model.name,
         "description": model.graph.description,
         "ready": model.ready,
         "inputs": {name: _words(value) for name, value in used.items()},
         "example_inputs": [name for name in used if name not in given],
-        **rule_facts(model, source),
-        **plan_facts(model, plan, source, read_options(model.graph, settings)),
+        **rule_facts(model),
+        **plan_facts(model, plan, read_options(model.graph, settings)),
         "forward": None if frames is None else forward_steps(model, frames, used, settings),
     }
     return Explanation(as_text(facts), facts)

@@ -7,7 +7,7 @@ from typing import Any
 
 from dbnav.compiler.plan import Factor, Plan, Stage
 from dbnav.engine.options import Options
-from dbnav.explaining.rules import Source
+from dbnav.explaining.rules import generic_name
 from dbnav.model import Model
 
 COST_RULE = (
@@ -16,12 +16,15 @@ COST_RULE = (
 )
 
 
-def plan_facts(model: Model, plan: Plan, source: Source, options: Options) -> dict[str, Any]:
+def plan_facts(model: Model, plan: Plan, options: Options) -> dict[str, Any]:
     """Steps and clusters that differ only in the instance of a plate are listed once, with their `count`."""
     variables = [var for cluster in plan.frontier for var in cluster]
     combinations = Decimal(math.prod(len(plan.graph.states(var.name)) for var in variables))
     clusters = [
-        ({"variables": list(map(str, cluster)), "states": size}, [(source.generic(v.name), v.lag) for v in cluster])
+        (
+            {"variables": list(map(str, cluster)), "states": size},
+            (size, [(generic_name(model.graph, var.name), var.lag) for var in cluster]),
+        )
         for cluster, size in zip(plan.frontier, plan.sizes, strict=True)
     ]
     steps = [
@@ -47,7 +50,7 @@ def plan_facts(model: Model, plan: Plan, source: Source, options: Options) -> di
             "states": sum(plan.sizes),
             "combinations": f"{combinations:,}" if combinations < 1e15 else f"{combinations:.2e}",
         },
-        "clusters": _alike((cluster, (shape, cluster["states"])) for cluster, shape in clusters),
+        "clusters": _alike(clusters),
         "steps": _alike(steps),
         "cost": {
             "arcs": plan.arcs,

@@ -5,11 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dbnav import cpds
 from dbnav.cpds import Categorical, Distribution
-from dbnav.language import plates
 from dbnav.language.graph import Graph, Node, Rule
-from dbnav.language.scope import Scope
 from dbnav.language.source import Entry
 from dbnav.model import Model
 
@@ -28,48 +25,30 @@ KINDS = {
 }
 
 
-class Source:
-    """The nodes as the model file has them, before plates are unrolled."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.top = {key: entry for key, entry in graph.document.mapping().items() if entry.value is not None}
-        scope = Scope(self.top["constants"].mapping() if "constants" in self.top else {})
-        self.entries = plates.expand(self.top, scope, {*cpds.kinds(), "equals", "cases"})
-        self.plates = scope.plates
-        names = {id(plate): name for name, plate in self.plates.items()}
-        self.homes = {
-            node: (names[id(own.plate)], own.plate.instances[own.position]) if own.plate else ("", "")
-            for node, (_, own) in self.entries.items()
-        }
-        """Each node's plate and instance, or two empty strings."""
-
-    def generic(self, name: str) -> str:
-        """`stream.state` for `audio.state`."""
-        plate, instance = self.homes[name]
-        return plate + name.removeprefix(instance)
+def generic_name(graph: Graph, name: str) -> str:
+    """`stream.state` for `audio.state`."""
+    _, scope = graph.written[name]
+    return scope.plate.name + name.removeprefix(scope.instance) if scope.plate else name
 
 
-def rule_facts(model: Model, source: Source) -> dict[str, Any]:
+def rule_facts(model: Model) -> dict[str, Any]:
     graph, groups = model.graph, dict[str, dict[str, dict[str, Any]]]()
-    for name, (entry, _) in source.entries.items():
-        said = _node(model, graph.nodes[name], entry, source.homes[name][1])
-        alike = groups.setdefault(source.generic(name), {}).setdefault(repr(said), {**said, "instances": []})
-        alike["instances"] += [source.homes[name][1]] * bool(source.homes[name][0])
+    for name, (entry, scope) in graph.written.items():
+        said = _node(model, graph.nodes[name], entry, scope.instance)
+        alike = groups.setdefault(generic_name(graph, name), {}).setdefault(repr(said), {**said, "instances": []})
+        alike["instances"] += [scope.instance] * bool(scope.plate)
+    plates = {
+        name: {
+            instance: {key: _value(entry.plain()) for key, entry in own.items()}
+            for instance, own in zip(plate.instances, plate.constants, strict=True)
+        }
+        for name, plate in graph.plates.items()
+    }
     return {
         "constants": {name: _value(value) for name, value in model.constants.items()},
-        "plates": {name: _instances(source, name) for name in source.plates},
+        "plates": plates,
         "nodes": [{"name": name, "forms": list(forms.values())} for name, forms in groups.items()],
-        "until": graph.until and _code(graph.until.text),
-    }
-
-
-def _instances(source: Source, plate: str) -> dict[str, dict[str, str]]:
-    """Each instance's own constants."""
-    listed = source.top["plates"].mapping()[plate].mapping()["instances"].plain()
-    own = listed if isinstance(listed, dict) else {}
-    return {
-        name: {key: _value(value) for key, value in (own.get(name) or {}).items()}
-        for name in source.plates[plate].instances
+        "until": graph.until and graph.until.text,
     }
 
 
@@ -89,7 +68,7 @@ def _node(model: Model, node: Node, entry: Entry, instance: str) -> dict[str, An
     if node.given:
         rules.append({"text": "The data supply it in every frame. It has no distribution.", "numbers": []})
     if node.weight:
-        rules.append({"text": f"Its log-likelihood is multiplied by {_code(node.weight.text)}.", "numbers": []})
+        rules.append({"text": f"Its log-likelihood is multiplied by {node.weight.text}.", "numbers": []})
     description = _code(parts["description"].text()) if "description" in parts else ""
     return {"role": role, "values": values, "description": description, "rules": rules}
 
@@ -100,9 +79,9 @@ def _cases(
     parts = entry.mapping() if entry else {}
     written = [case.mapping() for case in parts["cases"].items()] if "cases" in parts else [parts]
     for number, (rule, typed) in enumerate(zip(rules, written, strict=False)):
-        condition = f"{'else ' * bool(number)}if {_code(rule.when.text)}" if rule.when else "otherwise" * bool(number)
+        condition = f"{'else ' * bool(number)}if {rule.when.text}" if rule.when else "otherwise" * bool(number)
         if rule.equals:
-            does, numbers = f"it equals {_code(rule.equals.text)}", []
+            does, numbers = f"it equals {rule.equals.text}", []
         else:
             distribution = model.distributions[rule.parameter or ""]
             does, numbers = _drawn(rule, distribution, typed, instance), _numbers(distribution, rule, typed, instance)

@@ -10,7 +10,7 @@ from dbnav.language.declaration import Declaration
 from dbnav.language.expressions import Expression
 from dbnav.language.graph import Graph, Node
 from dbnav.language.nodes import MAX_DIM, NODE_KEYS, RULE_KEYS, NodeReader, read_states
-from dbnav.language.parsing import parse_expression, read_integer
+from dbnav.language.parsing import parse_condition, read_integer
 from dbnav.language.scope import Input, Scope
 from dbnav.language.source import Entry, ModelError, about_node
 
@@ -24,13 +24,13 @@ MODEL_KEYS = (
 def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
     """Check a self-contained document. `kinds` are the keys that name a distribution."""
     top = document.mapping()
-    if "format" in top and top["format"].value != FORMAT:
+    if "format" in top and top["format"].plain() not in (FORMAT, str(FORMAT), None):
         raise top["format"].error(f"this dbnav reads format {FORMAT} of the language, not {top['format'].text()}")
     top = {key: entry for key, entry in document.mapping(MODEL_KEYS).items() if entry.value is not None}
     scope = Scope(top["constants"].mapping() if "constants" in top else {})
     for name, entry in (top["inputs"].mapping() if "inputs" in top else {}).items():
         scope.inputs[name] = _read_input(name, entry, scope)
-    entries = plates.expand(top, scope, {*kinds, "equals", "cases"})
+    entries = plates.expand(top, scope, kinds)
     if not entries:
         raise document.error("the model has no `nodes`")
     declarations: dict[str, Declaration] = {}
@@ -39,6 +39,7 @@ def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
         name=top["name"].text() if "name" in top else "model",
         description=" ".join(top["description"].text().split()) if "description" in top else "",
         document=document,
+        written=entries,
         nodes={name: nodes[name] for name in _in_order(nodes)},
         declarations=declarations,
         inputs=scope.inputs,
@@ -118,7 +119,7 @@ def _in_order(nodes: Mapping[str, Node]) -> Iterable[str]:
 
 
 def _read_until(entry: Entry, scope: Scope) -> Expression:
-    until = parse_expression(entry, scope)
+    until = parse_condition(entry, scope)
     for var in until.reads:
         if var.lag or scope.nodes[var.name] is None:
             raise entry.error(f"`until` can read only discrete nodes of the same frame, not {var}")

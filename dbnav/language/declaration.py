@@ -1,21 +1,22 @@
 """What a model file says about one distribution, and the checked ways to read it."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
 
 import numpy as np
 
 from dbnav.errors import suggestion
 from dbnav.language.expressions import Expression, Var
 from dbnav.language.parsing import parse_expression, read_integer, read_number, resolve
-from dbnav.language.scope import Scope
-from dbnav.language.source import Entry, ModelError
+from dbnav.language.scope import MAX_TOTALS, Scope
+from dbnav.language.source import Entry, ModelError, about_node
 from dbnav.language.states import States
 
-MAX_TABLE_ENTRIES = 50_000_000
+MAX_MAGNITUDE = 1e100
+"""Below this, sums of squares and their ratios stay finite."""
 SUM_TOLERANCE = 1e-4
 """How far a row of probabilities may be from summing to 1, so that 0.33333 can be typed for a third."""
 
@@ -73,9 +74,12 @@ class Declaration:
             self.entry.mapping(keys)
 
     def limit_size(self, entries_per_row: int, rows: int | None = None) -> None:
-        if (size := (rows or self.rows) * entries_per_row) > MAX_TABLE_ENTRIES:
-            cause = f"it would hold {size:,} numbers; the limit is {MAX_TABLE_ENTRIES:,}"
-            raise self.error(cause, "Use fewer parents, or a table with `backoff`, which is stored sparsely.")
+        """Claim room for the distribution's numbers in the model's total. A later claim replaces an earlier one."""
+        size, sizes = (rows or self.rows) * entries_per_row, self.scope.sizes
+        hint = "Use fewer parents, or a table with `backoff`, which is stored sparsely."
+        with about_node(self.node):
+            self.scope.count("numbers", size - sizes.get(self.name, 0), self.entry.place, hint)
+        sizes[self.name] = size
 
     def number(self, key: str, default: float, lowest: float = 0.0, highest: float = math.inf) -> float:
         number = read_number(self.settings[key], self.scope) if key in self.settings else default
@@ -121,18 +125,27 @@ class Declaration:
     def numbers(self, entry: Entry) -> np.ndarray:
         """Nested lists of numbers, or of expressions over constants, as an array."""
 
-        def cells(part: Entry) -> Any:
-            part = resolve(part, self.scope) if isinstance(resolve(part, self.scope).value, list) else part
-            if isinstance(part.value, list):
-                return [item.value if type(item.value) is float else cells(item) for item in part.value]
-            return part.value if isinstance(part.value, np.ndarray) else read_number(part, self.scope)
+        def cells(part: Entry) -> np.ndarray | float:
+            named = resolve(part, self.scope)
+            return listed(named) if isinstance(named.value, list | np.ndarray) else read_number(part, self.scope)
+
+        @cache  # constants may repeat one another
+        def listed(part: Entry) -> np.ndarray:
+            if isinstance(part.value, np.ndarray):
+                return part.value
+            rows = [item.value if type(item.value) in (float, int) else cells(item) for item in part.value]
+            if rows and len(rows) * np.size(rows[0]) > MAX_TOTALS["numbers"]:
+                raise entry.error(f"the lists hold more than {MAX_TOTALS['numbers']:,} numbers")
+            return np.array(rows, dtype=float)
 
         try:
             array = np.array(cells(resolve(entry, self.scope)), dtype=float)
         except (ValueError, RecursionError):
-            raise entry.error("the lists are not numbers in rows of one length") from None
-        if not np.isfinite(array).all():
-            raise entry.error("every number must be finite")
+            raise entry.error("the lists are not numbers in rows of one length", _comma_hint(entry)) from None
+        finally:
+            listed.cache_clear()
+        if not (np.abs(array) <= MAX_MAGNITUDE).all():
+            raise entry.error(f"every number must be finite, and at most {MAX_MAGNITUDE:g} in size")
         return array
 
     def array(self, entry: Entry, *own: int, positive: bool = False) -> np.ndarray:
@@ -144,9 +157,11 @@ class Declaration:
             hint = f"There is one axis per parent, in order: {axes or 'none here'}; then the node's own."
             if array.shape == expected[::-1]:
                 hint += f" It looks transposed: the first row sums to {array.reshape(-1, array.shape[-1])[0].sum():g}."
-            raise entry.error(f"the numbers have shape {array.shape}, but {expected} is needed", hint)
-        if positive and (array <= 0).any():
-            raise entry.error(f"every number must be above 0, but one is {array.min():g}")
+            raise entry.error(
+                f"the numbers have shape {array.shape}, but {expected} is needed", _comma_hint(entry) or hint
+            )
+        if positive and (array < 1 / MAX_MAGNITUDE).any():
+            raise entry.error(f"every number must be above 0 (at least {1 / MAX_MAGNITUDE:g}), not {array.min():g}")
         return array.reshape(self.rows, *own)
 
     def probabilities(self, entry: Entry, size: int) -> np.ndarray:
@@ -163,3 +178,10 @@ class Declaration:
             hint = "The columns sum to 1, so the table looks transposed: the node's own axis comes last." * transposed
             raise entry.error(f"{where} sums to {sums[row]:.6g}, not 1", hint)
         return np.where(np.abs(sums - 1)[:, None] > 1e-12, table / sums[:, None], table)
+
+
+def _comma_hint(entry: Entry) -> str:
+    """For a line that has commas both inside and between its numbers."""
+    line = entry.place.text[:200]
+    both = re.search(r"\d,\d", line) and ", " in line
+    return "A comma always separates two numbers: write 0.5 for 0,5 and 1000 for 1,000." if both else ""

@@ -5,7 +5,7 @@ not taken discards, so `a[i] if i < len(a) else 0` behaves as it does in Python.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
@@ -27,12 +27,11 @@ class Var(NamedTuple):
         return Var(self.name, self.lag + frames)
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(NamedTuple):
     """What an expression can read. Each input has one row per recording, and `recording` says which row applies."""
 
     value: Callable[[Var], np.ndarray]
-    inputs: Mapping[str, np.ndarray] = field(default_factory=dict)
+    inputs: Mapping[str, np.ndarray] = {}
     recording: Any = 0
 
 
@@ -132,6 +131,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "LtE": _truth(np.less_equal),
     "Gt": _truth(np.greater),
     "GtE": _truth(np.greater_equal),
+    "In": _truth(lambda first, *values: reduce(np.logical_or, (first == value for value in values), False)),
     "if": np.where,
     "and": lambda first, second: np.where(first, second, first),
     "or": lambda first, second: np.where(first, first, second),

@@ -9,7 +9,7 @@ import numpy as np
 
 from dbnav.language.declaration import Declaration
 from dbnav.language.expressions import Expression, Var
-from dbnav.language.scope import Input
+from dbnav.language.scope import Input, Plate, Scope
 from dbnav.language.source import Entry, Place
 from dbnav.language.states import States
 
@@ -81,12 +81,18 @@ class Graph:
     name: str
     description: str
     document: Entry
+    written: Mapping[str, tuple[Entry, Scope]]
+    """What the document says of each node, in its order, and the scope that tells the node's plate and instance."""
     nodes: Mapping[str, Node]
     declarations: Mapping[str, Declaration]
     inputs: Mapping[str, Input]
     until: Expression | None
     clusters: tuple[tuple[str, ...], ...] | None
     streams: Mapping[str, tuple[str, ...]]
+
+    @cached_property
+    def plates(self) -> dict[str, Plate]:
+        return {scope.plate.name: scope.plate for _, scope in self.written.values() if scope.plate}
 
     @cached_property
     def hidden(self) -> tuple[str, ...]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbnav.language.declaration import Declaration
+from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
 from dbnav.language.expressions import Expression, Var
 from dbnav.language.graph import Node, Rule
-from dbnav.language.parsing import parse_expression, read_integer, read_number, resolve
+from dbnav.language.parsing import parse_condition, parse_expression, read_integer, read_number, resolve
 from dbnav.language.scope import Scope
 from dbnav.language.source import Entry, ModelError
 from dbnav.language.states import MAX_STATES, States
@@ -17,11 +17,20 @@ from dbnav.language.states import MAX_STATES, States
 NODE_KEYS = ("description", "states", "dim", "observed", "given", "initial", "cases", "weight")
 RULE_KEYS = ("parents", "equals", "tie", "fixed", "prior")
 MAX_DIM = 100_000
+MAX_PARENTS = 60
+"""A distribution has an axis for each discrete parent and up to three of its own, and NumPy allows 64."""
+_NO_BRACKETS = re.compile(r"[^(\[,]*,.*|-?\d+( *\.\.+ *|-|:)-?\d+")
 _LENGTH = re.compile(r"len\((\w+)\)")
 
 
 def read_states(entry: Entry, scope: Scope) -> States:
     """States from a count, `{from: a, to: b}`, a list of names or of integers, or `len(INPUT)`."""
+    states = _states(entry, scope)
+    scope.count("states", len(states), entry.place)
+    return states
+
+
+def _states(entry: Entry, scope: Scope) -> States:
     if isinstance(entry.value, str) and (length := _LENGTH.fullmatch(entry.value)) and length[1] in scope.inputs:
         return States(range(1), length_of=length[1])
     listed = resolve(entry, scope)
@@ -32,12 +41,17 @@ def read_states(entry: Entry, scope: Scope) -> States:
         first = read_integer(ends["from"], scope, -(2**31), 2**31)
         return States(range(first, read_integer(ends["to"], scope, first, first + MAX_STATES - 1) + 1))
     if not isinstance(listed.value, list | np.ndarray):
+        if _NO_BRACKETS.fullmatch(entry.text()):
+            raise entry.error("cannot read these states", "Write a count, [dry, wet] or {from: 0, to: 3}.")
         return States(range(read_integer(entry, scope, 1, MAX_STATES)))
     items = listed.items()
     names = tuple(item.text() for item in items)
     if not 0 < len(set(names)) == len(names) <= MAX_STATES:
         raise listed.error(f"list each state once: at least one, and at most {MAX_STATES:,}")
-    if all(type(item.value) is int for item in items):
+    for item in (item for item in items if isinstance(item.value, float)):
+        hint = "Put quotes around it to make it a name. For its size in an expression, index a list constant."
+        raise item.error("a state is a name, or a whole number without a decimal point", hint)
+    if all(type(item.value) is int and abs(item.value) < 2**53 for item in items):
         return States(tuple(item.value for item in items))
     return States(range(len(names)), names)
 
@@ -123,28 +137,30 @@ class NodeReader:
             if len(set(parents)) < len(parents):
                 raise parts["parents"].error("a parent is listed twice")
         place = parts[found[0]].place
-        when = self.discrete_expression(parts["when"], None) if "when" in parts else None
+        when = self.discrete(parse_condition(parts["when"], self.scope)) if "when" in parts else None
         if found == ["equals"]:
             if self.states is None:
                 raise parts["equals"].key_error("`equals` needs a node with `states`")
-            return Rule(place, when, self.discrete_expression(parts["equals"], self.states))
+            return Rule(place, when, self.discrete(parse_expression(parts["equals"], self.scope, self.states)))
         discrete = tuple(var for var in parents if self.scope.nodes[var.name] is not None)
         continuous = tuple(var for var in parents if self.scope.nodes[var.name] is None)
         name = parts["tie"].text() if "tie" in parts else label
         self.declare(name, found[0], parts, discrete, continuous)
         return Rule(place, when, None, name, discrete, continuous)
 
-    def discrete_expression(self, entry: Entry, states: States | None) -> Expression:
-        expression = parse_expression(entry, self.scope, states)
+    def discrete(self, expression: Expression) -> Expression:
         for var in expression.reads:
             if self.scope.nodes[var.name] is None:
-                raise entry.error(f"'{var.name}' is continuous; only a `weight` expression can read such a node")
+                cause = f"'{var.name}' is continuous; only a `weight` expression can read such a node"
+                raise ModelError(expression.place, cause)
         return expression
 
     def declare(
         self, name: str, kind: str, parts: dict[str, Entry], parents: tuple[Var, ...], covariates: tuple[Var, ...]
     ) -> None:
         entry = parts[kind]
+        if len(parents) > MAX_PARENTS:
+            raise entry.error(f"it has {len(parents):,} discrete parents; the limit is {MAX_PARENTS}")
         for var in (*parents, Var(self.name)):
             if (states := self.scope.nodes[var.name]) and states.length_of:
                 raise entry.error(f"the states of '{var.name}' differ between recordings, so no {kind} can cover them")
@@ -152,8 +168,8 @@ class NodeReader:
             if self.dims[var.name] is None:
                 raise entry.error(f"the continuous parent '{var.name}' must state its `dim`")
         prior = read_number(parts["prior"], self.scope) if "prior" in parts else 0.0
-        if prior < 0:
-            raise parts["prior"].error("a prior counts as a number of observations, so it cannot be negative")
+        if not 0 <= prior <= MAX_MAGNITUDE:
+            raise parts["prior"].error(f"a prior is a number of observations, from 0 to {MAX_MAGNITUDE:g}")
         declared = Declaration(
             name=name,
             node=self.name,

@@ -1,12 +1,15 @@
 """Expression text to terms. Python's `ast` reads the syntax; nothing is ever executed."""
 
 import ast
-from functools import lru_cache, reduce
+import keyword
+import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbnav.errors import suggestion
+from dbnav.files import PARSING
 from dbnav.language.expressions import OPERATIONS, Environment, Expression, Term, Var
 from dbnav.language.reading import scalar
 from dbnav.language.scope import MAX_LAG, Scope
@@ -16,6 +19,18 @@ from dbnav.language.states import States
 MAX_EXPRESSION_LENGTH = 4000
 MAX_EXPRESSION_DEPTH = 100
 _REDUCTIONS = ("min", "max", "sum", "all", "any")
+_KEYWORDS = ("and", "or", "not", "if", "else", "in", "True", "False")
+_RESERVED = sorted({*keyword.kwlist} - {*_KEYWORDS})
+_NAME = rf"(?!({'|'.join(_KEYWORDS)})\b)\w+"
+_HINTS = {
+    r"[\u2018-\u201e]": "Use straight quotes.",
+    r"^[-+.\deE]+[ ;]+[-+.\d]|^\d+,\d+$": "Write numbers with a decimal point, and lists with commas: [0.8, 0.2].",
+    r"(?<![\w.])0\d": "Write numbers without leading zeros, and without commas between the thousands.",
+    r"[^=!<>]=[^=]": "Equality is ==.",
+    r"&&|\|\||![^=]": "Write and, or, not.",
+    rf"\b({'|'.join(_RESERVED)})\b": "A word that Python reserves, such as class, cannot be a name in an expression.",
+    rf"\b{_NAME} {_NAME}": "In an expression, a name has no spaces unless it is a state's, in quotes.",
+}
 
 
 class _Typed(NamedTuple):
@@ -28,15 +43,15 @@ class _Typed(NamedTuple):
 def parse_expression(entry: Entry, scope: Scope, states: States | None = None) -> Expression:
     """Read an expression. `states` are those of the node that it defines, whose names it may use as values."""
     text = " ".join(entry.text().split())
-    if states and states.names and text in states.names and scope.find_nodes(text) is None:
+    if states and states.names and states.index_of(text) >= 0 and scope.find_nodes(text) is None:
         return Expression(text, _constant(states.index_of(text)), entry.place)
-    if len(text) > MAX_EXPRESSION_LENGTH:
-        raise entry.error(f"an expression may have at most {MAX_EXPRESSION_LENGTH} characters")
-    try:
-        tree = _syntax_tree(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise entry.error(f"cannot read the expression `{text}`: {getattr(error, 'msg', error)}") from None
-    return Expression(text, _Parser(entry.place, scope).value(tree, 0, states), entry.place)
+    return Expression(text, _Parser(entry.place, scope).value(_read(text, entry), 0, states), entry.place)
+
+
+def parse_condition(entry: Entry, scope: Scope) -> Expression:
+    """Read an expression that is true or false."""
+    text = " ".join(entry.text().split())
+    return Expression(text, _Parser(entry.place, scope).truth(_read(text, entry), 0), entry.place)
 
 
 def read_number(entry: Entry, scope: Scope) -> float:
@@ -59,15 +74,38 @@ def resolve(entry: Entry, scope: Scope) -> Entry:
     return scope.constants.get(entry.value, entry) if isinstance(entry.value, str) else entry
 
 
+def _read(text: str, entry: Entry) -> ast.expr:
+    if len(text) > MAX_EXPRESSION_LENGTH:
+        raise entry.error(f"an expression may have at most {MAX_EXPRESSION_LENGTH:,} characters")
+    try:
+        return _syntax_tree(text)
+    except SyntaxError as error:
+        hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, text)), "")
+        raise entry.error(f"cannot read the expression `{text}`: {error.msg.partition(';')[0]}", hint) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise entry.error(f"cannot read the expression `{text}`: {error}") from None
+
+
 @lru_cache(maxsize=1024)
 def _syntax_tree(text: str) -> ast.expr:
     def depth(node: ast.AST) -> int:
         return 1 + max(map(depth, ast.iter_child_nodes(node)), default=0)
 
-    tree = ast.parse(text, mode="eval").body
+    with PARSING:
+        tree = ast.parse(text, mode="eval").body
     if depth(tree) > MAX_EXPRESSION_DEPTH:
         raise ValueError(f"it is nested more than {MAX_EXPRESSION_DEPTH} deep")
+    for node in ast.walk(tree):  # Python normalises names, so that the micro sign would become another letter.
+        if isinstance(node, ast.Name | ast.Attribute):
+            typed = text.encode()[node.col_offset : node.end_col_offset].decode().rpartition(".")[2].strip()
+            setattr(node, "id" if isinstance(node, ast.Name) else "attr", typed)
     return tree
+
+
+@lru_cache(maxsize=16)
+def _table(constant: Entry) -> np.ndarray:
+    """Kept, because every instance of a plate asks for it."""
+    return np.array(constant.plain(), dtype=float)
 
 
 def _constant(value: Any) -> Term:
@@ -81,6 +119,13 @@ def _apply(operation: str, *arguments: Term) -> Term:
     return _constant(Expression("", term, Place("")).evaluate(Environment(lambda _: np.empty(0))))
 
 
+def _joined(connective: str, terms: list[Term]) -> Term:
+    """`a or b or c or d` as `(a or b) or (c or d)`, which means the same and stays shallow however long it is."""
+    if not (half := len(terms) // 2):
+        return terms[0]
+    return _apply(connective, _joined(connective, terms[:half]), _joined(connective, terms[half:]))
+
+
 def _dotted(node: ast.expr) -> str | None:
     if isinstance(node, ast.Attribute):
         return f"{_dotted(node.value)}.{node.attr}"
@@ -89,7 +134,7 @@ def _dotted(node: ast.expr) -> str | None:
 
 class _Parser:
     def __init__(self, place: Place, scope: Scope) -> None:
-        self.place, self.scope = place, scope
+        self.place, self.scope, self.steps = place, scope, 0
 
     def error(self, cause: str, hint: str = "") -> ModelError:
         return ModelError(self.place, cause, hint)
@@ -105,12 +150,30 @@ class _Parser:
             return _apply("index", _constant([states.index_of(name) for name in own.names]), term)
         return term
 
+    def truth(self, node: ast.expr, lag: int) -> Term:
+        if (states := self.named_states(node)) and states.true_comes_first:
+            raise self.reversed_truth(states)
+        return self.value(node, lag)
+
+    def reversed_truth(self, states: States) -> ModelError:
+        yes, no = states.names or ()
+        cause = f"true counts as the second state and false as the first, but the states are [{yes}, {no}]"
+        return self.error(
+            cause, f"List them as [{no}, {yes}], or use their names: x == '{yes}'; '{yes}' if c else '{no}'."
+        )
+
     def values(self, node: ast.expr, lag: int, states: States | None = None) -> list[_Typed]:
+        self.steps += 1
+        if self.steps > 2 * MAX_EXPRESSION_LENGTH:  # `a < b < c` reads b twice, and b may be such a chain itself
+            raise self.error("the expression is too long once its chains of comparisons are written out")
+        self.scope.count_terms(1, self.place)
         match node:
             case ast.Constant(value=str(name)):
                 return [self.state(name, states)]
             case ast.Constant(value=int(number) | float(number)) if abs(number) < 1e300:
-                return [_Typed(_constant(number))]
+                if self.scope.find_nodes(str(number)) and type(number) is int:
+                    raise self.error(f"{number} is both a number and a node", "Start the node's name with a letter.")
+                return [self.literal(number, states)]
             case ast.Name() | ast.Attribute():
                 return self.named(_dotted(node) or "", lag, states)
             case ast.List(elts=items) | ast.Tuple(elts=items):
@@ -121,6 +184,9 @@ class _Parser:
                 return [self.indexed(node, lag)]
             case ast.IfExp():
                 return [self.choice(node, lag, states)]
+            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()) | ast.Call(ast.Name("all" | "any")):
+                if states and states.true_comes_first:
+                    raise self.reversed_truth(states)
         return [_Typed(self.number(node, lag))]
 
     def number(self, node: ast.expr, lag: int) -> Term:
@@ -129,26 +195,37 @@ class _Parser:
                 return self.call(function, arguments, lag)
             case ast.BinOp(left, operator, right) if type(operator).__name__ in OPERATIONS:
                 return _apply(type(operator).__name__, self.value(left, lag), self.value(right, lag))
+            case ast.UnaryOp(ast.Not(), operand):
+                return _apply("Not", self.truth(operand, lag))
             case ast.UnaryOp(sign, operand) if type(sign).__name__ in OPERATIONS:
                 return _apply(type(sign).__name__, self.value(operand, lag))
-            case ast.BoolOp(connective, [first, *rest]):
-                others = self.value(rest[0] if len(rest) == 1 else ast.BoolOp(connective, rest), lag)
-                return _apply(type(connective).__name__.lower(), self.value(first, lag), others)
+            case ast.BoolOp(connective, operands):
+                return _joined(type(connective).__name__.lower(), [self.truth(each, lag) for each in operands])
             case ast.Compare(left, operators, rights):
                 pairs = zip([left, *rights], operators, rights, strict=False)
-                tests = [self.comparison(*pair, lag) for pair in pairs]
-                return reduce(lambda rest, test: _apply("and", test, rest), reversed(tests))
+                return _joined("and", [self.comparison(*pair, lag) for pair in pairs])
         raise self.error(f"`{ast.unparse(node)}` is not part of the expression language")
+
+    def literal(self, number: float, states: States | None) -> _Typed:
+        """A number, or true or false. Beside named states it is a position, unless it could be taken for a name."""
+        if not (states and states.names):
+            return _Typed(_constant(number))
+        if (index := states.index_of(number)) >= 0:
+            return _Typed(_constant(index))
+        if states.true_comes_first:
+            raise self.reversed_truth(states)
+        return self.state(str(number), states) if states.has_numerals else _Typed(_constant(number))
 
     def state(self, name: str, states: States | None) -> _Typed:
         if not states or not states.names:
             raise self.error(f"the name '{name}' must be compared with, or given to, a node that has named states")
-        if name not in states.names:
+        if states.index_of(name) < 0:
             raise self.error(f"unknown state '{name}'", suggestion(name, states.names))
         return _Typed(_constant(states.index_of(name)), states)
 
     def named(self, name: str, lag: int, states: States | None) -> list[_Typed]:
         if (nodes := self.scope.find_nodes(name)) is not None:
+            self.scope.count_terms(len(nodes), self.place)
             return [_Typed(Term("node", data=Var(node, lag)), self.scope.nodes[node]) for node in nodes]
         if name in self.scope.inputs:
             if self.scope.inputs[name].is_list:
@@ -158,16 +235,17 @@ class _Parser:
             word = self.scope.constants[name].value
             if isinstance(word, str) and (word in ((states and states.names) or ()) or isinstance(scalar(word), str)):
                 return [self.state(word, states)]
-            return [_Typed(_constant(number)) for number in self.table(name).ravel()]
+            self.scope.count_terms(self.table(name).size, self.place)
+            return [self.literal(number, states) for number in self.table(name).ravel().tolist()]
         if name in ("true", "false"):
-            return [_Typed(_constant(name == "true"))]
+            return [self.literal(name == "true", states)]
         if states and name in (states.names or ()):
             return [self.state(name, states)]
         raise self.scope.unknown(self.place, "name", name, [*self.scope.constants, *self.scope.inputs])
 
     def table(self, name: str) -> np.ndarray:
         try:
-            return np.array(self.scope.constants[name].plain(), dtype=float)
+            return _table(self.scope.constants[name])
         except (TypeError, ValueError):
             raise self.error(f"constant '{name}' is not a number or a rectangular list of numbers") from None
 
@@ -181,8 +259,8 @@ class _Parser:
             return _Typed(Term("input", tuple(indices), name), self.scope.inputs[name].states)
         if name in self.scope.constants:
             table = self.table(name)
-        elif all(terms := [item.term.operation == "constant" for item in self.values(node, lag)]) and terms:
-            table = np.array([item.term.data for item in self.values(node, lag)])
+        elif (listed := self.values(node, lag)) and all(item.term.operation == "constant" for item in listed):
+            table = np.array([item.term.data for item in listed])
         else:
             raise self.error(f"`{ast.unparse(node)}` cannot be indexed; only list constants and list inputs can")
         if table.ndim != len(indices) or not table.size:
@@ -190,7 +268,7 @@ class _Parser:
         return _Typed(_apply("index", _constant(table), *indices))
 
     def choice(self, node: ast.IfExp, lag: int, states: States | None) -> _Typed:
-        test = self.value(node.test, lag)
+        test = self.truth(node.test, lag)
         if test.operation == "constant" and not test.may_be_undefined:
             # The other branch may name a neighbour that this instance lacks.
             return _Typed(self.value(node.body if test.data else node.orelse, lag, states), states)
@@ -199,21 +277,26 @@ class _Parser:
         return _Typed(_apply("if", test, *branches), states)
 
     def named_states(self, *nodes: ast.expr) -> States | None:
-        """The states of the first of `nodes` that has named ones."""
+        """The states of the first of `nodes` that has named ones, from which a bare name gets its meaning."""
         for node in nodes:
-            try:
-                found = self.values(node, 0)
-            except ModelError:  # A state's name means nothing until the other side gives it its states.
-                continue
-            if found and found[0].states and found[0].states.names:
-                return found[0].states
+            match node:
+                case ast.Call(ast.Name("prev"), [inner]):
+                    states = self.named_states(inner)
+                case ast.IfExp(_, body, orelse):
+                    states = self.named_states(body, orelse)
+                case _:
+                    name = _dotted(node.value if isinstance(node, ast.Subscript) else node) or ""
+                    found, given = self.scope.find_nodes(name), self.scope.inputs.get(name)
+                    states = self.scope.nodes[found[0]] if found else given.states if given else None
+            if states and states.names:
+                return states
         return None
 
     def comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr, lag: int) -> Term:
         states = self.named_states(left, right)
         first, kind = self.value(left, lag, states), type(operator).__name__
         if kind in ("In", "NotIn"):
-            found = _apply("any", *(_apply("Eq", first, item.term) for item in self.values(right, lag, states)))
+            found = _apply("In", first, *(item.term for item in self.values(right, lag, states)))
             return found if kind == "In" else _apply("Not", found)
         if kind not in OPERATIONS:
             raise self.error("`is` is not part of the expression language; use ==")
@@ -222,6 +305,8 @@ class _Parser:
     def call(self, function: str, arguments: list[ast.expr], lag: int) -> Term:
         if function not in (known := ("abs", "len", "prev", *_REDUCTIONS)):
             raise self.error(f"unknown function '{function}'", suggestion(function, known))
+        if function in ("all", "any") and (states := self.named_states(*arguments)) and states.true_comes_first:
+            raise self.reversed_truth(states)
         if function in _REDUCTIONS:
             terms = [item.term for argument in arguments for item in self.values(argument, lag)]
             if not terms and function in ("min", "max"):

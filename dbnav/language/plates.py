@@ -1,5 +1,6 @@
 """Plates: nodes that are written once and exist once per instance."""
 
+from collections import ChainMap
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -11,9 +12,10 @@ from dbnav.language.source import Entry
 MAX_NODES = 200_000
 
 
-def expand(top: dict[str, Entry], scope: Scope, rule_keys: Collection[str]) -> dict[str, tuple[Entry, Scope]]:
+def expand(top: dict[str, Entry], scope: Scope, kinds: Collection[str]) -> dict[str, tuple[Entry, Scope]]:
     """Every node's entry and scope by its full name. A top-level `INSTANCE.NODE` amends that one instance."""
     nodes: dict[str, tuple[Entry, Scope]] = {}
+    shared = dict(scope.constants)
     for plate_name, entry in (top["plates"].mapping() if "plates" in top else {}).items():
         parts = entry.mapping(("instances", "nodes", "ring"))
         if "instances" not in parts or "nodes" not in parts:
@@ -23,16 +25,20 @@ def expand(top: dict[str, Entry], scope: Scope, rule_keys: Collection[str]) -> d
             raise parts["instances"].error(
                 f"a plate needs nodes and instances, and a model at most {MAX_NODES:,} nodes"
             )
-        plate = scope.plates[plate_name] = Plate(list(instances), "ring" in parts and parts["ring"].flag())
-        for position, (instance, own) in enumerate(instances.items()):
-            constants = {**scope.constants, "index": Entry(position, entry.place), **own}
+        ring = "ring" in parts and parts["ring"].flag()
+        plate = scope.plates[plate_name] = Plate(plate_name, list(instances), ring, list(instances.values()))
+        for position, (instance, written) in enumerate(instances.items()):
+            own = {key: _constant(value, scope) for key, value in written.items()}
+            constants = ChainMap({"index": Entry(position, entry.place), **own}, shared)
             inner = replace(scope, constants=constants, plate=plate, position=position)
             for name, node in parts["nodes"].mapping().items():
                 if f"{instance}.{name}" in nodes:
                     raise node.key_error(f"node '{instance}.{name}' is declared by two plates")
                 nodes[f"{instance}.{name}"] = node, inner
     for name, node in (top["nodes"].mapping() if "nodes" in top else {}).items():
-        nodes[name] = (merge_node(nodes[name][0], node, rule_keys), nodes[name][1]) if name in nodes else (node, scope)
+        nodes[name] = (merge_node(nodes[name][0], node, kinds), nodes[name][1]) if name in nodes else (node, scope)
+        if len(nodes) > MAX_NODES:
+            raise node.key_error(f"a model may have at most {MAX_NODES:,} nodes")
     return nodes
 
 
@@ -40,8 +46,7 @@ def _instances(plate: str, entry: Entry, scope: Scope) -> Iterator[tuple[str, di
     """Instance names with their own constants, from a count, a list of names or a mapping."""
     listed = resolve(entry, scope)
     if isinstance(listed.value, dict):
-        for name, own in listed.value.items():
-            yield name, {key: _constant(value, scope) for key, value in own.mapping().items()}
+        yield from ((name, own.mapping()) for name, own in listed.value.items())
     elif isinstance(listed.value, list):
         names = [item.text() for item in listed.value]
         if len(set(names)) < len(names):

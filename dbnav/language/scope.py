@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dbnav.errors import suggestion
 from dbnav.language.expressions import Var
@@ -10,18 +11,22 @@ from dbnav.language.source import Entry, ModelError, Place
 from dbnav.language.states import States
 
 MAX_LAG = 64
+MAX_TOTALS = {"states": 10_000_000, "parents and terms of expressions": 1_000_000, "numbers": 50_000_000}
+"""For all nodes together, since a plate multiplies whatever one node may have."""
+
 _PREVIOUS = re.compile(r"prev\s*\((.*)\)")
 _RELATIVES = ("other", "others", "left", "right")
 
 
-@dataclass(frozen=True)
-class Plate:
+class Plate(NamedTuple):
+    name: str
     instances: Sequence[str]
     ring: bool
+    constants: Sequence[Mapping[str, Entry]] = ()
+    """Each instance's own, as they were written."""
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """A value that is given once per recording: a list of states, or a single one."""
 
     states: States
@@ -38,10 +43,27 @@ class Scope:
     plates: dict[str, Plate] = field(default_factory=dict)
     plate: Plate | None = None
     position: int = 0
+    totals: dict[str, int] = field(default_factory=lambda: dict.fromkeys(MAX_TOTALS, 0))
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Each distribution's share of the total of numbers."""
+
+    @property
+    def instance(self) -> str:
+        return self.plate.instances[self.position] if self.plate else ""
+
+    def count(self, what: str, more: int, place: Place, hint: str = "") -> None:
+        """Add to one of the model's totals, before the work is done."""
+        if (total := self.totals[what] + more) > MAX_TOTALS[what]:
+            cause = f"this brings the model to {total:,} {what}; the limit is {MAX_TOTALS[what]:,}"
+            raise ModelError(place, cause, hint)
+        self.totals[what] = total
+
+    def count_terms(self, more: int, place: Place) -> None:
+        self.count("parents and terms of expressions", more, place)
 
     def find_nodes(self, name: str) -> list[str] | None:
         """The nodes that `name` stands for: one, or any number for `others.x`, `left.x`, `right.x` and `PLATE.x`."""
-        if self.plate and (own := f"{self.plate.instances[self.position]}.{name}") in self.nodes:
+        if self.plate and (own := f"{self.instance}.{name}") in self.nodes:
             return [own]
         if name in self.nodes:
             return [name]
@@ -57,23 +79,31 @@ class Scope:
     def parents(self, entry: Entry) -> list[Var]:
         """The variables that one item of a `parents` list stands for."""
         name, lag = entry.text().strip(), 0
-        while (inner := _PREVIOUS.fullmatch(name)) and lag < MAX_LAG:
+        while inner := _PREVIOUS.fullmatch(name):
             name, lag = inner[1].strip(), lag + 1
+            if lag > MAX_LAG:
+                raise entry.error(f"a parent may be at most {MAX_LAG} frames back")
         if (found := self.find_nodes(name)) is None:
             if name in self.inputs:
                 raise entry.error(f"'{name}' is an input, not a node", f"Declare a node that `equals: {name}`.")
+            if re.search(r"[,(\[]", name):
+                raise entry.error(f"unknown parent '{name}'", "Write a list such as [a, b, prev(c)].")
             raise self.unknown(entry.place, "parent", name)
+        self.count_terms(len(found), entry.place)
         return [Var(node, lag) for node in found]
 
     def unknown(self, place: Place, what: str, name: str, also: Sequence[str] = ()) -> ModelError:
         known = [*self.nodes, *also]
         if self.plate:
-            prefix = self.plate.instances[self.position] + "."
+            prefix = self.instance + "."
             own = [node.removeprefix(prefix) for node in self.nodes if node.startswith(prefix)]
             known += own + [f"{relative}.{node}" for relative in _RELATIVES for node in own]
             if name.startswith("other.") and len(self.plate.instances) != 2:
                 return ModelError(place, "`other` needs a plate of two instances", "`others` stands for all the rest.")
-        return ModelError(place, f"unknown {what} '{name}'", suggestion(name, known))
+        hint = suggestion(name, known)
+        if what == "name" and any(each.startswith(f"{name}-") for each in known):
+            hint = "In an expression a hyphen is a minus, so write such a name with an underscore."
+        return ModelError(place, f"unknown {what} '{name}'", hint)
 
     def _instances(self, head: str) -> Sequence[str] | None:
         if head in self.plates:

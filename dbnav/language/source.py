@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbnav.errors import DbnavError, suggestion
+
+TRUE_WORDS = ("true", "yes", "on")
 
 
 class Place(NamedTuple):
@@ -54,13 +55,17 @@ def about_node(name: str) -> Iterator[None]:
         raise
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Entry:
-    """A value of a model file: a dict or list of entries, a scalar, or (from Python) an array."""
+    """A value of a model file: a dict or list of entries, a scalar, or (from Python) an array. Nothing changes one."""
 
-    value: Any
-    place: Place
-    key_place: Place | None = None
+    __slots__ = ("key_place", "place", "value")
+
+    def __init__(self, value: Any, place: Place, key_place: Place | None = None) -> None:
+        self.value, self.place, self.key_place = value, place, key_place
+
+    def holding(self, value: Any) -> "Entry":
+        """Another value in the same place."""
+        return Entry(value, self.place, self.key_place)
 
     def error(self, cause: str, hint: str = "") -> ModelError:
         return ModelError(self.place, cause, hint)
@@ -86,15 +91,17 @@ class Entry:
         return self.value if isinstance(self.value, list) else [] if self.value is None else [self]
 
     def text(self) -> str:
-        if self.value is None or isinstance(self.value, dict | list | np.ndarray):
+        if self.value is None:
+            raise self.error("a value is missing here", "If null is meant as a name, put quotes around it.")
+        if isinstance(self.value, dict | list | np.ndarray):
             raise self.error("expected a name or an expression here")
         return str(self.value).lower() if isinstance(self.value, bool) else str(self.value)
 
     def flag(self) -> bool:
         word = self.text().lower()
-        if word not in ("true", "yes", "false", "no"):
+        if word not in (*TRUE_WORDS, "false", "no", "off"):
             raise self.error(f"expected true or false, not '{self.text()}'")
-        return word in ("true", "yes")
+        return word in TRUE_WORDS
 
     def plain(self) -> Any:
         """The value without places, as JSON can hold it."""

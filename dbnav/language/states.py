@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from dbnav.language.reading import scalar
+from dbnav.language.source import TRUE_WORDS
+
 MAX_STATES = 1_000_000
 
 
@@ -34,11 +37,28 @@ class States:
         """What users call each state: its name, or its value."""
         return np.array(self.names or self.values)
 
+    @cached_property
+    def has_numerals(self) -> bool:
+        """Whether a name reads as a number. A number then means the state of that name, never a position."""
+        return any(name.isdecimal() or type(scalar(name)) in (int, float) for name in self.names or ())
+
+    @property
+    def true_comes_first(self) -> bool:
+        """As in [yes, no], where taking a state's position for its truth would turn both round."""
+        return self.names is not None and len(self) == 2 and self.names[0].lower() in TRUE_WORDS
+
+    @property
+    def takes_numbers(self) -> bool:
+        """Whether data may give a state by its value, which for a named state is its position."""
+        return not (self.has_numerals or self.true_comes_first)
+
     def labels_of(self, indices: np.ndarray) -> np.ndarray:
         return indices if self.length_of else self.labels[indices]
 
     @cached_property
     def numbers(self) -> np.ndarray:
+        if isinstance(self.values, range):
+            return np.arange(self.values.start, self.values.stop, dtype=float)
         return np.array(self.values, dtype=float)
 
     @cached_property
@@ -58,9 +78,12 @@ class States:
         """The index of one name or number, or -1."""
         if isinstance(label, str):
             return self._by_label.get(label, -1)
-        if isinstance(label, bool | np.bool_) and str(label).lower() in self._by_label:
-            return self._by_label[str(label).lower()]
+        if isinstance(label, bool | np.bool_):
+            for spelling in filter(self._by_label.__contains__, (str(label).lower(), str(label), str(label).upper())):
+                return self._by_label[spelling]
         try:
+            if not self.takes_numbers:
+                return self._by_label.get(repr(float(label)).removesuffix(".0"), self._by_label.get(str(label), -1))
             return int(self.index_of_numbers(np.array(float(label))))
         except (TypeError, ValueError, OverflowError):
             return -1

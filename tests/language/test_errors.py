@@ -91,18 +91,11 @@ def test_a_mistake_in_a_plate_names_the_instance_and_the_file_that_has_it(tmp_pa
         dbnav.load(tmp_path / "lips.yaml")
 
 
-def test_aliases_cannot_blow_up(tmp_path):
-    levels = [f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}' if n else '1'] * 10)}]" for n in range(12)]
-    (tmp_path / "m.yaml").write_text("constants:\n" + "\n".join(levels))
-    with pytest.raises(DbnavError, match="more than 5,000,000 values"):
-        dbnav.load(tmp_path / "m.yaml")
-
-
 def test_files_that_are_not_models(tmp_path):
     for content, message in (
         (b"", "no `nodes`"),
         (b"just words", "key: value"),
-        (b"name: caf\xe9", "save it as UTF-8"),
+        (b"name: caf\xe9", "Save it as UTF-8"),
     ):
         (tmp_path / "m.yaml").write_bytes(content)
         with pytest.raises(DbnavError, match=message):

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
-from dbnav.language import plates
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph
-from dbnav.language.scope import Plate, Scope
+from dbnav.language.scope import Plate
 
 MAX_BANDS = 4
 """A plate with more instances than this is drawn once, with its count."""
@@ -56,13 +55,13 @@ class Members:
         self._positions: dict[str, int] = {}
         self._rings: dict[Band, int] = {}
         self._sizes: dict[Band, int] = {}
-        for name, plate in _declared_plates(graph).items():
-            self._add_plate(name, plate, expand)
+        for plate in graph.plates.values():
+            self._add_plate(plate, expand)
         # Streams that are written out without a plate are told by their prefix.
         dotted = {name: name.partition(".")[0] for name in self._shared() if "." in name}
         counts = Counter(dotted.values())
         streams = dict.fromkeys(each for name, each in dotted.items() if counts[each] > 1 or name in graph.streams)
-        self._add_plate(".", Plate(list(streams), ring=False), expand=True)
+        self._add_plate(Plate(".", list(streams), ring=False), expand=True)
         if not expand:
             self._add_numbered()
 
@@ -89,8 +88,8 @@ class Members:
     def _shared(self) -> list[str]:
         return [name for name, key in self.keys.items() if key.band == SHARED]
 
-    def _add_plate(self, name: str, plate: Plate, expand: bool) -> None:
-        numbers = {instance: number for number, instance in enumerate(plate.instances)}
+    def _add_plate(self, plate: Plate, expand: bool) -> None:
+        name, numbers = plate.name, {instance: number for number, instance in enumerate(plate.instances)}
         owners = {
             node: node[:end]
             for node in self._shared()
@@ -139,10 +138,3 @@ class Members:
         self._rings[band], self._sizes[band] = around, len({position for _, position in members.values()})
         for node, (short, position) in members.items():
             self.keys[node], self._positions[node] = Key(band, short), position
-
-
-def _declared_plates(graph: Graph) -> dict[str, Plate]:
-    top = {key: entry for key, entry in graph.document.mapping().items() if entry.value is not None}
-    scope = Scope(top["constants"].mapping() if "constants" in top else {})
-    plates.expand({key: top[key] for key in top.keys() & {"plates"}}, scope, ())
-    return scope.plates

@@ -1,19 +1,30 @@
 """The `dbnav` command. Each public module of this folder holds the subcommand of its name."""
 
+import atexit
+import gc
 import importlib
 import io
+import os
 import pkgutil
+import signal
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, NoReturn
 
-import typer
-
+from dbnav.cli._report import plain_warnings, say
 from dbnav.errors import DbnavError
 
+if TYPE_CHECKING:
+    import typer
+
 COMMANDS = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+INTERRUPTED = 130
+FIRST_GC_OBJECTS = 300_000
 
 
-def make_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+def make_app(commands: Iterable[str] = COMMANDS) -> "typer.Typer":
+    import typer
+
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(help="Dynamic Bayesian networks declared in YAML.")(lambda: None)
     for name in commands:
@@ -21,14 +32,47 @@ def make_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     return app
 
 
-def main(arguments: list[str] | None = None) -> None:
-    """Run one command. A user's mistake exits 2 with its message on stderr."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+def main(arguments: list[str] | None = None) -> NoReturn:
+    """Run one command. A user's mistake exits 2 with its message on stderr.
+
+    Without `arguments` they are the process's own, and the command is the whole of the process.
+    """
+    if arguments is not None:
+        sys.exit(_run(arguments))
+    # Searching the imported modules for garbage, as they load and again at exit, is a fifth of a quick command.
+    usual = gc.get_threshold()
+    gc.set_threshold(FIRST_GC_OBJECTS)
+    gc.callbacks.append(lambda *_: gc.set_threshold(*usual))
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
+    if (status := _run(sys.argv[1:])) == INTERRUPTED:
+        # Dying of the signal stops the worker threads at once, and a shell's loop too.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    if status:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what could not be printed must not fail again at exit
+    sys.exit(status)
+
+
+def _run(arguments: list[str]) -> int:
     named = [name for name in arguments[:1] if name in COMMANDS]  # Setting up all of them would slow every start.
     try:
-        make_app(named or COMMANDS)(arguments, prog_name="dbnav")
+        try:
+            with plain_warnings():
+                return make_app(named or COMMANDS)(arguments, prog_name="dbnav")
+        finally:
+            print(end="", flush=True)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        return 1
     except DbnavError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+        say([str(error)])
+    except OSError as error:  # such as a full disk under the standard output
+        say([f"{error.filename or 'dbnav'}: {error.strerror or error}"])
+    except MemoryError:
+        say(["dbnav: there is not enough memory"])
+    return 2

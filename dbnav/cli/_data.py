@@ -1,21 +1,16 @@
-"""What `sample`, `fit` and `infer` share: reading their data, and reporting."""
+"""The data that commands give to a model: sequences, or recordings."""
 
-import json
-import math
-import re
-import sys
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-from zipfile import BadZipFile, ZipFile
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dbnav.cli._options import pairs
+from dbnav.cli._report import listed, say
 from dbnav.errors import DbnavError, suggestion
 
 if TYPE_CHECKING:
@@ -30,43 +25,24 @@ Data = Annotated[
         metavar="DATA...", help="CSV or NPZ sequences; for a model with `streams`, manifests or recordings."
     ),
 ]
-Inputs = Annotated[
-    list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="An input, the same for every sequence.")
-]
-Text = Annotated[str | None, typer.Option(help="The transcript: the input `sentence`.")]
-Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column or array to leave out.")]
-Labels = Annotated[bool, typer.Option(help="Take the data's values for hidden nodes as evidence.")]
-
-HEADER_BYTES = 1 << 16
-_PATH_COLUMN = re.compile(rb'(?im)(^|[,;\t|\r]|\xef\xbb\xbf)[ "]*path[ "]*([,;\t|\r]|$)')
 
 
 def are_recordings(model: "Model", paths: Sequence[Path]) -> bool:
     """Whether the files are recordings and manifests, as against sequences that are ready for the model."""
-    from dbnav.sequences import TABLE_SUFFIXES
+    from dbnav.sequences import holds_sequences
 
-    def is_recording(path: Path) -> bool:
+    for path in paths:
         if not path.exists():
             raise DbnavError(f"{path}: no such file")
-        with suppress(OSError, BadZipFile):  # The reader of sequences reports these.
-            if path.suffix.lower() in TABLE_SUFFIXES:
-                with path.open("rb") as file:
-                    return "path" not in model.graph.nodes and bool(_PATH_COLUMN.search(file.read(HEADER_BYTES)))
-            if path.suffix.lower() == ".npz":
-                with ZipFile(path) as archive:
-                    return "values" not in model.graph.nodes and "values.npy" in archive.namelist()
-            return True
+    if not model.graph.streams:
         return False
-
-    kinds = {is_recording(path): path for path in paths}
-    if len(kinds) > 1 and model.graph.streams:
+    kinds = {not holds_sequences(path, model): path for path in paths}
+    if len(kinds) > 1:
         raise DbnavError(f"{kinds[False]} holds sequences and {kinds[True]} does not. Give one kind of data at a time.")
-    return True in kinds and bool(model.graph.streams)
+    return True in kinds
 
 
 def shared_inputs(model: "Model", inputs: list[str] | None, text: str | None) -> dict[str, str]:
-    from dbnav.cli._options import pairs
-
     given = pairs("--input", inputs) | ({} if text is None else {"sentence": text})
     for name in given.keys() - model.graph.inputs.keys():
         raise DbnavError(f"model '{model.name}' has no input '{name}'. {suggestion(name, model.graph.inputs)}".strip())
@@ -93,9 +69,9 @@ def read(
 
     nodes, parts = model.graph.nodes, []
     for path in paths:
-        part = read_sequences(path, model, [*(ignore or ()), *(() if labels else list(model.graph.hidden))])
+        part = read_sequences(path, model, [*(ignore or ()), *(() if labels else model.graph.hidden)])
         say(part.notes)
-        if labelled := [name for name in list(model.graph.hidden) if name in part.frames[0]]:
+        if labelled := [name for name in model.graph.hidden if name in part.frames[0]]:
             say([f"{path}: hidden nodes are taken as labels: {listed(labelled)}. --no-labels leaves them out."])
         if absent := [name for name, node in nodes.items() if node.observed and name not in part.frames[0]]:
             say([f"{path}: observed nodes without values are taken as missing: {listed(absent)}"])
@@ -105,26 +81,27 @@ def read(
     return with_inputs(model, reduce(add, parts), shared)
 
 
-def utterances(paths: Sequence[Path], text: str | None) -> list["Utterance"]:
-    from dbnav.corpora.manifest import Utterance, read_manifest, split_words
+def utterances(
+    paths: Sequence[Path], text: str | None, video: Path | None = None, landmarks: Path | None = None
+) -> tuple[list["Utterance"], bool]:
+    """Those of manifests and of single recordings, and whether any of them is simulated."""
+    from dbnav.corpora.manifest import read_manifest
     from dbnav.media.recording import Recording
     from dbnav.sequences import TABLE_SUFFIXES
+    from dbnav.speakers.feeding import spoken
 
-    found: list[Utterance] = []
+    found, simulated = [], False
     for path in paths:
         if path.suffix.lower() not in TABLE_SUFFIXES:
-            found.append(Utterance("", split_words(text or ""), None, Recording(path), None, 0))
-        elif text is not None:
-            raise DbnavError(f"{path}: a manifest has its transcripts in the column 'text', so it takes no --text")
-        else:
-            manifest = read_manifest(path)
-            say([f"{path}: the corpus is SIMULATED"] * manifest.simulated)
-            found += manifest.utterances
-    return found
-
-
-def files_of(found: Iterable["Utterance"]) -> list[Path | None]:
-    return [path for each in found for path in (each.recording.path, each.recording.video, each.recording.landmarks)]
+            found.append(spoken(Recording(path, video, landmarks), text))
+            continue
+        for column, value in {"text": text, "video": video, "landmarks": landmarks}.items():
+            if value is not None:
+                raise DbnavError(f"{path}: a manifest has the column '{column}' for that, so it takes no --{column}")
+        manifest = read_manifest(path)
+        say([f"{path}: the corpus is SIMULATED"] * manifest.simulated)
+        found, simulated = [*found, *manifest.utterances], simulated or manifest.simulated
+    return found, simulated
 
 
 def from_recordings(fed: "Fed") -> "Sequences":
@@ -140,40 +117,6 @@ def require_numbers(model: "Model") -> None:
         raise DbnavError(f"model '{model.name}' has no numbers yet. Train it with: dbnav fit MODEL DATA -o trained.dbn")
 
 
-@contextmanager
-def plain_warnings() -> Iterator[list[warnings.WarningMessage]]:
-    """Prints each distinct warning as a plain line, and yields the list in which they gather."""
-    from dbnav.engine.inference import ApproximationWarning
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ApproximationWarning)
-        try:
-            yield caught
-        finally:
-            say(dict.fromkeys(str(each.message) for each in caught))
-
-
-def say(notes: Iterable[str]) -> None:
-    for note in notes:
-        print(note, file=sys.stderr)
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
-
-
-def print_json(report: Mapping[str, Any]) -> None:
-    """JSON has neither infinity nor NaN, so they become null."""
-
-    def finite(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: finite(each) for key, each in value.items()}
-        if isinstance(value, list | tuple):
-            return [finite(each) for each in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    print(json.dumps(finite(report)))
+def require_inputs(model: "Model", given: Mapping[str, str]) -> None:
+    for name in model.graph.inputs.keys() - given.keys():
+        raise DbnavError(f"model '{model.name}' needs the input '{name}'. Give it with --input {name}=...")

@@ -26,6 +26,16 @@ Protocol = Annotated[
     str, typer.Option(metavar="robust|paper", help="robust trains on noisy copies too, and weighs the streams.")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")]
+Inputs = Annotated[
+    list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="An input, the same for every sequence.")
+]
+Text = Annotated[str | None, typer.Option(help="The transcript: the words that are said.")]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column or array to leave out.")]
+Labels = Annotated[bool, typer.Option(help="Take the data's values for hidden nodes as evidence.")]
+SequenceNumber = Annotated[int, typer.Option("--sequence", min=0, help="Which sequence to show, counting from 0.")]
+Video = Annotated[Path | None, typer.Option(help="The video, images, mouth crops or lip measures, if not in FILE.")]
+Landmarks = Annotated[Path | None, typer.Option(help="Face landmarks, in place of the automatic ones.")]
+Fps = Annotated[float | None, typer.Option(help="The frame rate of images or crops.  [default: 25]")]
 Silence = Annotated[bool, typer.Option(help="Model silence before and after the words.")]
 
 
@@ -44,10 +54,15 @@ def constants(items: list[str] | None) -> dict[str, Any]:
     return {name: read_yaml(text, f"--set {name}").plain() for name, text in pairs("--set", items).items()}
 
 
+def constants_for(sources: list[str], items: list[str] | None) -> list[dict[str, Any]]:
+    """Each model takes the constants that it has. One that none has goes to them all, and so is refused."""
+    from dbnav.loading import load
+
+    chosen = constants(items)
+    known = [load(source).constants.keys() if chosen and len(sources) > 1 else () for source in sources]
+    anywhere = {name for own in known for name in own}
+    return [{name: value for name, value in chosen.items() if name in own or name not in anywhere} for own in known]
+
+
 def settings(inference: str, sweeps: int, beam: float | None, workers: int | None) -> "Settings":
     return {"inference": inference.lower(), "sweeps": sweeps, "beam": beam, "workers": workers}
-
-
-def protect(output: Path, *inputs: str | Path | None) -> None:
-    if output.exists() and any(path and Path(path).exists() and output.samefile(path) for path in inputs):
-        raise DbnavError(f"{output}: the output would overwrite an input")

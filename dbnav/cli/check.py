@@ -3,14 +3,15 @@ from typing import Any
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
+from dbnav.cli._report import counted, listed, print_json
 from dbnav.errors import DbnavError
 
 
 def check(
     model: options.ModelArgument,
     constants: options.Constants = None,
-    inputs: data.Inputs = None,
-    text: data.Text = None,
+    inputs: options.Inputs = None,
+    text: options.Text = None,
     inference: options.Inference = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -27,7 +28,7 @@ def check(
     report = {
         "name": loaded.name,
         "description": graph.description,
-        "hidden": list(loaded.graph.hidden),
+        "hidden": list(graph.hidden),
         "observed": [name for name, node in graph.nodes.items() if node.observed],
         "given": [name for name, node in graph.nodes.items() if node.given],
         "constants": loaded.constants,
@@ -42,7 +43,7 @@ def check(
         "exact": plan.exact,
     }
     if as_json:
-        data.print_json(report)
+        print_json(report)
     else:
         print(_described(report))
 
@@ -50,15 +51,15 @@ def check(
 def _described(report: dict[str, Any]) -> str:
     free, inputs = report["free_parameters"], ", ".join(f"{k} = '{v}'" for k, v in report["inputs"].items())
     untrained = "no, but it has all its numbers" if report["ready"] else "no; `dbnav fit` finds its numbers"
-    frontier = data.counted(report["frontier_states"], "state") + f" in {report['clusters']:,} clusters" * (
+    frontier = counted(report["frontier_states"], "state") + f" in {report['clusters']:,} clusters" * (
         not report["exact"]
     )
     rows = {
-        **{kind: data.listed(report[kind]) for kind in ("hidden", "observed", "given")},
-        "constants": data.listed(list(report["constants"])),
+        **{kind: listed(report[kind]) for kind in ("hidden", "observed", "given")},
+        "constants": listed(list(report["constants"])),
         "free parameters": "not known until training gives each node its `dim`" if free is None else f"{free:,}",
         "trained": f"yes (stopped: {report['stopped']})" if report["trained"] else untrained,
-        "frontier": f"{frontier}, {data.counted(report['arcs'], 'arc')} a frame" + f", for {inputs}" * bool(inputs),
+        "frontier": f"{frontier}, {counted(report['arcs'], 'arc')} a frame" + f", for {inputs}" * bool(inputs),
         "inference": "exact" if report["exact"] else "approximate (factored frontier)",
     }
     title = f"{report['name']} is valid. {report['description']}".strip()

@@ -1,12 +1,11 @@
-import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dbnav.cli import _options as options
-from dbnav.errors import DbnavError
+from dbnav.cli._outputs import check_outputs, corpus_files, model_files, pipeline_files
+from dbnav.cli._report import print_json, progress, say
 
 if TYPE_CHECKING:
     from dbnav.speakers.comparison import Comparison, Protocol
@@ -43,9 +42,9 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Compare models on cross-validated speaker identification."""
+    from dbnav.speakers.cluster import dask_cluster
     from dbnav.speakers.comparison import Protocol
     from dbnav.speakers.recogniser import Training
-    from dbnav.speakers.workers import dask_cluster
 
     chosen = Protocol(
         training=Training(protocol.lower(), train_snr, seed),
@@ -62,28 +61,26 @@ def compare(
 
 
 def run(manifest: Path, models: list[str], protocol: "Protocol", output: Path | None, as_json: bool) -> None:
-    from dbnav.cli._progress import progress
     from dbnav.corpora.manifest import read_manifest
     from dbnav.plots.accuracy_table import as_text
     from dbnav.speakers import comparison
 
+    corpus = read_manifest(manifest)
     if output:
         from dbnav.plots.comparison_report import REPORT_FILES, write_report
 
-        if output.exists() and not output.is_dir():
-            raise DbnavError(f"{output}: the output must be a folder, and this is a file")
-        for name in (*(f"{table}.csv" for table in comparison.TABLES), *REPORT_FILES):
-            options.protect(output / name, manifest, *models)
-    corpus = read_manifest(manifest)
+        names = *(f"{table}.csv" for table in comparison.TABLES), *REPORT_FILES, f"{CHECKPOINTS}/fold"
+        named = model_files(*models), pipeline_files(*protocol.features.values())
+        check_outputs([output / name for name in names], [manifest], corpus_files(corpus.utterances), *named)
     with progress(f"Reading {len(corpus.utterances)} recordings") as advance:
         found = comparison.compare(corpus, models, protocol, advance, output and output / CHECKPOINTS)
     if output:
         found.save(output)
         write_report(output, found.tables, found.settings, found.notes)
-    for note in found.notes:
-        print(note, file=sys.stderr)
+    say(found.notes)
     if as_json:
-        print(_json(found))
+        tables = {name: found.tables[name].to_dict("records") for name in ("results", "tests", "models")}
+        print_json({"output": output and str(output), **tables, "settings": found.settings})
     else:
         print(as_text(found.results), *_findings(found), *[f"Report: {output}/report.html"] * bool(output), sep="\n")
 
@@ -99,9 +96,3 @@ def _findings(found: "Comparison") -> list[str]:
         better, worse = (test["first"], test["second"])[:: 1 if test["difference"] > 0 else -1]
         lines.append(f"  {snr_label(test['snr'])}: {better} above {worse}, p = {test['p_holm']:.2g}")
     return lines
-
-
-def _json(found: "Comparison") -> str:
-    tables = {name: found.tables[name].to_dict("records") for name in ("results", "tests", "models")}
-    text = json.dumps({**tables, "settings": found.settings})
-    return json.dumps(json.loads(text, parse_constant=lambda _: None))  # JSON has no infinity, so a clean SNR is null

@@ -1,11 +1,11 @@
-import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dbnav.cli import _options as options
+from dbnav.cli._outputs import check_outputs, corpus_files, model_files, pipeline_files
+from dbnav.cli._report import print_json, say
 from dbnav.errors import DbnavError
 
 if TYPE_CHECKING:
@@ -53,16 +53,20 @@ def correlate(
 
     if sweep and not output:
         raise DbnavError("--sweep needs a folder for its results: add -o DIR")
+    corpus = read_manifest(manifest)
     if output:
         from dbnav.plots.correlation import FIGURES, save_figures
 
-        if output.exists() and not output.is_dir():
-            raise DbnavError(f"{output}: the output must be a folder, and this is a file")
-        for name in (*study.OUTPUTS, *FIGURES):
-            options.protect(output / name, manifest, model)
+        inputs = (
+            [manifest],
+            corpus_files(corpus.utterances),
+            model_files(model),
+            pipeline_files(audio, visual, *sweep or ()),
+        )
+        check_outputs([output / name for name in (*study.OUTPUTS, *FIGURES)], *inputs)
     with Console(stderr=True).status("Reading the corpus") as status:
         found = study.correlate(
-            read_manifest(manifest),
+            corpus,
             audio,
             visual,
             context_ms=context_ms,
@@ -76,9 +80,11 @@ def correlate(
     if output:
         found.save(output)
         save_figures(found, output)
-    for note in found.notes:
-        print(note, file=sys.stderr)
-    print(json.dumps(found.summary()) if as_json else report(found))
+    say(found.notes)
+    if as_json:
+        print_json(found.summary())
+    else:
+        print(report(found))
 
 
 def report(found: "Study") -> str:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from dbnav.cli import _options as options
+from dbnav.cli._outputs import check_outputs
 from dbnav.cli.compare import PAPER_MODELS, run
 
 SPEAKERS, SENTENCES = 8, 5
@@ -25,6 +26,7 @@ def demo(
     from dbnav.speakers.recogniser import Training
 
     chosen = Protocol(Training(protocol.lower(), seed=seed), settings={"inference": inference.lower()})
+    check_outputs([output and output / "results.csv"])
     with tempfile.TemporaryDirectory() as scratch:
         manifest = simulate(Path(output or scratch, "simulated-corpus"), SPEAKERS, SENTENCES, seed=seed)
         run(manifest, PAPER_MODELS, chosen, output, as_json)

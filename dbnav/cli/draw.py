@@ -1,11 +1,10 @@
-import sys
-import warnings
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from dbnav.cli import _options as options
+from dbnav.cli._outputs import check_outputs, model_files
 
 
 def draw(
@@ -29,14 +28,9 @@ def draw(
     from dbnav.loading import load
     from dbnav.plots import drawing
 
-    options.protect(output, model, diff)
-    chosen = options.constants(constants)
-    loaded, other = load(model, chosen), load(diff) if diff else None
-    if diff and other and (common := {name: chosen[name] for name in chosen if name in other.constants}):
-        other = load(diff, common)
+    check_outputs([output], model_files(model, diff))
+    own, *others = options.constants_for([model, *filter(None, [diff])], constants)
+    loaded, other = load(model, own), load(diff, *others) if diff else None
     labels = options.pairs("--label", label)
-    with warnings.catch_warnings(record=True) as notes:
-        drawing.save(loaded, output, diff=other, hide=hide or (), labels=labels, expand=expand, frames=frames)
-    for note in notes:
-        print(note.message, file=sys.stderr)
+    drawing.save(loaded, output, diff=other, hide=hide or (), labels=labels, expand=expand, frames=frames)
     print(f"Wrote {output}")

@@ -1,5 +1,3 @@
-import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +5,8 @@ from typing import Annotated
 import typer
 
 from dbnav.cli import _options as options
+from dbnav.cli._outputs import check_outputs, corpus_files, model_files, pipeline_files
+from dbnav.cli._report import print_json, say
 from dbnav.errors import DbnavError
 
 
@@ -33,16 +33,16 @@ def enroll(
 ) -> None:
     """Train speakers for `dbnav identify`."""
     from dbnav.speakers import enrolment
+    from dbnav.speakers.cluster import dask_cluster
     from dbnav.speakers.speaker_set import SpeakerSet, read_corpus
-    from dbnav.speakers.workers import dask_cluster
 
     if add_to and (model or constants or features or seed or not silence or protocol.lower() != "robust"):
         raise DbnavError("--add-to trains as its speaker set was trained, so it takes no model, protocol or seed")
-    if output.is_dir():
-        raise DbnavError(f"{output}: the output must be a file, and this is a folder")
     utterances, settings = read_corpus(corpus), options.settings(inference, sweeps, beam, workers)
-    files = [file for u in utterances for file in (u.recording.path, u.recording.video, u.recording.landmarks)]
-    options.protect(output, corpus, model, add_to, *files)
+    pipelines = options.pairs("--features", features)
+    transcripts = (each.recording.path.with_suffix(".txt") for each in utterances)
+    inputs = corpus_files(utterances), transcripts, model_files(model), pipeline_files(*pipelines.values())
+    check_outputs([output], [corpus if corpus.is_file() else None, add_to], *inputs)
     with dask_cluster(scheduler):
         if add_to:
             found = SpeakerSet.load(add_to).add(utterances, **settings)
@@ -52,21 +52,20 @@ def enroll(
                 model,
                 protocol=protocol.lower(),
                 constants=options.constants(constants),
-                features=options.pairs("--features", features),
+                features=pipelines,
                 silence=silence,
                 seed=seed,
                 **settings,
             )
     found.save(output)
     first = next(iter(found.recognisers.values()))
-    for note in first.notes:
-        print(note, file=sys.stderr)
+    say(first.notes)
     uses = {
         use: {"model": found.recognisers[use].shared.name, **asdict(each)} for use, each in found.calibrations.items()
     }
     if as_json:
         described = first.front_end.describe()
-        print(json.dumps({"output": str(output), "speakers": found.speakers, "features": described, **uses}))
+        print_json({"output": str(output), "speakers": found.speakers, "features": described, **uses})
         return
     print(f"Wrote {output}, with {len(found.speakers)} speakers.")
     for node, pipeline in first.front_end.describe().items():
@@ -76,6 +75,6 @@ def enroll(
         if each["equal_error_rate"] is not None:
             trials = f"{each['genuine_trials']} genuine and {each['impostor_trials']} impostor trials"
             rate = f"equal error rate {each['equal_error_rate']:.1f}% in {trials}"
-            rate += "" if each["strangers"] else " (with so few speakers, real strangers will pass more often)"
         label = use.replace("_", " ").capitalize()
         print(f"{label}: {each['model']}; unknown below a ratio of {each['threshold']:.3f}; {rate}.")
+    print("The threshold does not reliably tell strangers from enrolled speakers: real ones can pass far more often.")

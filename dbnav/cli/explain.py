@@ -1,17 +1,18 @@
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
 from dbnav.cli import _sequence as sequence
+from dbnav.cli._report import print_json
 
 
 def explain(
     model: options.ModelArgument,
     file: sequence.File = None,
     observe: sequence.Observe = None,
-    number: sequence.Number = 0,
-    labels: data.Labels = True,
-    ignore: data.Ignore = None,
-    inputs: data.Inputs = None,
-    text: data.Text = None,
+    number: options.SequenceNumber = 0,
+    labels: options.Labels = True,
+    ignore: options.Ignore = None,
+    inputs: options.Inputs = None,
+    text: options.Text = None,
     constants: options.Constants = None,
     inference: options.Inference = "auto",
     as_json: options.Json = False,
@@ -26,10 +27,9 @@ def explain(
     loaded = load(model, options.constants(constants))
     given = data.shared_inputs(loaded, inputs, text)
     shown = sequence.chosen(loaded, file, number, observe, given, ignore, labels)
-    with data.plain_warnings():
-        frames, used = (shown.frames, shown.inputs) if shown else (None, given)
-        explanation = explaining.explain(loaded, frames, used, inference=inference.lower())
+    frames, used = (shown.frames, shown.inputs) if shown else (None, given)
+    explanation = explaining.explain(loaded, frames, used, inference=inference.lower())
     if as_json:
-        data.print_json(explanation.facts)
+        print_json(explanation.facts)
     else:
         print(explanation.text)

@@ -5,6 +5,8 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
+from dbnav.cli._outputs import check_outputs, corpus_files, model_files, pipeline_files
+from dbnav.cli._report import counted, print_json, say
 from dbnav.errors import DbnavError
 
 if TYPE_CHECKING:
@@ -22,15 +24,17 @@ def fit(
     model: options.ModelArgument,
     files: data.Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The trained model, such as trained.dbn.")],
-    max_iter: Annotated[int | None, typer.Option(min=0, help="EM steps.  [default: 100; 10 on recordings]")] = None,
+    max_iter: Annotated[
+        int | None, typer.Option(min=0, help="EM steps.  [default: 100; up to 10 on recordings]")
+    ] = None,
     tolerance: Annotated[
         float | None, typer.Option(help="Stop at this gain, in nats a frame.  [default: 1e-6; 1e-3 on recordings]")
     ] = None,
     restarts: Annotated[int, typer.Option(min=1, help="Train from this many starts, and keep the best.")] = 1,
-    labels: data.Labels = True,
-    ignore: data.Ignore = None,
-    inputs: data.Inputs = None,
-    text: data.Text = None,
+    labels: options.Labels = True,
+    ignore: options.Ignore = None,
+    inputs: options.Inputs = None,
+    text: options.Text = None,
     constants: options.Constants = None,
     features: options.Features = None,
     silence: options.Silence = True,
@@ -44,49 +48,48 @@ def fit(
     """Train a model by EM."""
     from dbnav.loading import load
 
-    options.protect(output, model, *files)
-    if output.is_dir() or output.suffix.lower() in (".yaml", ".yml", ".csv"):
-        raise DbnavError(f"{output}: a trained model is one binary file. Give it a name such as trained.dbn.")
     overrides, pipelines = options.constants(constants), options.pairs("--features", features)
+    check_outputs([output], files, model_files(model), pipeline_files(*pipelines.values()))
+    if output.suffix.lower() in (".yaml", ".yml", ".csv"):
+        raise DbnavError(f"{output}: a trained model is one binary file. Give it a name such as trained.dbn.")
     loaded, engine = load(model, overrides), options.settings(inference, sweeps, beam, workers)
     limits = {"max_iter": max_iter, "tolerance": tolerance, "restarts": restarts, "seed": seed}
     settings: dict[str, Any] = {**engine, **{key: value for key, value in limits.items() if value is not None}}
     shared = data.shared_inputs(loaded, inputs, text)
-    with data.plain_warnings():
-        if data.are_recordings(loaded, files):
-            from dbnav.speakers.feeding import load_for
-            from dbnav.speakers.training import fit_recordings
-            from dbnav.speakers.word_loops import fit_word_loop, is_word_loop
+    if data.are_recordings(loaded, files):
+        from dbnav.speakers.feeding import load_for
+        from dbnav.speakers.training import fit_recordings
+        from dbnav.speakers.word_loops import fit_word_loop, is_word_loop
 
-            utterances = data.utterances(files, shared.get("sentence"))
-            options.protect(output, *data.files_of(utterances))
-            if is_word_loop(loaded) and not loaded.ready:
-                trained, fed = fit_word_loop(model, overrides, utterances, pipelines, silence, **settings)
-            else:
-                start = load_for(model, utterances, overrides, silence)
-                trained, fed = fit_recordings(start, utterances, pipelines, **settings)
-            found = data.from_recordings(fed)
-        elif pipelines:
-            raise DbnavError(f"--features is for recordings, and {files[0]} holds sequences")
+        utterances, _ = data.utterances(files, shared.get("sentence"))
+        check_outputs([output], corpus_files(utterances))
+        if is_word_loop(loaded) and not loaded.ready:
+            trained, fed = fit_word_loop(model, overrides, utterances, pipelines, silence, **settings)
         else:
-            found = data.read(loaded, files, shared, ignore, labels)
-            with found.naming_places():
-                trained = loaded.fit(found.frames, found.inputs, **settings)
-        trained.save(output)
-        log_likelihood = float(trained.score(found.frames, found.inputs, **engine).sum())
+            start = load_for(model, utterances, overrides, silence)
+            trained, fed = fit_recordings(start, utterances, pipelines, **settings)
+        found = data.from_recordings(fed)
+    elif pipelines:
+        raise DbnavError(f"--features is for recordings, and {files[0]} holds sequences")
+    else:
+        found = data.read(loaded, files, shared, ignore, labels)
+        with found.naming_places():
+            trained = loaded.fit(found.frames, found.inputs, **settings)
+    trained.save(output)
+    log_likelihood = float(trained.score(found.frames, found.inputs, **engine).sum())
     _report(trained, found, log_likelihood, output, as_json)
 
 
 def _report(trained: "Model", found: "Sequences", log_likelihood: float, output: Path, as_json: bool) -> None:
     history, frames = trained.history, sum(found.lengths)
     steps = len(history.objective) - 1
-    data.say(
+    say(
         f"'{name}' keeps its starting numbers where the data never reach it"
         + f": {'; '.join(rows[:3])}{'; ...' * (len(rows) > 3)}" * any(rows)
         for name, rows in history.unvisited.items()
     )
     if as_json:
-        data.print_json(
+        print_json(
             {
                 "output": str(output),
                 "log_likelihood": log_likelihood,
@@ -101,9 +104,7 @@ def _report(trained: "Model", found: "Sequences", log_likelihood: float, output:
             }
         )
         return
-    size = f"{data.counted(len(found.frames), 'sequence')}, {data.counted(frames, 'frame')}"
-    print(
-        f"Trained {trained.name} on {size}. EM took {data.counted(steps, 'step')} and {ENDINGS[history.stopped or '']}."
-    )
+    size = f"{counted(len(found.frames), 'sequence')}, {counted(frames, 'frame')}"
+    print(f"Trained {trained.name} on {size}. EM took {counted(steps, 'step')} and {ENDINGS[history.stopped or '']}.")
     print(f"Log-likelihood: {log_likelihood:.6f} ({'exact' if history.exact else 'approximate'})")
     print(f"Wrote {output}")

@@ -1,6 +1,3 @@
-import json
-import math
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,14 +5,16 @@ from typing import Annotated
 import typer
 
 from dbnav.cli import _options as options
+from dbnav.cli._report import print_json, say
 
 
 def identify(
     speakers: Annotated[Path, typer.Argument(help="A speaker set from `dbnav enroll`.")],
     file: Annotated[Path, typer.Argument(help="Audio, a video with sound, or ready features.")],
-    text: Annotated[str | None, typer.Option(help="The words that are said, if they are known.")] = None,
-    video: Annotated[Path | None, typer.Option(help="A separate video, mouth crops or lip measures.")] = None,
-    landmarks: Annotated[Path | None, typer.Option(help="A file of face landmarks.")] = None,
+    text: options.Text = None,
+    video: options.Video = None,
+    landmarks: options.Landmarks = None,
+    fps: options.Fps = None,
     threshold: Annotated[
         float | None, typer.Option(help="A best ratio below this is an unknown speaker.  [default: enrolment's]")
     ] = None,
@@ -33,23 +32,26 @@ def identify(
     from dbnav.speakers.speaker_set import SpeakerSet
 
     found = SpeakerSet.load(speakers).identify(
-        Recording(file, video, landmarks),
+        Recording(file, video, landmarks, fps=fps),
         text,
         threshold=threshold,
         weigh_streams=is_robust(protocol.lower()),
         **options.settings(inference, sweeps, beam, workers),
     )
-    for note in found.notes:
-        print(note, file=sys.stderr)
+    say(found.notes)
     if as_json:
-        ranking = [{"speaker": name, "ratio": ratio if math.isfinite(ratio) else None} for name, ratio in found.ranking]
-        print(json.dumps({**asdict(found), "ranking": ranking}))
+        ranking = [{"speaker": name, "ratio": ratio} for name, ratio in found.ranking]
+        print_json({**asdict(found), "ranking": ranking})
         return
-    print("Unknown speaker" if found.speaker is None else f"Speaker: {found.speaker}")
+    closest, _ = found.ranking[0]
+    print(
+        f"Unknown speaker, perhaps; the closest is {closest}"
+        if found.speaker is None
+        else f"Closest speaker: {closest}"
+    )
     print(f"\nRatio against the shared model ({found.model}), in nats a frame; unknown below {found.threshold:.3f}:")
     for name, ratio in found.ranking[:top]:
         print(f"{ratio:9.3f}  {name}")
     if found.weights:
         print("Stream weights:", ", ".join(f"{name} {weight:.2f}" for name, weight in found.weights.items()))
-    if found.equal_error_rate is not None:
-        print(f"Equal error rate at enrolment: {found.equal_error_rate:.1f}%")
+    print(found.caution)

@@ -7,6 +7,8 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
+from dbnav.cli._outputs import check_outputs, corpus_files, model_files
+from dbnav.cli._report import counted, listed, plain_warnings, print_json, say
 from dbnav.errors import DbnavError, suggestion
 
 if TYPE_CHECKING:
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
 
     from dbnav.model import Model
     from dbnav.sequences import Sequences
-    from dbnav.speakers.feeding import Fed
 
 SHOWN_SEQUENCES = 20
 
@@ -28,10 +29,10 @@ def infer(
     filtered: Annotated[Path | None, typer.Option(help="Write p(node | frames so far).")] = None,
     viterbi: Annotated[Path | None, typer.Option(help="Write the most likely path.")] = None,
     node: Annotated[list[str] | None, typer.Option(help="A node to write.  [default: the hidden ones]")] = None,
-    labels: data.Labels = True,
-    ignore: data.Ignore = None,
-    inputs: data.Inputs = None,
-    text: data.Text = None,
+    labels: options.Labels = True,
+    ignore: options.Ignore = None,
+    inputs: options.Inputs = None,
+    text: options.Text = None,
     constants: options.Constants = None,
     inference: options.Inference = "auto",
     sweeps: options.Sweeps = 1,
@@ -42,24 +43,30 @@ def infer(
     """Score data under a model, and infer its hidden nodes."""
     from dbnav.engine.inference import ApproximationWarning
     from dbnav.loading import load
+    from dbnav.sequences import is_npz
+    from dbnav.speakers.feeding import feed_ready
     from dbnav.speakers.word_loops import is_word_loop, recognised
 
     loaded, settings = load(model, options.constants(constants)), options.settings(inference, sweeps, beam, workers)
     data.require_numbers(loaded)
     asked = {"smoothed": smoothed, "filtered": filtered, "viterbi": viterbi}
     outputs = {kind: path for kind, path in asked.items() if path}
-    _check_outputs(list(outputs.values()), [model, *files])
+    for path in outputs.values():
+        is_npz(path)  # or it refuses the suffix
+    check_outputs(outputs.values(), files, model_files(model))
     nodes = _nodes(loaded, node) if outputs or node else []
     shared, times = data.shared_inputs(loaded, inputs, text), None
     if data.are_recordings(loaded, files):
-        fed = _feed(loaded, files, shared.get("sentence"), list(outputs.values()))
+        utterances, _ = data.utterances(files, shared.get("sentence"))
+        check_outputs(outputs.values(), corpus_files(utterances))
+        fed = feed_ready(loaded, utterances, workers)
         found, times = data.from_recordings(fed), fed.times
     else:
         found = data.read(loaded, files, shared, ignore, labels)
 
-    with data.plain_warnings() as caught, found.naming_places():
+    with plain_warnings() as caught, found.naming_places():
         scores = loaded.score(found.frames, found.inputs, **settings).tolist()
-        exact = not (beam or any(each.category is ApproximationWarning for each in caught))
+        exact = not (beam or ApproximationWarning in caught.values())
         if settings["inference"] == "ff":
             exact = all(loaded.plan(own, **settings).exact for own in found.inputs)
         results: dict[str, Any] = {}
@@ -84,16 +91,6 @@ def infer(
     _report(rows, exact, outputs, as_json)
 
 
-def _check_outputs(outputs: Sequence[Path], inputs: Sequence[str | Path | None]) -> None:
-    from dbnav.sequences import is_npz
-
-    for number, path in enumerate(outputs):
-        is_npz(path)
-        options.protect(path, *inputs)
-        if path.resolve() in [earlier.resolve() for earlier in outputs[:number]]:
-            raise DbnavError(f"{path}: each output needs a file of its own")
-
-
 def _nodes(model: "Model", asked: list[str] | None) -> list[str]:
     discrete = [name for name, node in model.graph.nodes.items() if node.states]
     for name in set(asked or ()) - set(discrete):
@@ -101,17 +98,6 @@ def _nodes(model: "Model", asked: list[str] | None) -> list[str]:
     if not (nodes := asked or list(model.graph.hidden)):
         raise DbnavError(f"model '{model.name}' has no hidden nodes. Name the nodes to write with --node.")
     return nodes
-
-
-def _feed(model: "Model", files: Sequence[Path], text: str | None, outputs: Sequence[Path]) -> "Fed":
-    """A model that was trained on recordings uses the very features of its training."""
-    from dbnav.speakers import feeding
-
-    utterances = data.utterances(files, text)
-    _check_outputs(outputs, data.files_of(utterances))
-    feeding.check_transcripts(model, utterances)
-    front_end = feeding.front_end_of(model) if model.front_end else feeding.choose_front_end(model, utterances, {})
-    return feeding.feed(model, front_end, utterances)
 
 
 def _write(
@@ -136,14 +122,12 @@ def _write(
 def _report(rows: list[dict[str, Any]], exact: bool, outputs: Mapping[str, Path], as_json: bool) -> None:
     total, frames = sum(row["log_likelihood"] for row in rows), sum(row["frames"] for row in rows)
     if impossible := [row["name"] for row in rows if row["log_likelihood"] == -math.inf]:
-        data.say(
-            [f"Impossible under the model: {data.listed(impossible)}. With --smoothed, the error names the frame."]
-        )
+        say([f"Impossible under the model: {listed(impossible)}. With --smoothed, the error names the frame."])
     if as_json:
         written = {kind: str(path) for kind, path in outputs.items()}
-        data.print_json({"log_likelihood": total, "exact": exact, "frames": frames, "sequences": rows, **written})
+        print_json({"log_likelihood": total, "exact": exact, "frames": frames, "sequences": rows, **written})
         return
-    size = f"{data.counted(len(rows), 'sequence')}, {data.counted(frames, 'frame')}"
+    size = f"{counted(len(rows), 'sequence')}, {counted(frames, 'frame')}"
     print(f"Log-likelihood: {total:.6f} ({'exact' if exact else 'approximate'}; {size})")
     shown = rows if "words" in rows[0] else rows[:SHOWN_SEQUENCES] * (len(rows) > 1)
     for row in shown:

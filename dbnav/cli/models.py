@@ -1,8 +1,8 @@
-import json
 import shutil
 import textwrap
 
 from dbnav.cli import _options as options
+from dbnav.cli._report import print_json
 
 
 def models(as_json: options.Json = False) -> None:
@@ -15,7 +15,7 @@ def models(as_json: options.Json = False) -> None:
         description = read_yaml(path.read_text(encoding="utf-8"), path.name).mapping()["description"].text()
         found.append({"name": name, "description": " ".join(description.split()), "path": str(path)})
     if as_json:
-        print(json.dumps({"models": found}))
+        print_json({"models": found})
         return
     indent = 2 + max(len(each["name"]) for each in found)
     width = max(indent + 40, shutil.get_terminal_size((120, 0)).columns)

@@ -1,12 +1,14 @@
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
 from dbnav.cli import _sequence as sequence
+from dbnav.cli._outputs import check_outputs, model_files
+from dbnav.cli._report import listed
 from dbnav.errors import DbnavError
 
 if TYPE_CHECKING:
@@ -35,17 +37,17 @@ def plot(
         list[str] | None, typer.Option(metavar="NODE,...", help="The nodes along one side of a lattice; give two.")
     ] = None,
     observe: sequence.Observe = None,
-    number: sequence.Number = 0,
+    number: options.SequenceNumber = 0,
     length: Annotated[
         int | None, typer.Option("--length", "-n", min=1, help="Frames to sample.  [default: 60]")
     ] = None,
     simulated: Annotated[
         bool, typer.Option("--simulated", help="Say on the plot that the data are simulated.")
     ] = False,
-    labels: data.Labels = True,
-    ignore: data.Ignore = None,
-    inputs: data.Inputs = None,
-    text: data.Text = None,
+    labels: options.Labels = True,
+    ignore: options.Ignore = None,
+    inputs: options.Inputs = None,
+    text: options.Text = None,
     constants: options.Constants = None,
     inference: options.Inference = "auto",
     sweeps: options.Sweeps = 1,
@@ -55,6 +57,7 @@ def plot(
 
     Without DATA or --observe, posteriors and factored use a sequence sampled from the model, and lattice has no path.
     """
+    from dbnav.loading import load
     from dbnav.plots import figures, lattice, learning, posteriors
 
     over_time = kind in (Kind.POSTERIORS, Kind.FACTORED)
@@ -69,50 +72,36 @@ def plot(
         raise DbnavError(f"this {kind} plot has no use for {flag}. See `dbnav plot --help`.")
     sources = [model, *(others or ())]
     figures.check_name(output)
-    options.protect(output, file, *sources)
-    models, settings = _loaded(sources, options.constants(constants)), options.settings(inference, sweeps, None, None)
+    check_outputs([output], [file], model_files(*sources))
+    models = list(map(load, sources, options.constants_for(sources, constants)))
+    settings = options.settings(inference, sweeps, None, None)
     given = [data.shared_inputs(each, inputs, text) for each in models]
     found = [
         sequence.chosen(each, file, number, observe, own, ignore, labels, output)
         for each, own in zip(models, given, strict=True)
     ]
-    with data.plain_warnings():
-        if kind == Kind.LEARNING:
-            distinct = len({each.name for each in models}) == len(models)
-            named = models if distinct else dict(zip(sources, models, strict=True))
-            figure = learning.learning_curves(named, simulated=simulated)
-        elif kind == Kind.LATTICE:
-            pairs = [(each, shown) for each, shown in zip(models, found, strict=True) if shown]
-            figure = lattice.lattice(
-                models,
-                [shown.inputs for _, shown in pairs] or given,
-                paths=[each.viterbi(shown.frames, shown.inputs, **settings) for each, shown in pairs],
-                sides=[[name.strip() for name in names.split(",")] for names in side or ()],
-                simulated=simulated or any(shown.simulated for _, shown in pairs),
-            )
-        else:
-            shown = found[0] or _sampled(models[0], given[0], length, seed)
-            draw = posteriors.posteriors if kind == Kind.POSTERIORS else posteriors.exact_and_factored
-            simulated = simulated or shown.simulated
-            figure = draw(
-                models[0], shown.frames, shown.inputs, nodes=node, times=shown.times, simulated=simulated, **settings
-            )
-        figures.save_figure(figure, output)
+    if kind == Kind.LEARNING:
+        distinct = len({each.name for each in models}) == len(models)
+        named = models if distinct else dict(zip(sources, models, strict=True))
+        figure = learning.learning_curves(named, simulated=simulated)
+    elif kind == Kind.LATTICE:
+        pairs = [(each, shown) for each, shown in zip(models, found, strict=True) if shown]
+        figure = lattice.lattice(
+            models,
+            [shown.inputs for _, shown in pairs] or given,
+            paths=[each.viterbi(shown.frames, shown.inputs, **settings) for each, shown in pairs],
+            sides=[[name.strip() for name in names.split(",")] for names in side or ()],
+            simulated=simulated or any(shown.simulated for _, shown in pairs),
+        )
+    else:
+        shown = found[0] or _sampled(models[0], given[0], length, seed)
+        draw = posteriors.posteriors if kind == Kind.POSTERIORS else posteriors.exact_and_factored
+        simulated = simulated or shown.simulated
+        figure = draw(
+            models[0], shown.frames, shown.inputs, nodes=node, times=shown.times, simulated=simulated, **settings
+        )
+    figures.save_figure(figure, output)
     print(f"Wrote {output}")
-
-
-def _loaded(sources: list[str], constants: dict[str, Any]) -> list["Model"]:
-    """Each model takes the constants that it has. One that none has goes to them all, and so is refused."""
-    from dbnav.loading import load
-
-    if len(sources) == 1 or not constants:
-        return [load(source, constants) for source in sources]
-    known = [load(source).constants.keys() for source in sources]
-    lacking = [{name for names in known for name in names} - own for own in known]
-    return [
-        load(source, {name: value for name, value in constants.items() if name not in lacks})
-        for source, lacks in zip(sources, lacking, strict=True)
-    ]
 
 
 def _sampled(model: "Model", given: dict[str, str], length: int | None, seed: int) -> sequence.Shown:
@@ -121,7 +110,7 @@ def _sampled(model: "Model", given: dict[str, str], length: int | None, seed: in
     data.require_numbers(model)
     nodes, inputs = model.graph.nodes, model.graph.example_inputs() | given
     if needed := [name for name, node in nodes.items() if node.given]:
-        raise DbnavError(f"model '{model.name}' cannot sample {data.listed(needed)}. Give DATA or --observe.")
+        raise DbnavError(f"model '{model.name}' cannot sample {listed(needed)}. Give DATA or --observe.")
     if length and length > MOST_FRAMES:
         raise DbnavError(f"a plot shows at most {MOST_FRAMES:,} frames, not {length:,}")
     drawn = model.sample(length or (LENGTH_UNTIL if model.graph.until else LENGTH), inputs, seed=seed)

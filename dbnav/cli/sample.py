@@ -6,6 +6,8 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
+from dbnav.cli._outputs import check_outputs, model_files
+from dbnav.cli._report import counted, listed, print_json, say
 from dbnav.errors import DbnavError
 
 if TYPE_CHECKING:
@@ -26,9 +28,9 @@ def sample(
     count: Annotated[int, typer.Option(min=1, help="How many sequences; with --given, for each of its own.")] = 1,
     hidden: Annotated[bool, typer.Option("--hidden", help="Write the hidden nodes too.")] = False,
     given: Annotated[Path | None, typer.Option(help="Sequences with the values of the given nodes.")] = None,
-    ignore: data.Ignore = None,
-    inputs: data.Inputs = None,
-    text: data.Text = None,
+    ignore: options.Ignore = None,
+    inputs: options.Inputs = None,
+    text: options.Text = None,
     constants: options.Constants = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -43,12 +45,12 @@ def sample(
     data.require_numbers(loaded)
     if output:
         is_npz(output)
-        options.protect(output, model, given)
+        check_outputs([output], [given], model_files(model))
     conditions = _conditions(loaded, given, ignore or [], data.shared_inputs(loaded, inputs, text), length)
     if not loaded.graph.until and count * sum(frames for frames, _, _ in conditions) > MAX_FRAMES:
         raise DbnavError(f"that is over the limit of {MAX_FRAMES:,} frames; lower --length or --count")
     observes = any(node.observed for node in loaded.graph.nodes.values())
-    left_out = set(list(loaded.graph.hidden) if observes and not hidden else ())
+    left_out = set(loaded.graph.hidden if observes and not hidden else ())
     sequences, used, cut = [], [], 0
     seeds = np.random.SeedSequence(seed).generate_state(len(conditions)).tolist() if given else [seed]
     for (frames, values, own), own_seed in zip(conditions, seeds, strict=True):
@@ -57,18 +59,18 @@ def sample(
             used.append(own)
             cut += bool(loaded.graph.until) and len(next(iter(drawn.values()))) == frames
     if cut:
-        data.say([f"{data.counted(cut, 'sequence')} reached the length limit, and may be cut off before `until` holds"])
+        say([f"{counted(cut, 'sequence')} reached the length limit, and may be cut off before `until` holds"])
 
     lengths = [len(next(iter(each.values()))) for each in sequences]
     if output:
         write_sequences(output, sequences, used)
         if as_json:
-            data.print_json({"output": str(output), "nodes": list(sequences[0]), "lengths": lengths})
+            print_json({"output": str(output), "nodes": list(sequences[0]), "lengths": lengths})
         else:
-            size = f"{data.counted(len(lengths), 'sequence')}, {data.counted(sum(lengths), 'frame')}"
+            size = f"{counted(len(lengths), 'sequence')}, {counted(sum(lengths), 'frame')}"
             print(f"Wrote {output} ({size})." + " --hidden adds the hidden nodes." * bool(left_out))
     elif as_json:
-        data.print_json({"sequences": [{name: array.tolist() for name, array in each.items()} for each in sequences]})
+        print_json({"sequences": [{name: array.tolist() for name, array in each.items()} for each in sequences]})
     else:
         with tempfile.TemporaryDirectory() as folder:
             write_sequences(table := Path(folder, "sample.csv"), sequences, used)
@@ -85,14 +87,13 @@ def _conditions(
     needed = [name for name, node in model.graph.nodes.items() if node.given]
     if given is None:
         if needed:
-            raise DbnavError(f"model '{model.name}' needs values for {data.listed(needed)}. Name a file with --given.")
-        for name in model.graph.inputs.keys() - inputs.keys():
-            raise DbnavError(f"model '{model.name}' needs the input '{name}'. Give it with --input {name}=...")
+            raise DbnavError(f"model '{model.name}' needs values for {listed(needed)}. Name a file with --given.")
+        data.require_inputs(model, inputs)
         return [(length or (LENGTH_UNTIL if model.graph.until else LENGTH), {}, inputs)]
     if not needed:
         raise DbnavError(f"{given}: model '{model.name}' has no given nodes to take from it")
     found = data.with_inputs(model, read_sequences(given, model, ignore), inputs)
-    data.say(found.notes)
+    say(found.notes)
     with found.naming_places():
         Reader(model.graph, model.distributions, given_only=True).read(found.frames, found.inputs)
     if length and length > min(found.lengths):

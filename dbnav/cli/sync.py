@@ -1,11 +1,11 @@
-import json
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from dbnav.cli import _options as options
+from dbnav.cli._outputs import check_outputs, pipeline_files
+from dbnav.cli._report import print_json, say
 from dbnav.errors import DbnavError
 
 PAINTED = ".synchrony.mp4"
@@ -23,9 +23,9 @@ def sync(
         Literal["pitch", "loudness"], typer.Option(help="Pitch is the paper's; loudness does better.")
     ] = "pitch",
     audio: Annotated[Path | None, typer.Option(help="The sound of a single clip, in place of its own.")] = None,
-    landmarks: Annotated[Path | None, typer.Option(help="The face landmarks of a single clip.")] = None,
+    landmarks: options.Landmarks = None,
     tracker: Annotated[str, typer.Option(help="The pipeline that gives landmarks, such as asm.")] = "landmarks",
-    fps: Annotated[float | None, typer.Option(help="The frame rate of a folder of images.  [default: 25]")] = None,
+    fps: options.Fps = None,
     window_ms: Annotated[int, typer.Option(min=40, max=10_000, help="The window of mutual information.")] = 840,
     search_ms: Annotated[int, typer.Option(min=50, max=5000, help="The largest offset to look for.")] = 600,
     seed: options.Seed = 0,
@@ -46,10 +46,8 @@ def sync(
             raise DbnavError(f"{video}: the file has no video track to paint.")
     names = report.clip_names(videos)
     if output:
-        if output.exists() and not output.is_dir():
-            raise DbnavError(f"{output}: the output must be a folder, and this is a file.")
-        for file in [*report.TABLES, *(name + end for name in names for end in (*report.FRAME_SUFFIXES, PAINTED))]:
-            options.protect(output / file, *videos, audio, landmarks)
+        files = *report.TABLES, *(name + end for name in names for end in (*report.FRAME_SUFFIXES, PAINTED))
+        check_outputs([output / file for file in files], [*videos, audio, landmarks], pipeline_files(tracker))
 
     recordings = [Recording(audio or video, video if audio else None, landmarks, fps=fps) for video in videos]
     summaries = []
@@ -59,12 +57,14 @@ def sync(
             recording, control, sound=sound, tracker=tracker, window_ms=window_ms, search_ms=search_ms, seed=seed
         )
         summaries.append(report.Summary.of(found, name))
-        for note in found.notes:
-            print(f"{recording.video_path}: {note}", file=sys.stderr)
+        say(f"{recording.video_path}: {note}" for note in found.notes)
         if output:
             report.save_frames(found, output, name)
             if paint:
                 paint_clip(found, output / (name + PAINTED), paint_motion, paint_stage)
     if output:
         report.save_tables(summaries, output)
-    print(json.dumps(report.as_json(summaries), allow_nan=False) if as_json else report.as_text(summaries))
+    if as_json:
+        print_json(report.as_json(summaries))
+    else:
+        print(report.as_text(summaries))

@@ -9,24 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dbnav.corpora.labels import WordTime
 from dbnav.corpora.manifest import Utterance
+from dbnav.corpora.spans import Span
 from dbnav.corpora.textgrid import write_textgrid
 from dbnav.errors import DbnavError
 from dbnav.model import Model
-from dbnav.speakers.feeding import SENTENCE, SILENCE, Fed
+from dbnav.speakers.feeding import POSITION, SENTENCE, SILENCE, Fed, position_nodes
 from dbnav.tables import write_table
 
-POSITION = "word_pos"
 TABLE = "words.csv"
 
 
 def stream_positions(model: Model) -> dict[str, str]:
-    """Each stream's name, and the node that holds its place in the sentence."""
-    nodes = [name for name in model.graph.nodes if name.rpartition(".")[2] == POSITION]
-    if not nodes or SENTENCE not in model.graph.inputs:
+    """`position_nodes`, of a model that must have some."""
+    if not (nodes := position_nodes(model)):
         raise DbnavError(f"model '{model.name}' cannot align: it needs the input '{SENTENCE}' and a node '{POSITION}'")
-    return {name.rpartition(".")[0] or "word": name for name in nodes}
+    return nodes
 
 
 def word_times(model: Model, fed: Fed, **settings: Any) -> pd.DataFrame:
@@ -74,15 +72,12 @@ def save(table: pd.DataFrame, streams: Sequence[str], fed: Fed, folder: Path) ->
     paths = grid_paths(fed.utterances, folder)
     for (_, words), times, path in zip(table.groupby("utterance"), fed.times, paths, strict=True):
         tiers = {
-            name: list(map(WordTime, words["word"], words[f"{name}_start_s"], words[f"{name}_end_s"]))
-            for name in streams
+            name: list(map(Span, words["word"], words[f"{name}_start_s"], words[f"{name}_end_s"])) for name in streams
         }
         if len(streams) > 1:
             first, second = (np.unique(words[[f"{name}_start_s", f"{name}_end_s"]]) for name in streams[:2])
             tiers["lead"] = [
-                WordTime(streams[int(b < a)], min(a, b), max(a, b))
-                for a, b in zip(first, second, strict=True)
-                if a != b
+                Span(streams[int(b < a)], min(a, b), max(a, b)) for a, b in zip(first, second, strict=True) if a != b
             ]
         write_textgrid(tiers, round(float(_frame_edges(times)[-1]), 6), path)
 

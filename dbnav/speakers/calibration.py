@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from dbnav.corpora.manifest import Utterance
-from dbnav.engine.options import Settings
+from dbnav.engine.options import Settings, check_number
 from dbnav.speakers.folds import inseparable
 from dbnav.speakers.recogniser import Recogniser
 from dbnav.speakers.statistics import equal_error
@@ -31,6 +31,20 @@ class Calibration:
     impostor_trials: int = 0
     strangers: bool = False
     """Whether the impostors were left out of the shared model too, as real strangers are."""
+
+    def __post_init__(self) -> None:
+        check_number("threshold", self.threshold, -np.inf)
+        check_number("equal_error_rate", 0 if self.equal_error_rate is None else self.equal_error_rate, 0, 100)
+        for count in self.genuine_trials, self.impostor_trials:
+            check_number("trials", count, 0, whole=True)
+
+    def caution(self) -> str:
+        """What every report says beside the threshold."""
+        measured = "there were too few recordings to measure how often it errs"
+        if self.equal_error_rate is not None:
+            errors = f"{self.equal_error_rate:.0f}% of {self.genuine_trials + self.impostor_trials} trials"
+            measured = f"enrolment's erred in {errors}, and real strangers can pass far more often"
+        return f"The threshold does not reliably tell strangers from enrolled speakers: {measured}."
 
 
 def calibrate(train: Train, utterances: Sequence[Utterance], settings: Settings) -> Calibration:

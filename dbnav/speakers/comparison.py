@@ -17,15 +17,23 @@ from dbnav.engine.options import Settings, read_options
 from dbnav.errors import DbnavError, suggestion
 from dbnav.features import FrontEnd
 from dbnav.loading import load
-from dbnav.media.recording import Noise
 from dbnav.model import Model
 from dbnav.speakers import resuming, statistics
-from dbnav.speakers.alignment import POSITION, word_times
-from dbnav.speakers.conditions import CLEAN, in_noise
-from dbnav.speakers.feeding import SENTENCE, check_features, choose_front_end, feed, load_for, read_ahead, refuse
+from dbnav.speakers.alignment import word_times
+from dbnav.speakers.conditions import check_noise, in_noise
+from dbnav.speakers.feeding import (
+    Known,
+    check_features,
+    choose_front_end,
+    feed,
+    load_for,
+    position_nodes,
+    read_ahead,
+    refuse,
+)
 from dbnav.speakers.folds import assign_folds
 from dbnav.speakers.recogniser import Recogniser, Training
-from dbnav.speakers.workers import as_finished, worker_count
+from dbnav.speakers.workers import as_finished, threads_each
 from dbnav.tables import write_table
 
 TABLES = ("results", "trials", "tests", "confusions", "models", "leads")
@@ -51,8 +59,8 @@ class Protocol:
     def __post_init__(self) -> None:
         if not len(self.snrs_db):
             raise DbnavError("a comparison needs at least one test SNR")
-        for snr_db in (*self.snrs_db, self.training.snr_db):  # a bad level or kind is refused now, not after training
-            Noise(0 if snr_db == CLEAN else snr_db, 0, self.noise, (Path(),) * (self.noise == "babble"))
+        for snr_db in self.snrs_db:
+            check_noise(snr_db, self.noise)
         levels = sorted({float(snr_db) for snr_db in self.snrs_db}, reverse=True)
         object.__setattr__(self, "snrs_db", tuple(int(each) if each.is_integer() else each for each in levels))
 
@@ -95,8 +103,7 @@ def compare(
         raise DbnavError(f"{manifest.path}: speaker identification needs two or more speakers")
     models, workers = _load(sources, utterances, protocol), protocol.settings.get("workers")
     front_ends = {name: choose_front_end(model, utterances, protocol.features) for name, model in models.items()}
-    distinct = {repr(front_end.state()[0]): front_end for front_end in front_ends.values()}
-    read_ahead(list(distinct.values()), utterances, workers)
+    read_ahead(_distinct(front_ends), utterances, workers)
     folds = assign_folds(utterances, protocol.folds, workers)
     done = _run_folds(models, front_ends, utterances, folds, protocol, progress, checkpoints)
     return _gather(manifest, front_ends, protocol, done)
@@ -145,11 +152,12 @@ def _run_folds(
     # Every model's first fold comes first, so that a fault in any of them shows early.
     waiting = sorted((key for key in keys if key not in done), key=lambda key: key[1])
     workers = protocol.settings.get("workers")
-    each = replace(
-        protocol, settings={**protocol.settings, "workers": max(1, worker_count(workers) // len(waiting or [0]))}
-    )
+    each = replace(protocol, settings={**protocol.settings, "workers": threads_each(len(waiting), workers)})
+    # Folds share one copy of the training frames. Several front-ends would each keep one, to the end of the run.
+    known: Known | None = {} if len(_distinct(front_ends)) == 1 else None
     tasks = [
-        partial(_run_fold, models[name], front_ends[name], utterances, folds == fold, each) for name, fold in waiting
+        partial(_run_fold, models[name], front_ends[name], utterances, folds == fold, each, known)
+        for name, fold in waiting
     ]
     if progress:
         progress(len(done), len(keys), "kept from an earlier run" if done else "training")
@@ -164,15 +172,22 @@ def _run_folds(
 
 
 def _run_fold(
-    model: Model, front_end: FrontEnd, utterances: Sequence[Utterance], tested: np.ndarray, protocol: Protocol
+    model: Model,
+    front_end: FrontEnd,
+    utterances: Sequence[Utterance],
+    tested: np.ndarray,
+    protocol: Protocol,
+    known: Known | None,
 ) -> Fold:
     training, settings, workers = protocol.training, protocol.settings, protocol.settings.get("workers")
     seen, unseen = list(compress(utterances, ~tested)), list(compress(utterances, tested))
     began_s = time.perf_counter()
-    front_end = front_end.fit(each.recording for each in in_noise(seen, training.snr_db, training.seed))
+    front_end = training.fitted(front_end, seen)
+    _, learnt = front_end.state()
+    known = {} if known is None or learnt else known  # what was fitted on this fold serves no other
     # Before training, one error names every recording that is too short for its words, in whichever part it is.
-    feed(model, front_end, in_noise(utterances, training.snr_db, training.seed), workers)
-    recogniser = Recogniser.train(model, front_end, seen, training, **settings)
+    feed(model, front_end, in_noise(utterances, training.snr_db, training.seed), workers, known)
+    recogniser = Recogniser.train(model, front_end, seen, training, known=known, **settings)
     trained_s, names, trials, leads = time.perf_counter(), list(recogniser.speakers), [], []
     for snr_db in protocol.snrs_db:
         fed = recogniser.feed(in_noise(unseen, snr_db, training.seed, protocol.noise), workers)
@@ -183,7 +198,7 @@ def _run_fold(
             figures |= {f"weight:{name}": weights[row] for name, weights in scores.weights.items()}
             trial = {"snr": snr_db, "utterance": number, "predicted": names[own.argmax()]}
             trials.append(trial | {name: round(float(value), 4) for name, value in figures.items()})
-        if snr_db == protocol.snrs_db[0] and _has_two_streams(model):
+        if snr_db == protocol.snrs_db[0] and len(position_nodes(model)) > 1:
             times = word_times(recogniser.shared, fed, **settings)
             leads = (1000 * times["lead_s"]).round().astype(int).tolist()
     return {
@@ -197,8 +212,8 @@ def _run_fold(
     }
 
 
-def _has_two_streams(model: Model) -> bool:
-    return SENTENCE in model.graph.inputs and sum(name.endswith(f".{POSITION}") for name in model.graph.nodes) > 1
+def _distinct(front_ends: Mapping[str, FrontEnd]) -> list[FrontEnd]:
+    return list({repr(front_end.state()[0]): front_end for front_end in front_ends.values()}.values())
 
 
 def _gather(

@@ -4,17 +4,24 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
+from dbnav.media.recording import Noise
 
 CLEAN = math.inf
 """The SNR of a recording to which nothing is added."""
 NOISY_COPIES = 4
 HIGHEST_SNR_DB, LOWEST_SNR_DB = 30.0, -8.0
 BABBLE_TALKERS = 6
+
+
+def check_noise(snr_db: float, kind: str = "white") -> None:
+    """Refuse a bad level or kind now, and not after training."""
+    Noise(0 if snr_db == CLEAN else snr_db, 0, kind, (Path(),) * (kind == "babble"))
 
 
 def in_noise(utterances: Sequence[Utterance], snr_db: float, seed: int, kind: str = "white") -> list[Utterance]:

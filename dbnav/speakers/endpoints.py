@@ -10,16 +10,15 @@ import numpy as np
 
 from dbnav.cpds.distribution import moments
 from dbnav.model import Model
-from dbnav.speakers.alignment import POSITION
-from dbnav.speakers.feeding import SENTENCE, SILENCE, Fed
+from dbnav.speakers.feeding import SENTENCE, SILENCE, Fed, position_nodes
 
 EDGE_FRAMES = 3
 
 
 def guess_words(model: Model, fed: Fed) -> list[dict[str, np.ndarray]] | None:
     """`guesses` for `Model.fit`: the first stream's place in the sentence. None if the model has no use for them."""
-    node = next((name for name in model.graph.nodes if name.rpartition(".")[2] == POSITION), None)
-    if node is None or model.ready or SENTENCE not in model.graph.inputs:
+    node = next(iter(position_nodes(model).values()), None)
+    if node is None or model.ready:
         return None
     streams = [next(iter(frames.values())) for frames in fed.frames]
     guesses = []

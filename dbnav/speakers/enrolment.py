@@ -12,7 +12,7 @@ from dbnav.features import FrontEnd
 from dbnav.loading import load
 from dbnav.model import Model
 from dbnav.speakers.calibration import calibrate
-from dbnav.speakers.conditions import CLEAN, in_noise
+from dbnav.speakers.conditions import CLEAN
 from dbnav.speakers.feeding import SENTENCE, check_features, choose_front_end, load_for, read_ahead
 from dbnav.speakers.mixture import continuous_streams, mixture_for, started
 from dbnav.speakers.recogniser import PAPER_SNR_DB, Recogniser, Training, is_robust
@@ -83,5 +83,4 @@ def _train(
     utterances: Sequence[Utterance],
     settings: Settings,
 ) -> Recogniser:
-    fitted = front_end.fit(each.recording for each in in_noise(utterances, training.snr_db, training.seed))
-    return Recogniser.train(model, fitted, utterances, training, start, **settings)
+    return Recogniser.train(model, training.fitted(front_end, utterances), utterances, training, start, **settings)

@@ -1,7 +1,7 @@
 """From utterances to a model's frames and inputs.
 
 A model is text-prompted if it has the list input `sentence`. If its constant `words` holds that input's states, an
-untrained model gets the corpus's own words.
+untrained model gets the corpus's own words. Each stream's node `word_pos` is its place in the sentence.
 """
 
 import os
@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from dbnav import storage
-from dbnav.corpora.manifest import Utterance
+from dbnav.corpora.manifest import Utterance, split_words
 from dbnav.engine.evidence import SequenceError
 from dbnav.errors import DbnavError, suggestion
-from dbnav.features import FrontEnd, Recording
+from dbnav.features import Frames, FrontEnd, Recording
 from dbnav.features.extraction import Extraction
 from dbnav.features.pipeline import Step
 from dbnav.features.plugin import FittedPlugin
@@ -26,8 +26,11 @@ from dbnav.media.probe import probe
 from dbnav.model import Model
 from dbnav.speakers.workers import in_order
 
-SENTENCE, WORDS, SILENCE = "sentence", "words", "<sil>"
+SENTENCE, WORDS, POSITION, SILENCE = "sentence", "words", "word_pos", "<sil>"
 SHOWN_PROBLEMS = 50
+
+Known = dict[Recording, Frames | str]
+"""What one fitted front-end made of each recording: its frames, or an error's message."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,17 @@ class Fed:
             yield
         except SequenceError as error:
             raise DbnavError(f"{self.utterances[error.sequence].recording.path}: {error.cause}") from None
+
+
+def spoken(recording: Recording, text: str | None) -> Utterance:
+    """A recording that is in no manifest."""
+    return Utterance("", split_words(text or ""), None, recording, None, 0)
+
+
+def position_nodes(model: Model) -> dict[str, str]:
+    """Each stream's name, and the node that holds its place in the sentence. Empty if the model has no sentence."""
+    nodes = [name for name in model.graph.nodes if name.rpartition(".")[2] == POSITION]
+    return {name.rpartition(".")[0] or "word": name for name in nodes} if SENTENCE in model.graph.inputs else {}
 
 
 def load_for(
@@ -121,9 +135,19 @@ def front_end_of(model: Model) -> FrontEnd:
     return FrontEnd.restore(model.front_end.settings, model.front_end.arrays[FRONT_END])
 
 
-def feed(model: Model, front_end: FrontEnd, utterances: Sequence[Utterance], workers: int | None = None) -> Fed:
-    """Extract the features. One error lists every recording that cannot be used."""
-    found = in_order(partial(_attempt, front_end.frames), [each.recording for each in utterances], workers)
+def feed(
+    model: Model,
+    front_end: FrontEnd,
+    utterances: Sequence[Utterance],
+    workers: int | None = None,
+    known: Known | None = None,
+) -> Fed:
+    """Extract the features that are not `known`, and add them to it. One error lists every unusable recording."""
+    known = {} if known is None else known
+    new = [each.recording for each in utterances if each.recording not in known]
+    for recording, frames in zip(new, in_order(partial(_attempt, front_end.frames), new, workers), strict=True):
+        known.setdefault(recording, frames)
+    found: list[Any] = [known[each.recording] for each in utterances]
     shortest = cache(lambda words: model.shortest({SENTENCE: words}))
     inputs: list[Any] = [
         frames if isinstance(frames, str) else _attempt(_prompt, model, utterance, len(frames.times), shortest)
@@ -134,6 +158,13 @@ def feed(model: Model, front_end: FrontEnd, utterances: Sequence[Utterance], wor
         f"{u.recording.path}: {note}" for u, frames in zip(utterances, found, strict=True) for note in frames.notes
     ]
     return Fed(utterances, [frames.values for frames in found], inputs, [frames.times for frames in found], notes)
+
+
+def feed_ready(model: Model, utterances: Sequence[Utterance], workers: int | None = None) -> Fed:
+    """For a model that has its numbers. One that was trained on recordings gets the very features of its training."""
+    check_transcripts(model, utterances)
+    front_end = front_end_of(model) if model.front_end else choose_front_end(model, utterances, {})
+    return feed(model, front_end, utterances, workers)
 
 
 def read_ahead(front_ends: Sequence[FrontEnd], utterances: Sequence[Utterance], workers: int | None = None) -> None:

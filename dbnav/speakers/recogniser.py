@@ -13,8 +13,8 @@ from dbnav.engine.options import Settings, check_number
 from dbnav.errors import DbnavError, suggestion
 from dbnav.features import FrontEnd
 from dbnav.model import Model, score_models
-from dbnav.speakers.conditions import in_noise, noisy_copies
-from dbnav.speakers.feeding import Fed, feed, refuse
+from dbnav.speakers.conditions import check_noise, in_noise, noisy_copies
+from dbnav.speakers.feeding import Fed, Known, feed, refuse
 from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.reliability import WEIGHT, Reliability, deviations, with_given_weights, without_frozen
 from dbnav.speakers.training import adapt_speakers, fit_fed
@@ -37,6 +37,10 @@ class Training:
     def __post_init__(self) -> None:
         is_robust(self.protocol)
         check_number("seed", self.seed, 0, whole=True)
+        check_noise(self.snr_db)
+
+    def fitted(self, front_end: FrontEnd, utterances: Sequence[Utterance]) -> FrontEnd:
+        return front_end.fit(each.recording for each in in_noise(utterances, self.snr_db, self.seed))
 
     def copies(self, front_end: FrontEnd, utterances: Sequence[Utterance]) -> list[Utterance]:
         """What is trained on: the utterances, and then their noisy copies if the features can take noise."""
@@ -75,10 +79,11 @@ class Recogniser:
         utterances: Sequence[Utterance],
         training: Training,
         start: Callable[[Model, list[dict[str, np.ndarray]], int], Model] | None = None,
+        known: Known | None = None,
         **settings: Unpack[Settings],
     ) -> "Recogniser":
         """`front_end` is already fitted. `start(model, frames, seed)` may give the model its first numbers."""
-        fed = feed(model, front_end, training.copies(front_end, utterances), settings.get("workers"))
+        fed = feed(model, front_end, training.copies(front_end, utterances), settings.get("workers"), known)
         streams = continuous_streams(model) if is_robust(training.protocol) else []
         _require_widths(fed, {name: fed.frames[0][name].shape[1] for name in streams})
         scales = deviations(fed.frames[: len(utterances)], streams)

@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
+import numpy as np
+
 from dbnav.errors import DbnavError
 from dbnav.loading import from_stored
+from dbnav.model import Model
 from dbnav.speakers.feeding import front_end_of, with_front_end
+from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.recogniser import Recogniser, Training
 from dbnav.speakers.reliability import Reliability
 from dbnav.storage import Stored
@@ -36,18 +40,40 @@ def store(recogniser: Recogniser) -> Stored:
 
 
 def restore(stored: Stored, file: str) -> Recogniser:
+    """The recogniser that `store` gave this for. Parts that do not fit together raise an error."""
     own, shared = part(stored, "own"), from_stored(part(stored, "shared"), file)
-    speakers = {}
-    for number, speaker in enumerate(own.settings["speakers"]):
-        try:
-            distributions = {
-                name: each.restore(own.arrays[f"{number}/{name}"]) for name, each in shared.distributions.items()
-            }
-        except DbnavError as error:
-            raise DbnavError(f"{file}: the model of speaker '{speaker}' is damaged: {error}") from None
-        speakers[speaker] = replace(shared, distributions=distributions)
-    reliability = None
+    names, front_end = own.settings["speakers"], front_end_of(shared)
+    require(isinstance(names, list) and all(isinstance(name, str) for name in names), "the speakers' names")
+    require(0 < len(names) == len(set(names)), "the speakers' names")
+    require(shared.ready and list(front_end.steps) == list(shared.graph.streams), "the shared model")
+    speakers = {name: _speaker(shared, own, number) for number, name in enumerate(names)}
+    dims = {each.declaration.node: each.dim for each in shared.distributions.values()}
+    widths = {name: dims.get(name) for name in continuous_streams(shared)}
+    scales, usual, reliability = own.arrays.get("scales", {}), own.arrays.get("usual", {}), None
+    for name, scale in scales.items():
+        require(_are_numbers(scale, widths[name] or len(scale)) and (scale >= 0).all(), "the streams' deviations")
     if "mixture" in stored.settings:
-        reliability = Reliability(from_stored(part(stored, "mixture"), file), own.arrays.get("usual", {}))
-    training, scales = Training(**own.settings["training"]), own.arrays.get("scales", {})
-    return Recogniser(front_end_of(shared), training, shared, speakers, scales, reliability)
+        mixture = from_stored(part(stored, "mixture"), file)
+        require(mixture.ready and list(mixture.distributions) == list(widths), "the streams' mixtures")
+        for name, each in mixture.distributions.items():
+            require(each.dim == len(scales[name]), "the streams' mixtures")
+        require(all(_are_numbers(each, 2) and each[1] > 0 for each in usual.values()), "the streams' usual fits")
+        reliability = Reliability(mixture, usual)
+    return Recogniser(front_end, Training(**own.settings["training"]), shared, speakers, scales, reliability)
+
+
+def require(holds: object, what: str) -> None:
+    if not holds:
+        raise DbnavError(f"{what} cannot be right")
+
+
+def _speaker(shared: Model, own: Stored, number: int) -> Model:
+    distributions = {}
+    for name, each in shared.distributions.items():
+        found = distributions[name] = each.restore(own.arrays[f"{number}/{name}"])
+        require(found.ready and found.dim == each.dim, f"the model of speaker {number + 1}")
+    return replace(shared, distributions=distributions)
+
+
+def _are_numbers(array: np.ndarray, count: int) -> bool:
+    return array.dtype.kind == "f" and array.shape == (count,) and bool(np.isfinite(array).all())

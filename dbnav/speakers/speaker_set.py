@@ -10,14 +10,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from dbnav import storage
-from dbnav.corpora.manifest import Manifest, Utterance, read_manifest, split_words
+from dbnav.corpora.manifest import Manifest, Utterance, read_manifest
 from dbnav.corpora.recipes import prepare
 from dbnav.engine.options import Settings, check_number
 from dbnav.errors import DbnavError
 from dbnav.features import Recording
 from dbnav.speakers import saving
 from dbnav.speakers.calibration import Calibration
-from dbnav.speakers.feeding import check_transcripts, refuse
+from dbnav.speakers.feeding import check_transcripts, refuse, spoken
 from dbnav.speakers.recogniser import Recogniser
 
 WITH_TEXT, WITHOUT_TEXT = "with_text", "without_text"
@@ -30,6 +30,8 @@ Corpus = str | os.PathLike[str] | Manifest | Sequence[Utterance]
 class Identification:
     speaker: str | None
     """The best speaker, or None for an unknown one: the best ratio is below `threshold`."""
+    caution: str
+    """In words, how far to trust the choice between an enrolled speaker and an unknown one."""
     ranking: list[tuple[str, float]]
     """Each speaker's log-likelihood ratio against the shared model, in nats a frame; the best comes first."""
     threshold: float
@@ -62,7 +64,7 @@ class SpeakerSet:
     ) -> Identification:
         """Rank the speakers. Any stream but the first, which sets the clock, may be absent."""
         recording = recording if isinstance(recording, Recording) else Recording(Path(recording))
-        utterance = Utterance("", split_words(text or ""), None, recording, None, 0)
+        utterance = spoken(recording, text)
         use = WITH_TEXT if utterance.words and WITH_TEXT in self.recognisers else WITHOUT_TEXT
         if use not in self.recognisers:
             raise DbnavError(f"{recording.path}: these speakers can be identified only with a transcript")
@@ -81,6 +83,7 @@ class SpeakerSet:
         ranking = sorted(zip(recogniser.speakers, scores.ratios[0].tolist(), strict=True), key=lambda pair: -pair[1])
         return Identification(
             speaker=ranking[0][0] if ranking[0][1] >= threshold else None,
+            caution=calibration.caution(),
             ranking=ranking,
             threshold=threshold,
             equal_error_rate=calibration.equal_error_rate,
@@ -109,7 +112,11 @@ class SpeakerSet:
         try:
             figures: Mapping[str, Any] = stored.settings["calibrations"]
             recognisers = {use: saving.restore(saving.part(stored, use), str(path)) for use in figures}
+            saving.require(recognisers.keys() <= {WITH_TEXT, WITHOUT_TEXT}, "the kinds of recogniser")
+            saving.require(len({tuple(each.speakers) for each in recognisers.values()}) == 1, "the speakers' names")
             return cls(recognisers, {use: Calibration(**each) for use, each in figures.items()})
+        except DbnavError as error:
+            raise DbnavError(f"{path}: cannot use this speaker set: {str(error).removeprefix(f'{path}: ')}") from None
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise DbnavError(f"{path}: the saved speaker set is damaged: {error!r}") from None
 

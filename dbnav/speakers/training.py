@@ -1,9 +1,13 @@
 """Training a model on recordings."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from dbnav.corpora.manifest import Utterance
+from dbnav.errors import DbnavError
+from dbnav.loading import load
 from dbnav.model import Model
 from dbnav.speakers.endpoints import guess_words
 from dbnav.speakers.feeding import Fed, check_features, choose_front_end, feed, front_end_of, read_ahead, with_front_end
@@ -11,6 +15,9 @@ from dbnav.speakers.feeding import Fed, check_features, choose_front_end, feed, 
 MAX_ITER = 10
 TOLERANCE = 1e-3
 """Speech models gain little after the steps that grow their mixtures, so they stop sooner than `Model.fit` would."""
+START_WITH = "start_with"
+"""A model's constant that gives other values to its constants, under which training is cheaper."""
+MAX_ITER_AFTER_START = 3
 
 
 def fit_recordings(
@@ -29,9 +36,28 @@ def fit_recordings(
 
 
 def fit_fed(model: Model, fed: Fed, **settings: Any) -> Model:
-    defaults = {"max_iter": MAX_ITER, "tolerance": TOLERANCE, "guesses": guess_words(model, fed)}
+    """`Model.fit`, started from a guess at the word times, or from the cheaper model that `START_WITH` describes."""
+    if model.constants.get(START_WITH) and not model.ready:
+        start = fit_fed(
+            _cheaper(model), fed, **{k: v for k, v in settings.items() if k not in ("max_iter", "callback")}
+        )
+        model, settings = with_numbers_of(start, model), {"max_iter": MAX_ITER_AFTER_START, **settings, "restarts": 1}
+    else:
+        settings = {"max_iter": MAX_ITER, "guesses": guess_words(model, fed), **settings}
     with fed.naming_files():
-        return model.fit(fed.frames, fed.inputs, **{**defaults, **settings})
+        return model.fit(fed.frames, fed.inputs, **{"tolerance": TOLERANCE, **settings})
+
+
+def with_numbers_of(trained: Model, model: Model) -> Model:
+    """`model` with the learnt numbers of each of `trained`'s distributions that has the same name, states and size."""
+    distributions = dict(model.distributions)
+    for name, own in model.distributions.items():
+        theirs = trained.distributions.get(name)
+        if theirs and not own.declaration.fixed and own.declaration.states == theirs.declaration.states:
+            with suppress(DbnavError):  # another shape
+                if not (taken := own.restore(theirs.arrays)).grow():
+                    distributions[name] = taken
+    return replace(model, distributions=distributions)
 
 
 def adapt_speakers(shared: Model, fed: Fed, **settings: Any) -> dict[str, Model]:
@@ -44,3 +70,9 @@ def adapt_speakers(shared: Model, fed: Fed, **settings: Any) -> dict[str, Model]
         with own.naming_files():
             speakers[speaker] = shared.adapt(own.frames, own.inputs, **settings)
     return speakers
+
+
+def _cheaper(model: Model) -> Model:
+    if not isinstance(constants := model.constants[START_WITH], Mapping):
+        raise DbnavError(f"model '{model.name}': `{START_WITH}` must give constants other values, as in {{limit: 0}}")
+    return load(model.graph.document.plain(), {**constants, START_WITH: None})

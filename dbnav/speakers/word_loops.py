@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dbnav import storage
 from dbnav.corpora.manifest import Utterance
 from dbnav.engine.results import Path
 from dbnav.errors import DbnavError
-from dbnav.loading import from_stored, load
+from dbnav.loading import load
 from dbnav.model import Model
 from dbnav.speakers import feeding, training
 from dbnav.speakers.feeding import SILENCE, Fed
@@ -48,9 +47,8 @@ def fit_word_loop(
     teacher = replace(teacher, graph=replace(teacher.graph, streams=loop.graph.streams))
     teacher, fed = training.fit_recordings(teacher, utterances, features, **settings)
 
-    own = load(source, {**constants, feeding.WORDS: teacher.constants[feeding.WORDS]}).stored()
-    learnt = {group: arrays for group, arrays in teacher.stored().arrays.items() if group in own.arrays}
-    loop = from_stored(storage.Stored(own.settings, {**own.arrays, **learnt}), source)
+    loop = load(source, {**constants, feeding.WORDS: teacher.constants[feeding.WORDS]})
+    loop = training.with_numbers_of(teacher, loop)
     word = next(node for node, each in teacher.graph.nodes.items() if each.states == loop.graph.states(SPOKEN))
     with fed.naming_files():
         paths = teacher.viterbi(fed.frames, fed.inputs, workers=settings.get("workers"))

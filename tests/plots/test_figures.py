@@ -170,7 +170,7 @@ def test_commands_say_when_the_data_are_simulated(capsys, tmp_path, spoken):
         (["plot", "lattice", model, manifest, "--sequence", 1, "-o"], True),
         (["plot", "lattice", "chmm", "--with", "durational-avcm", "--set", "lead_limit=1", "-o"], False),
         (["plot", "learning", model, "--simulated", "-o"], True),
-        (["align", model, manifest, "--utterance", 2, "--plot"], True),
+        (["align", model, manifest, "--sequence", 2, "--plot"], True),
     ]:
         assert run(capsys, *arguments, output)[0] == 0
         assert any("SIMULATED" in text for text in texts_in(output)) == simulated
@@ -201,4 +201,4 @@ def test_mistakes_exit_2_and_write_nothing(capsys, tmp_path, arguments, message)
 def test_align_refuses_a_bad_plot_before_it_works(capsys, tmp_path, spoken):
     *_, model, manifest = spoken
     assert "must end in" in run(capsys, "align", model, manifest, "--plot", tmp_path / "figure.txt")[1]
-    assert "7 is the last" in run(capsys, "align", model, manifest, "--plot", tmp_path / "f.png", "--utterance", 8)[1]
+    assert "7 is the last" in run(capsys, "align", model, manifest, "--plot", tmp_path / "f.png", "--sequence", 8)[1]

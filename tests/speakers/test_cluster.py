@@ -1,9 +1,13 @@
-import joblib
+import os
+from functools import partial
+
 import pandas as pd
 import pytest
 
+from dbnav.errors import DbnavError
+from dbnav.speakers.cluster import dask_cluster
 from dbnav.speakers.comparison import Protocol, compare
-from dbnav.speakers.workers import dask_cluster
+from dbnav.speakers.workers import as_finished
 
 distributed = pytest.importorskip("distributed")
 
@@ -24,9 +28,12 @@ def test_dask_gives_the_same_results_when_a_worker_is_lost(small_corpus, dbnav_c
                 cluster.sync(lost[0].kill)
 
         with dask_cluster(cluster.scheduler_address):
-            assert type(joblib.parallel.get_active_backend()[0]).__name__ == "DaskDistributedBackend"
+            assert os.getpid() not in dict(as_finished([os.getpid], 1)).values()
             found = compare(small_corpus, ["chmm"], protocol, lose_a_busy_worker).trials
         assert not lost[0].is_alive()
         assert dbnav_command(*enrol, "-o", tmp_path / "there.dbn", "--scheduler", cluster.scheduler_address)[0] == 0
+        cluster.scheduler.allowed_failures = 0
+        with pytest.raises(DbnavError, match="every worker that tried"), dask_cluster(cluster.scheduler_address):
+            list(as_finished([partial(os._exit, 1)], None))
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
     assert (tmp_path / "there.dbn").read_bytes() == (tmp_path / "here.dbn").read_bytes()

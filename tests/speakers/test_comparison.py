@@ -10,7 +10,6 @@ from dbnav.errors import DbnavError
 from dbnav.speakers import comparison
 from dbnav.speakers.comparison import Protocol, compare
 from dbnav.speakers.recogniser import Recogniser, Training
-from dbnav.speakers.workers import in_order
 
 QUICK = Protocol(snrs_db=[0], folds=2, constants={"mixtures": 1}, settings={"workers": 1})
 PAPER = replace(QUICK, training=Training("paper"))
@@ -50,16 +49,6 @@ def test_one_worker_and_two_give_the_same_trials(small_corpus):
         return compare(small_corpus, ["multistream-hmm"], replace(QUICK, settings={"workers": workers})).trials
 
     pd.testing.assert_frame_equal(trials(2), trials(1), check_exact=True)
-
-
-def test_a_clash_of_threads_in_pythons_parser_is_retried():
-    faults = [SystemError("another fault"), SystemError("AST constructor recursion depth mismatch (before=69)")]
-
-    def work(item):
-        raise faults.pop()
-
-    with pytest.raises(SystemError, match="another fault"):
-        in_order(work, [0], 1)
 
 
 def test_a_users_file_and_the_factored_frontier(small_corpus, tmp_path):

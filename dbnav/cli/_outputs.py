@@ -1,0 +1,86 @@
+"""The check that every command makes before its work: each output can be written, and none is an input."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dbnav.errors import DbnavError
+from dbnav.files import atomic_path
+
+if TYPE_CHECKING:
+    from dbnav.corpora.manifest import Utterance
+    from dbnav.language.source import Entry
+
+
+class _OnlyATrial(Exception):
+    """Leaves `atomic_path` without replacing anything."""
+
+
+def check_outputs(outputs: Iterable[Path | None], *inputs: Iterable[Path | None]) -> None:
+    """`inputs` are groups of files, and of folders whose files are read. A link to a file is that file."""
+    targets: dict[str, Path] = {}
+    for path in filter(None, outputs):
+        if (real := os.path.realpath(path)) in targets:
+            raise DbnavError(f"{path}: each output needs a file of its own")
+        targets[real] = path
+    if existing := {identity: path for path in targets.values() if (identity := _identity(path))}:
+        for given in filter(None, chain(*inputs)):
+            for file in given.iterdir() if os.path.isdir(given) else [given]:
+                if (identity := _identity(file)) in existing:
+                    alias = f", {file}" * (file != existing[identity])
+                    raise DbnavError(f"{existing[identity]}: the output would overwrite an input{alias}.")
+    for path in targets.values():
+        _try_writing(path)
+
+
+def model_files(*sources: str | None) -> Iterator[Path]:
+    """The files of models: their own, those that they extend, and those that their feature pipelines name."""
+    from dbnav.language.documents import find_model
+    from dbnav.loading import load
+
+    for source in filter(None, sources):
+        yield find_model(source)
+        graph = load(source).graph
+        yield from map(Path, set(_written_in(graph.document)))
+        yield from pipeline_files(*chain(*graph.streams.values()))
+
+
+def pipeline_files(*pipelines: str | None) -> Iterator[Path]:
+    for text in filter(None, pipelines):
+        from dbnav.features.pipeline import parse
+
+        with suppress(DbnavError):  # It is reported if it is used.
+            yield from parse(text).files
+
+
+def corpus_files(utterances: Iterable["Utterance"]) -> Iterator[Path | None]:
+    for each in utterances:
+        yield from (each.recording.path, each.recording.video, each.recording.landmarks, each.alignment)
+
+
+def _written_in(entry: "Entry") -> Iterator[str]:
+    yield entry.place.file
+    for each in entry.value.values() if isinstance(entry.value, Mapping) else ():
+        yield from _written_in(each)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _try_writing(path: Path) -> None:
+    """Write a byte in the way that the output will be written, but make no folder yet."""
+    while not os.path.exists(path.parent):
+        path = path.parent
+    if not path.parent.is_dir():
+        raise DbnavError(f"{path.parent}: the output must be in a folder, and this is a file")
+    with suppress(_OnlyATrial), atomic_path(path) as scratch:
+        scratch.write_bytes(b"\0")
+        raise _OnlyATrial

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from dbnav.cli._outputs import check_outputs
 from dbnav.files import atomic_path
 
 
@@ -18,6 +19,7 @@ def schema(
     if output is None:
         print(text)
         return
+    check_outputs([output])
     with atomic_path(output) as scratch:
         scratch.write_text(text + "\n", encoding="utf-8")
     print(f"Wrote {output}. Start a model file with: # yaml-language-server: $schema={output}")

@@ -60,7 +60,8 @@ def damage_json(members, rng):
 
 def damage_array(members, rng):
     names = [name for name in members if name != HEADER]
-    array, other = (np.load(io.BytesIO(members[name])) for name in (changed := rng.choice(names), rng.choice(names)))
+    changed = rng.choice(names)
+    array, other = (np.load(io.BytesIO(members[name])) for name in (changed, rng.choice(names)))
     shapes = [other, array[:0], array[1:], array[..., :1], array[..., :0], array[None], array.T, np.array(1.0)]
     values = [array * 0, -array, array + 10**6, *(np.full(array.shape, each) for each in (np.nan, np.inf, 1e300))]
     kinds = [array.astype(kind) for kind in (bool, complex, "U3", ">f4", float)]

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
+from dbnav.files import atomic_path, reading
 from dbnav.interop.networks import Names, from_pgmpy, pgmpy, unroll
+from dbnav.interop.tabulating import MAX_ENTRIES
 from dbnav.model import Model
 
-MAX_CHARACTERS = 256 << 20
+MAX_CHARACTERS = 64 << 20
 _IS_XML = {".bif": False, ".xml": True, ".xmlbif": True}
 _BIF_SYNTAX = re.compile(r'[,;|(){}"\n]|//|/\*|\A\s|\s\Z|\A\Z')
 
@@ -24,11 +25,13 @@ def read_bif(path: str | os.PathLike[str], observed: Names = ()) -> Model:
     zipped = path.suffix.lower() == ".gz"
     plain = path.with_suffix("") if zipped else path
     is_xml = _is_xml(plain)
-    try:
-        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as file:
+    with reading(path), (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as file:
+        try:
             text = file.read(MAX_CHARACTERS + 1)
-    except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
-        raise DbnavError(f"{path}: cannot read: {getattr(error, 'strerror', None) or error}") from None
+        except UnicodeDecodeError:
+            raise DbnavError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+        except (EOFError, zlib.error) as error:
+            raise DbnavError(f"{path}: cannot unpack: {error}") from None
     if len(text) > MAX_CHARACTERS:
         raise DbnavError(f"{path}: the network is over the limit of {MAX_CHARACTERS >> 20} MB")
     # pgmpy finds the end of a block by a brace that ends its line.
@@ -36,9 +39,12 @@ def read_bif(path: str | os.PathLike[str], observed: Names = ()) -> Model:
     try:
         reader = (formats.XMLBIFReader if is_xml else formats.BIFReader)(string=text)
         reader.variable_property = {}  # Positions and the like are of no use here, and pgmpy trips over some.
+        # BIF may leave rows out, so a short file can declare a huge table, whose zeros take no memory until now.
+        if not is_xml and sum(table.size for table in reader.variable_cpds.values()) > MAX_ENTRIES:
+            raise DbnavError(f"{path}: its tables hold more than {MAX_ENTRIES:,} numbers")
         network = reader.get_model()
-    except (ValueError, LookupError, AttributeError, TypeError, SyntaxError) as error:
-        raise DbnavError(f"{path}: pgmpy cannot read it as {'XML' * is_xml}BIF: {error!r}") from None
+    except (ValueError, LookupError, AttributeError, TypeError, SyntaxError, MemoryError) as error:
+        raise DbnavError(f"{path}: pgmpy cannot read it as {'XML' * is_xml}BIF: {error!r:.200}") from None
     try:
         return from_pgmpy(network, observed, plain.stem)
     except DbnavError as error:

@@ -1,13 +1,15 @@
 """A scikit-learn classifier of whole sequences."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -20,12 +22,24 @@ from dbnav.model import TOLERANCE, Model, score_models
 _CONSTANT = "constants__"
 
 
+class InvalidInput(DbnavError, ValueError):
+    """scikit-learn's rules want a `ValueError` for bad data or parameters."""
+
+
+@contextmanager
+def _as_invalid_input(kind: type[Exception] = DbnavError) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        raise InvalidInput(str(error)) from error
+
+
 class SequenceClassifier(ClassifierMixin, BaseEstimator):
     """Trains one copy of `model` for each class, and picks the class with the highest posterior probability.
 
     `model` is a `Model`, or anything that `dbnav.load` takes. A search sets a constant as `constants__NAME`. Each
     sample of X is a dictionary of one sequence's nodes and inputs or, if the model observes one node, that node's
-    array. After `fit`, `models_` and `class_prior_` follow the order of `classes_`.
+    array. After `fit`, `models_`, `n_iter_` and `class_prior_` follow the order of `classes_`.
     """
 
     def __init__(
@@ -45,7 +59,7 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
         self.inference, self.workers, self.random_state = inference, workers, random_state
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        constants = (self.constants or {}) if deep else {}
+        constants = self.constants if deep and isinstance(self.constants, Mapping) else {}
         return {**super().get_params(deep), **{_CONSTANT + name: value for name, value in constants.items()}}
 
     def set_params(self, **params: Any) -> Self:
@@ -55,15 +69,22 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
             self.constants = {**(self.constants or {}), **constants}
         return self
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = tags.input_tags.dict = True
+        return tags
+
+    @_as_invalid_input()
     def fit(self, X: Sequence[Any], y: Any) -> Self:
-        y = column_or_1d(y, warn=True)
-        check_classification_targets(y)
-        if len(X) != len(y) or not len(y):
-            raise DbnavError(f"there are {len(X)} sequences and {len(y)} labels; each sequence needs one")
+        with _as_invalid_input(ValueError):
+            y = column_or_1d(y, warn=True)
+            check_classification_targets(y)
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         start = self._start()
         frames, inputs = _split(start, X)
-        self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        if len(frames) != len(y) or not len(y):
+            raise DbnavError(f"there are {len(frames)} sequences and {len(y)} labels; each sequence needs one")
+        classes, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         models = []
         for members in (np.flatnonzero(codes == code).tolist() for code in range(len(counts))):
             with renumbered(members):
@@ -78,14 +99,17 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
                         **self._settings(),
                     )
                 )
-        self.models_, self.class_prior_ = models, counts / len(y)
+        self.classes_, self.models_, self.class_prior_ = classes, models, counts / len(y)
+        self.n_iter_ = np.array([max(0, len(model.history.objective) - 1) for model in models])
         return self
 
+    @_as_invalid_input()
     def predict_joint_log_proba(self, X: Sequence[Any]) -> np.ndarray:
         """(sequences, classes) log p(sequence, class)"""
         check_is_fitted(self, "models_")
         return score_models(self.models_, *_split(self.models_[0], X), **self._settings()) + np.log(self.class_prior_)
 
+    @_as_invalid_input()
     def predict_log_proba(self, X: Sequence[Any]) -> np.ndarray:
         joint = self.predict_joint_log_proba(X)
         for number in np.flatnonzero(np.isneginf(joint).all(axis=1)).tolist():
@@ -111,10 +135,11 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
         return {"inference": self.inference, "workers": self.workers}
 
 
-def _split(model: Model, samples: Sequence[Any]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def _split(model: Model, samples: Any) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """Each sample's frames, and its inputs."""
-    if hasattr(samples, "keys") and not hasattr(samples, "dtype"):
-        raise DbnavError("X must be a list with one entry for each sequence, not a single table or dictionary")
+    if issparse(samples) or (hasattr(samples, "keys") and not hasattr(samples, "dtype")):
+        raise DbnavError("X must be a list with one entry for each sequence, not a table, dictionary or sparse array")
+    samples = np.asarray(samples) if hasattr(samples, "__array__") else samples
     observed = [name for name, node in model.graph.nodes.items() if node.observed]
     frames, inputs = [], []
     for number, sample in enumerate(samples):

@@ -11,6 +11,7 @@ from dbnav.errors import DbnavError
 from dbnav.interop.folding import fold, split_slices
 from dbnav.interop.tabulating import Cpt, Tabulator
 from dbnav.language.expressions import Var
+from dbnav.language.plates import MAX_NODES
 from dbnav.loading import load
 from dbnav.model import Model
 
@@ -52,7 +53,7 @@ def to_pgmpy(model: Model, inputs: Mapping[str, Any] | None = None, *, without: 
 
 def unroll(model: Model, length: int, inputs: Mapping[str, Any] | None = None, *, without: Names = ()) -> Any:
     """A `DiscreteBayesianNetwork` of `length` frames, with variables named `rain_0`, `rain_1` and so on."""
-    check_number("length", length, 1, whole=True)
+    check_number("length", length, 1, max(1, MAX_NODES // len(model.graph.nodes)), whole=True)
     tabulator, network = Tabulator(model, inputs, _names(without)), pgmpy("models").DiscreteBayesianNetwork()
     network.add_nodes_from([f"{name}_{frame}" for frame in range(length) for name in tabulator.nodes])
     tables = {

@@ -59,7 +59,8 @@ def _extended(source: Path | Mapping[str, Any], kinds: Collection[str], trail: t
     if isinstance(source, Path):
         label = source.name if source.parent == _BUILT_IN else str(source)
         document = read_yaml(read_text(source, MAX_FILE_BYTES, "a model file"), label)
-        document = document.holding({"name": Entry(source.stem, document.place)} | document.mapping())
+        stem = source.stem.encode(errors="replace").decode()  # a file's name need not be UTF-8
+        document = document.holding({"name": Entry(stem, document.place)} | document.mapping())
         folder, trail = source.parent, (*trail, source.resolve())
     else:
         document, folder = read_python(source, "model"), Path()

@@ -51,16 +51,26 @@ def read_python(data: Any, file: str, depth: int = 0) -> Entry:
             return Entry(data.copy(), place)
         data = data.tolist()
     if isinstance(data, Mapping):
-        return Entry({str(key): read_python(value, file, depth + 1) for key, value in data.items()}, place)
+        return Entry(
+            {_text(str(key), place): read_python(value, file, depth + 1) for key, value in data.items()}, place
+        )
     if isinstance(data, range) and data[MAX_VALUES:]:
         raise ModelError(place, f"a range has more than {MAX_VALUES:,} values")
     if isinstance(data, list | tuple | range):
         return Entry([read_python(value, file, depth + 1) for value in data], place)
     if isinstance(data, int) and abs(data) > 1e308:
         raise ModelError(place, "a number is above 1e308")
-    if data is None or isinstance(data, str | int | float):
+    if isinstance(data, str):
+        return Entry(_text(data, place), place)
+    if data is None or isinstance(data, int | float):
         return Entry(data, place)
     raise ModelError(place, f"a model cannot hold a {type(data).__name__}")
+
+
+def _text(text: str, place: Place) -> str:
+    if text.encode(errors="replace").decode() != text:
+        raise ModelError(place, f"{text!a} is not valid Unicode")
+    return text
 
 
 def scalar(text: str) -> Any:

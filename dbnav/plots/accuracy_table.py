@@ -7,6 +7,7 @@ import pandas as pd
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"} | {c: f"\\{c}" for c in "&%$#_{}"}
+_LATEX |= {c: f"{{{c}}}" for c in "[*"}  # at the start of a row they would be taken as part of the line break
 _NOISE = {
     "(waveform)": "The noise ({}) was added to the waveforms.",
     "(mel)": "The noise ({}) was simulated in the mel domain, not added to waveforms.",
@@ -55,7 +56,7 @@ def as_text(results: pd.DataFrame) -> str:
 
 def as_markdown(results: pd.DataFrame) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"[\\|*_`<\[&]", r"\\\g<0>", " ".join(text.split()))
+        return re.sub(r"[\\|*_`<\[&$~]", r"\\\g<0>", " ".join(text.split()))
 
     header, *rows = [f"| {' | '.join(map(escape, row))} |" for row in grid(results)]
     rule = "|---" + "|--:" * results["snr"].nunique() + "|"

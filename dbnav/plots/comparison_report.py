@@ -1,21 +1,19 @@
 """A comparison as one HTML page that loads nothing else, and its table as Markdown and LaTeX."""
 
 import base64
-import io
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
 from dbnav.files import atomic_path
 from dbnav.plots import accuracy_table
 from dbnav.plots.comparison_figures import accuracy_figure, confusion_figure, lead_figure
-from dbnav.plots.fonts import ignoring_missing_glyphs
+from dbnav.plots.figures import printable, svg_text
 
 REPORT_FILES = ("report.html", "results.md", "results.tex")
 
@@ -50,12 +48,8 @@ def write_report(
     texts = page, accuracy_table.as_markdown(results), accuracy_table.as_latex(results)
     for name, text in zip(REPORT_FILES, texts, strict=True):
         with atomic_path(Path(folder, name)) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+            scratch.write_text(printable(text), encoding="utf-8")
 
 
 def _embedded(figure: Figure) -> str:
-    """The figure as a data address. Its text stays text, so the browser finds a font for any speaker's name."""
-    buffer = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "dbnav"}), ignoring_missing_glyphs():
-        figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(svg_text(figure).encode()).decode()

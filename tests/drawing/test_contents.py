@@ -48,6 +48,15 @@ def test_names_come_out_as_typed(name):
     assert shown.count(name) == 3  # the title, the band, and the node or its line in the key
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_characters_that_xml_cannot_hold_get_a_stand_in():
+    model = dbnav.load({"name": "a\x1bb", "nodes": {"x": COIN}})
+    assert "a\N{REPLACEMENT CHARACTER}b" in texts(drawing.svg(model))
+    assert "\x1b" not in drawing.dot(model)
+    with pytest.raises(dbnav.DbnavError, match="not valid Unicode"):
+        dbnav.load({"nodes": {"caf\udce9": COIN}})
+
+
 def test_dot_escapes_names():
     text = drawing.dot(dbnav.load({"nodes": {'a"b\\n&lt;': COIN}}))
     assert r'label="a\"b\\n&amp;lt;"' in text

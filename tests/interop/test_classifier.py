@@ -7,6 +7,7 @@ from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
 
 import dbnav
 from dbnav import DbnavError
@@ -66,6 +67,19 @@ def test_dictionaries_carry_inputs():
         sequences.append({"observation": drawn + 2 * (number % 3 == 0), "sentence": sentence})
     labels = np.arange(12) % 3 == 0
     assert SequenceClassifier("word-lengths").fit(sequences, labels).score(sequences, labels) == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_own_checks():
+    """They pass rows of numbers, each of which is a sequence here. Those that fail count columns or match wording."""
+    independent = {"nodes": {"x": {"observed": True, "gaussian": "learn"}}}
+    results = check_estimator(SequenceClassifier(independent, max_iter=1), on_fail=None)
+    assert len(results) > 40
+    assert {result["check_name"].removeprefix("check_") for result in results if result["status"] == "failed"} <= {
+        *("n_features_in", "n_features_in_after_fitting", "classifiers_train"),  # sequences differ in length
+        "classifier_data_not_an_array",  # a DataFrame could be one sequence or many, so it is refused
+        *("dtype_object", "estimators_empty_data_messages", "fit2d_predict1d"),  # refused in other words
+    }
 
 
 def test_mistakes(rhythms):

@@ -237,6 +237,27 @@ def test_damaged_files_are_named(tmp_path, suffix):
             read_bif(path)
 
 
+def test_tables_are_read_in_the_order_that_each_format_defines(tmp_path):
+    """In BIF's `table` the node's own state varies slowest, and in XMLBIF's fastest."""
+    bif = "network n {\n}\n" + "".join(f"variable x{t} {{\n type discrete [2] {{a, b}};\n}}\n" for t in (0, 1))
+    bif += "probability (x0) {\n table 0.5, 0.5;\n}\nprobability (x1 | x0) {\n table 0.9, 0.3, 0.1, 0.7;\n}\n"
+    xml = "".join(f"<VARIABLE><NAME>x{t}</NAME><OUTCOME>a</OUTCOME><OUTCOME>b</OUTCOME></VARIABLE>" for t in (0, 1))
+    xml += "<DEFINITION><FOR>x0</FOR><TABLE>0.5 0.5</TABLE></DEFINITION>"
+    xml += "<DEFINITION><FOR>x1</FOR><GIVEN>x0</GIVEN><TABLE>0.9 0.1 0.3 0.7</TABLE></DEFINITION>"
+    for name, text in ("m.bif", bif), ("m.xml", f"<BIF><NETWORK><NAME>n</NAME>{xml}</NETWORK></BIF>"):
+        (tmp_path / name).write_text(text)
+        np.testing.assert_allclose(read_bif(tmp_path / name).parameters["x"]["table"], [[0.9, 0.1], [0.3, 0.7]])
+
+
+def test_a_short_file_cannot_declare_a_huge_table(tmp_path):
+    text = "".join(f"variable x{n} {{\n type discrete [2] {{a, b}};\n}}\n" for n in range(26))
+    (tmp_path / "m.bif").write_text(text + f"probability (x0 | {', '.join(f'x{n}' for n in range(1, 26))}) {{\n}}\n")
+    with pytest.raises(DbnavError, match="more than 10,000,000 numbers"):
+        read_bif(tmp_path / "m.bif")
+    with pytest.raises(DbnavError, match="`length` must be"):
+        unroll(tangled(), 10**9)
+
+
 def test_without_pgmpy(monkeypatch):
     monkeypatch.setitem(sys.modules, "pgmpy.models", None)
     with pytest.raises(DbnavError, match="extra `pgmpy`"):

@@ -138,7 +138,7 @@ def test_learning_curves_draw_the_history():
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_names_come_out_as_typed(tmp_path):
-    name, states = "_$a$ <b> & Ω", [r"$\nope$", "<&>", "дождь 雨"]
+    name, states = r"_$\nope$ <b> & Ω", [r"$\nope$", "<&>", "дождь 雨"]
     nodes = {}
     for node in ("α", "β"):  # noqa: RUF001
         nodes[node] = {"states": states, "parents": [f"prev({node})"], "table": "learn"}

@@ -70,7 +70,7 @@ def report(small_corpus, tmp_path_factory):
 def test_names_stay_text(report):
     page = (report / "report.html").read_text()
     assert "<script" not in page and all(url.startswith("data:") for url in re.findall(r'(?:src|href)="(.*?)"', page))
-    assert r"a\|b\_$1$ \& 100% |" in (report / "results.md").read_text()
+    assert r"a\|b\_\$1\$ \& 100% |" in (report / "results.md").read_text()
     assert r"a\textbar{}b\_\$1\$ \& 100\% &" in (report / "results.tex").read_text()
 
 

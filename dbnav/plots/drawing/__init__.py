@@ -3,14 +3,12 @@
 graph -> sketch (what is shown) -> placement (cells) -> routing (lines) -> painting (a matplotlib figure)
 """
 
-import io
 import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-import matplotlib
 from matplotlib.figure import Figure
 
 from dbnav.errors import DbnavError
@@ -19,8 +17,7 @@ from dbnav.plots.drawing.graphviz import write_dot
 from dbnav.plots.drawing.labels import labels_of
 from dbnav.plots.drawing.painting import paint
 from dbnav.plots.drawing.sketch import Sketch, check_names, difference, sketch_of
-from dbnav.plots.figures import save_figure
-from dbnav.plots.fonts import ignoring_missing_glyphs
+from dbnav.plots.figures import printable, save_figure, svg_text
 
 if TYPE_CHECKING:
     from dbnav.model import Model
@@ -55,20 +52,16 @@ def draw(model: "Model", **options: Unpack[Options]) -> Figure:
 
 def svg(model: "Model", **options: Unpack[Options]) -> str:
     """The drawing as SVG. Its names are text, so the viewer's fonts show them."""
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "dbnav"}), ignoring_missing_glyphs():
-        draw(model, **options).savefig(
-            text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        )
+    text = svg_text(draw(model, **options))
     # matplotlib wraps every mark in a numbered group, and writes six decimals.
-    bare = re.sub(r' *<g id="(?:patch|text)_\d+">\s*(.*?)\s*</g>', r"\1", text.getvalue(), flags=re.DOTALL)
+    bare = re.sub(r' *<g id="(?:patch|text)_\d+">\s*(.*?)\s*</g>', r"\1", text, flags=re.DOTALL)
     return re.sub(r"<(?:path|text) [^>]*>", _shortened, bare)
 
 
 def dot(model: "Model", **options: Unpack[Options]) -> str:
     """The drawing's nodes and arrows in Graphviz's DOT language, with names in full and no positions."""
     sketch, _, frames = _prepare(model, **options)
-    return write_dot(sketch, options.get("labels", {}), frames)
+    return printable(write_dot(sketch, options.get("labels") or {}, frames))
 
 
 def save(model: "Model", path: str | os.PathLike[str], **options: Unpack[Options]) -> None:

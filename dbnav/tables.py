@@ -112,7 +112,8 @@ def _texts(name: str, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray:
 
 
 def _fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+    """A name without case or spacing, nor the "# " that `np.savetxt` puts before a header."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name.removeprefix("# "))).casefold()
 
 
 @contextmanager
@@ -186,6 +187,8 @@ def _column_names(place: str, header: list[str], required: Collection[str], expe
     names = [name if name in exact else spelling.get(_fold(name), name) for name in written]
     if not exact.intersection(names) and all(_PLAIN_NUMBER.fullmatch(name.replace(",", ".")) for name in names):
         raise DbnavError(f"{place}: the first row holds numbers. Add a header row that names the columns.")
+    if len(names) == 1 and names[0] not in exact and len(exact.intersection(names[0].split())) > 1:
+        raise DbnavError(f"{place}: the columns are separated by spaces. Use commas, semicolons or tabs.")
     for name, count in Counter(names).items():
         if name and count > 1:
             raise DbnavError(f"{place}: {count} columns are named '{name}'.")

@@ -1,6 +1,7 @@
 """Label files with lines of `start end label`: HTK's (The HTK Book, "Transcriptions and Label Files") and GRID's."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -35,8 +36,9 @@ def read_mlf(path: Path, recording: Path | None) -> Tiers:
     entries, folders = _master_file(path, stamp(path))
     if recording is None:
         raise DbnavError(f"{path}: a master label file serves many recordings; say whose labels to read.")
-    found, name = entries.get(recording.stem, []), recording.stem
-    if (folder := recording.parent.name) and folder in folders:  # then s1/a.lab is not for s2/a.wav
+    folder, name = _folder_and_name(str(recording))
+    found = entries.get(name, [])
+    if folder and folder in folders:  # then s1/a.lab is not for s2/a.wav
         found = [entry for entry in found if entry[0] == folder] or [entry for entry in found if entry[0] in ("", "*")]
         name = f"{folder}/{name}"
     if len(found) != 1:
@@ -105,6 +107,11 @@ def _centre(label: str) -> str:
     return found[1] or found[2] if found else label
 
 
+def _folder_and_name(text: str) -> tuple[str, str]:
+    path = PureWindowsPath(unicodedata.normalize("NFC", text))  # which takes either slash
+    return path.parent.name, path.stem
+
+
 @lru_cache(maxsize=2)
 def _master_file(path: Path, _: Stamp) -> tuple[dict[str, list[tuple[str, Lines]]], set[str]]:
     """File name without its suffix -> the folder and lines of each entry; and all the folders. One parse serves all."""
@@ -112,8 +119,8 @@ def _master_file(path: Path, _: Stamp) -> tuple[dict[str, list[tuple[str, Lines]
     lines: Lines | None = None
     for number, line in _lines(path):
         if line.startswith('"') and line.endswith('"'):
-            name, lines = PureWindowsPath(line.strip('"')), []
-            entries.setdefault(name.stem, []).append((name.parent.name, lines))
+            (folder, name), lines = _folder_and_name(line.strip('"')), []
+            entries.setdefault(name, []).append((folder, lines))
         elif line in (".", "#!MLF!#"):
             lines = None
         elif lines is None:

@@ -16,8 +16,6 @@ PHONEME_TIER = re.compile(r"phon|segment|^mau$", re.IGNORECASE)
 WORD_TIER = re.compile(r"word|^ort", re.IGNORECASE)
 MAX_TIME_S = 1_000_000
 
-WordTime = Span
-
 
 def read_labels(
     path: str | os.PathLike[str], tier: str | None = None, recording: Path | None = None

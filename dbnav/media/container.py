@@ -24,9 +24,11 @@ def open_media(path: Path) -> Iterator["InputContainer"]:
     """Open a local file. A decoding fault inside the block becomes a DbnavError."""
     import av
 
+    # Before version 19, which needs Python 3.12, PyAV refuses a file whose tags are not UTF-8.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         # An absolute path is never taken for a URL, and the whitelist keeps a playlist from fetching one.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace") as opened:
+        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, **lenient) as opened:
             yield opened
     except (FileNotFoundError, PermissionError) as error:
         raise DbnavError(f"{path}: cannot read: {error.strerror}.") from error

@@ -26,8 +26,9 @@ def write_video(path: Path, pictures: Iterable[tuple[float, np.ndarray]], audio:
     samples = np.pad(audio.samples[max(-late, 0) :].astype(np.float32), (max(late, 0), 0))
     with atomic_path(path) as scratch, av.open(str(scratch), "w", format="mp4") as container:
         video = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), {"preset": "veryfast"})
-        video.height, video.width = (size + size % 2 for size in first[1].shape[:2])  # colour is stored at half size
-        video.codec_context.time_base = _TICK
+        codec = video.codec_context
+        codec.height, codec.width = (size + size % 2 for size in first[1].shape[:2])  # colour is stored at half size
+        codec.time_base = _TICK
         sound = container.add_stream("aac", _RATE_HZ, layout="mono")
         written = 0
 

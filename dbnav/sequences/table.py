@@ -132,10 +132,12 @@ def _in_order(path: Path, model: Model, node: str, parts: list[tuple[int, str]])
 
 def _group_rows(path: Path, table: "pd.DataFrame", sequence: str, frame: str) -> dict[str, np.ndarray]:
     """The positions of each sequence's rows, in the order of its frames."""
+    import pandas as pd
+
     codes, names = np.zeros(len(table), int), [path.stem]
     if sequence in table:
         codes, written = table[sequence].factorize()
-        same, distinct = written.str.normalize("NFC").factorize()
+        same, distinct = pd.Index(written).str.normalize("NFC").factorize()
         codes, names = same[codes], list(distinct)
     check_count(path, len(names))
     if "" in names:

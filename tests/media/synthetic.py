@@ -42,8 +42,8 @@ def write_clip(
     with av.open(str(path), "w", options=options or {}) as container:
         if pictures is not None:
             video = container.add_stream(codecs[0], rate=fps)
-            video.height, video.width = pictures[0].shape[:2]
-            video.pix_fmt = {"png": "rgb24", "mjpeg": "yuvj420p"}.get(codecs[0], "yuv420p")
+            video.codec_context.height, video.codec_context.width = pictures[0].shape[:2]
+            video.codec_context.pix_fmt = {"png": "rgb24", "mjpeg": "yuvj420p"}.get(codecs[0], "yuv420p")
             tick = Fraction(1, 1000) if starts_ms else 1 / Fraction(fps)
             video.codec_context.time_base = tick
         if samples is not None:

@@ -46,6 +46,12 @@ def test_compressed_audio_keeps_its_level_length_and_phase(tmp_path, suffix, cod
     assert np.abs(audio.samples - samples)[2000:-2000].mean() < 0.01
 
 
+def test_tags_that_are_not_utf_8(tmp_path):
+    data = write_wav(path := tmp_path / "a.wav", tone(0.1)).read_bytes()
+    path.write_bytes(data[:36] + b"LIST\x10\0\0\0INFOIART\4\0\0\0Zo\xeb\0" + data[36:])
+    assert len(read_audio(path).samples) == 1600
+
+
 def test_mp3_with_tags_after_the_sound(tmp_path):
     path = write_clip(tmp_path / "a.mp3", samples=tone(1, 44_100), codecs=(None, "libmp3lame"))
     plain = read_audio(path).samples

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dbnav import tables
 from dbnav.errors import DbnavError
-from dbnav.tables import read_table, write_table
+from dbnav.tables import has_column, read_table, write_table
 
 
 def read(tmp_path, content, **options):
@@ -23,6 +23,7 @@ def read(tmp_path, content, **options):
         ("speaker,lip_height\n007,1.5\nNA,\nZoë,-2\n", [2, 3, 4]),
         ("\ufeffspeaker,lip_height\r\n007,1.5\r\nNA,NA\r\nZoë,-2", [2, 3, 4]),
         ("speaker,lip_height\r007,1.5\rNA,\rZoë,-2\r", [2, 3, 4]),
+        ("# speaker,lip_height\n007,1.5\nNA,\nZoë,-2\n", [2, 3, 4]),
         ("speaker;lip_height\n007;1,5\nNA;\nZoë;-2\n", [2, 3, 4]),
         ("speaker\tlip_height\n007\t1,5\nNA\t\nZoë\t\N{MINUS SIGN}2\n", [2, 3, 4]),
         (' Speaker , Lip Height \n 007 , "1,5"\nNA , \nZoë, -2e0\n', [2, 3, 4]),
@@ -46,6 +47,7 @@ def test_tables_as_people_save_them_read_like_the_clean_one(tmp_path, content, l
         ("speaker,lip_height\n", "no rows"),
         ("speakr,lip_height\na,1\n", r"t.csv:1: .*no column 'speaker'.*'speakr'"),
         ("speaker,speaker\na,b\n", "2 columns are named 'speaker'"),
+        ("speaker lip_height\na 1\n", "separated by spaces"),
         ("1,2\n3,4\n", "Add a header row"),
         ("speaker,lip_height\na,1\nb,1,5\n", r"t.csv:3: the row has 3 cells"),
         ("speaker,lip_height\na,1\nb", r"t.csv:3: the row has 1 cells"),
@@ -68,6 +70,13 @@ def test_absent_and_oversized_files_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 5)
     with pytest.raises(DbnavError, match="over the limit"):
         read(tmp_path, "speaker\nann\n")
+
+
+def test_a_column_is_looked_for_in_the_header_alone(tmp_path):
+    (path := tmp_path / "t.csv").write_text("Notes,path,etc\nrain,wind\n1,2\n")
+    assert not has_column(path, "path", ["rain", "wind"])
+    path.write_text("Notes\nSpeaker; Path \nann;a.wav\n")
+    assert has_column(path, "path", ["rain", "wind"])
 
 
 def test_columns_that_differ_in_case_stay_apart(tmp_path):

@@ -109,7 +109,9 @@ def _checked(path: Path, points: np.ndarray) -> np.ndarray:
     if not 2 <= points.shape[-2] <= MOST_POINTS:
         raise DbnavError(f"{path}: a face needs 2 to {MOST_POINTS} points, and the file has {points.shape[-2]}.")
     if (wild := np.abs(points) > MOST_PIXELS).any():
-        raise DbnavError(f"{path}: the coordinate {points[wild][0]:g} lies outside any picture.")
+        *row, point, _ = np.argwhere(wild)[0]
+        place = f"point {point}" + "".join(f" of row {number}" for number in row)
+        raise DbnavError(f"{path}: the coordinate {points[wild][0]:g} of {place} (from 0) lies outside any picture.")
     return points
 
 

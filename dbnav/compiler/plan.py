@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,7 @@ class TooLarge(DbnavError):
     """A plan would need more arcs per frame than the budget allows."""
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """Everything, beside the model and the shape of its inputs, that decides a plan."""
 
     evidence: frozenset[str] = frozenset()
@@ -120,7 +119,7 @@ class Plan:
     cache: dict[Any, Any] = field(default_factory=dict)
     """What the engine has derived from the plan."""
 
-    @property
+    @cached_property
     def exact(self) -> bool:
         return len(self.frontier) == 1
 

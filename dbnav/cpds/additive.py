@@ -1,5 +1,6 @@
 """A Gaussian whose mean is the sum of one contribution from each parent, as in a factorial HMM."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from dbnav.cpds.diagonal_gaussian import DiagonalGaussian, split_statistics
 from dbnav.cpds.distribution import Data, Distribution, moments, ratio
 from dbnav.cpds.gaussian import FLOOR_KEYS, variance_floor
+from dbnav.errors import DbnavError
 from dbnav.language.declaration import Declaration
 
 
@@ -41,7 +43,7 @@ class Additive(Distribution):
 
     @property
     def ready(self) -> bool:
-        return "variances" in self.arrays
+        return self.arrays.keys() >= {"means", "variances"}
 
     @cached_property
     def _design(self) -> np.ndarray:
@@ -57,6 +59,7 @@ class Additive(Distribution):
         return DiagonalGaussian(self.declaration, weights=np.ones(means.shape[:2]), means=means, variances=variances)
 
     def prepare(self, data: Data) -> Self:
+        self.declaration.limit_size(sum(self.declaration.shape) + data.values.shape[1])
         mean, variance = moments(data.values)
         floor, shape = variance_floor(self.declaration, variance), self.declaration.shape
         variances = self.arrays.get("variances", np.maximum(variance, floor))
@@ -91,6 +94,12 @@ class Additive(Distribution):
 
     def expected_log_prob(self, statistics: np.ndarray) -> float:
         return self._expanded.expected_log_prob(statistics)
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        restored = super().restore(arrays)
+        if "means" in arrays and len(arrays["means"]) != sum(self.declaration.shape):
+            raise DbnavError(f"node '{self.declaration.node}' needs a mean for each state of each parent")
+        return restored
 
     def free_parameters(self) -> int:
         shape = self.declaration.shape

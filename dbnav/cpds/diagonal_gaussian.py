@@ -80,7 +80,7 @@ class DiagonalGaussian(Gaussian):
         return float(weighted_sum(occupancy, log(self.arrays["weights"])).sum() - 0.5 * spread.sum())
 
     def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        chosen = rows, draw(self.arrays["weights"][rows], rng)
+        chosen = rows, draw(self.arrays["weights"].__getitem__, rows, rng)
         return rng.normal(self.arrays["means"][chosen], np.sqrt(self.variances[chosen]))
 
 

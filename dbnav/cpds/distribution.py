@@ -1,18 +1,20 @@
 """What every distribution provides to inference, sampling and learning."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.language.declaration import Declaration
+from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
 
 MIN_OCCUPANCY = 1e-10
 """A row with less expected weight than this counts as never visited, and keeps its parameters."""
+MAX_STORED = 1e250
+"""Learnt numbers can be squares of the data."""
 
 
 class Data(NamedTuple):
@@ -64,7 +66,7 @@ class Distribution(ABC):
     discrete: ClassVar[bool] = False
     takes_covariates: ClassVar[bool] = False
     rules_out_invalid: ClassVar[bool] = False
-    """Whether scoring gives -inf to all that is `invalid`, so that data need be searched for it only after that."""
+    """Whether `invalid` values make a likelihood absurdly low, so that only then need they be searched for."""
 
     def __init__(self, declaration: Declaration, **arrays: np.ndarray) -> None:
         self.declaration = declaration
@@ -117,7 +119,7 @@ class Distribution(ABC):
         """Whether it also has those that only training needs."""
         return self.arrays.keys() >= self.axes.keys()
 
-    @property
+    @cached_property
     def dim(self) -> int | None:
         """The number of values in a frame, if that is known yet."""
         for name, array in self.arrays.items():
@@ -127,7 +129,7 @@ class Distribution(ABC):
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         """Which values cannot be observations at all, and what is expected instead."""
-        return np.isinf(values), "a finite number, or NaN for a missing one"
+        return too_large(values)
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
         """A start in which the rows differ: by default, each is fitted to one k-means cluster of the data."""
@@ -203,20 +205,25 @@ class Distribution(ABC):
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
         """The distribution with arrays from outside, such as a saved file's, after checking them."""
         declared = self.declaration
-        sizes = {"rows": declared.rows, "covariates": declared.covariate_dim}
+        sizes = {"rows": declared.rows, "covariates": declared.covariate_dim, "regressors": declared.covariate_dim + 1}
         sizes |= {"states": len(declared.states)} if declared.states else {"dim": declared.dim} if declared.dim else {}
         for name, array in arrays.items():
             axes = self.axes.get(name, ())
-            valid = array.dtype.kind in "fi" and array.ndim == len(axes) > 0 and np.isfinite(array).all()
+            valid = array.dtype.kind in "fi" and array.ndim == len(axes) > 0
+            valid = valid and (np.abs(array.astype(float)) <= MAX_STORED).all()
             valid = valid and array.shape == tuple(map(sizes.setdefault, axes, array.shape))
+            valid = valid and all(sizes[axis] or axis in ("stored", "covariates") for axis in axes)
             if valid and name in self.positive:
-                valid = (array > 0).all()
+                valid = (array.astype(float) >= 1e-300).all()
             if valid and name in self.probabilities:
                 valid = (array >= 0).all() and np.allclose(array.sum(axis=-1), 1)
             if not valid:
                 raise DbnavError(f"node '{declared.node}' cannot have this '{name}' array, of shape {array.shape}")
         widened = {name: array.astype(float if array.dtype.kind == "f" else np.int64) for name, array in arrays.items()}
-        return type(self)(declared, **widened)
+        restored = type(self)(declared, **widened)
+        if not (restored.ready or arrays.keys() == self.arrays.keys()):
+            raise DbnavError(f"node '{declared.node}' lacks some of its arrays")
+        return restored
 
 
 class Categorical(Distribution):
@@ -251,7 +258,7 @@ class Categorical(Distribution):
         return self.count(np.tile(rows, self.size), np.repeat(np.arange(self.size), len(rows)), counts)
 
     def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return draw(np.exp(self.log_entries(rows[:, None], np.arange(self.size))), rng)[:, None]
+        return draw(lambda own: np.exp(self.log_entries(own[:, None], np.arange(self.size))), rows, rng)[:, None]
 
     def _states(self, data: Data) -> np.ndarray:
         return np.nan_to_num(data.values[:, 0], nan=self.size).astype(np.intp)
@@ -271,10 +278,17 @@ class Affine(Distribution):
         return results.argmax(axis=1, keepdims=True) if self.discrete else results
 
 
-def draw(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One index from each row of probabilities."""
-    cumulative = probabilities.cumsum(axis=1)
-    return (cumulative <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(axis=1)
+def draw(probabilities_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One index for each of the rows. Complex numbers sort by their real part first, so one search serves all rows."""
+    distinct, which = np.unique(rows, return_inverse=True)
+    cumulative = probabilities_of(distinct).cumsum(axis=1)
+    keys = np.arange(len(distinct))[:, None] + 1j * (cumulative / cumulative[:, -1:])
+    return np.searchsorted(keys.ravel(), which + 1j * rng.random(len(rows)), side="right") % keys.shape[1]
+
+
+def too_large(values: np.ndarray) -> tuple[np.ndarray, str]:
+    """What no continuous node can have."""
+    return np.abs(values) > MAX_MAGNITUDE, f"a number within {MAX_MAGNITUDE:g} of zero, or NaN for a missing one"
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

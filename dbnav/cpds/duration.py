@@ -29,7 +29,7 @@ class Duration(Table):
     def declare(cls, declaration: Declaration) -> Distribution:
         blank = cls(declaration)
         declaration.allow("family", *blank.moments)
-        declaration.limit_size(blank.size)
+        declaration.limit_size(100 * blank.size)  # for the trials in `log_table`
         states = declaration.states
         if states is None or not isinstance(states.values, range) or states.names or blank.size <= len(blank.moments):
             raise declaration.error("`duration` needs a range of states, such as `states: {from: 1, to: 30}`")

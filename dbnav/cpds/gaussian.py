@@ -33,7 +33,7 @@ class Gaussian(Distribution):
         dim = declaration.dim or 1
         if "means" in given and not declaration.dim:
             dim = max(1, declaration.numbers(given["means"]).size // (declaration.rows * components))
-        declaration.limit_size(components * dim * (dim if full else 1))
+        family(declaration).limit_size(dim)
         sizes = {"components": components, "dim": dim, "covariates": declaration.covariate_dim}
         arrays = {}
         for key in (key for key in numbers if key in given):
@@ -53,6 +53,11 @@ class Gaussian(Distribution):
                 arrays["slopes"] = np.zeros((declaration.rows, components, dim, 0))
         return family(declaration, **arrays).checked()
 
+    def limit_size(self, dim: int) -> None:
+        """The statistics are what is largest."""
+        width = dim + self.declaration.covariate_dim
+        self.declaration.limit_size(self.declaration.integer("mixtures", 1) * width ** (1 + ("slopes" in self.axes)))
+
     def checked(self) -> Self:
         return self
 
@@ -70,6 +75,7 @@ class Gaussian(Distribution):
         """The arrays other than `weights`, `means` and `floor` for a start with this variance everywhere."""
 
     def prepare(self, data: Data) -> Self:
+        self.limit_size(data.values.shape[1])
         mean, variance = moments(data.values)
         floor = variance_floor(self.declaration, variance)
         shape = self.arrays["means"].shape if self.arrays else (self.declaration.rows, 1, len(mean))

@@ -149,7 +149,7 @@ class LinearGaussian(Gaussian, Affine):
         return np.linalg.cholesky(self.covariances)
 
     def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        chosen = rows, draw(self.arrays["weights"][rows], rng)
+        chosen = rows, draw(self.arrays["weights"].__getitem__, rows, rng)
         maps = self.coefficients[chosen]
         maps[..., :1] += self._roots[chosen] @ rng.standard_normal((*maps.shape[:2], 1))
         return maps

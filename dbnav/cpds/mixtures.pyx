@@ -6,7 +6,7 @@ Distances are taken from direct differences, which cannot cancel however far the
 """
 
 cimport cython
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS
 from libc.string cimport memcmp
 
 include "dbnav/simd/vectors.pxi"

@@ -9,6 +9,7 @@ from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, moments, 
 from dbnav.language.declaration import Declaration
 
 MIN_RATE = 1e-10
+MAX_COUNT = 1e15
 
 
 class Poisson(Distribution):
@@ -27,7 +28,8 @@ class Poisson(Distribution):
         return cls(declaration, rates=declaration.array(rates, dim, positive=True))
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
-        return (values < 0) | (values > np.floor(values)) | np.isinf(values), "a count: 0, 1, 2 and so on"
+        wrong = (values < 0) | (values > np.floor(values)) | (values > MAX_COUNT)
+        return wrong, f"a count: 0, 1, 2 and so on, up to {MAX_COUNT:g}"
 
     def prepare(self, data: Data) -> Self:
         mean = np.maximum(moments(data.values)[0], MIN_RATE)
@@ -62,6 +64,8 @@ class Poisson(Distribution):
         return float((statistics[:, 1] * np.log(self.arrays["rates"]) - statistics[:, 0] * self.arrays["rates"]).sum())
 
     def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self.arrays["rates"].max() > MAX_COUNT:
+            raise self.declaration.error(f"a rate above {MAX_COUNT:g} cannot be sampled")
         return rng.poisson(self.arrays["rates"][rows]).astype(float)
 
     def free_parameters(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from dbnav.cpds.distribution import Data, Distribution, log
-from dbnav.language.declaration import Declaration
+from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
 
 
 class SoftEvidence(Distribution):
@@ -33,13 +33,13 @@ class SoftEvidence(Distribution):
     def in_logs(self) -> bool:
         return self.declaration.choice("values", ("probabilities", "logs")) == "logs"
 
-    @property
+    @cached_property
     def dim(self) -> int:
         return self.declaration.rows
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         partial = np.isnan(values) & ~np.isnan(values).all(axis=1, keepdims=True)
-        wrong = partial | np.isposinf(values) | (not self.in_logs) & (values < 0)
+        wrong = partial | (values > MAX_MAGNITUDE) | (not self.in_logs) & (values < 0)
         return wrong, (
             "a log score" if self.in_logs else "a score of 0 or more"
         ) + ", unless the whole frame is missing"

@@ -27,7 +27,7 @@ class Softmax(Affine):
     def declare(cls, declaration: Declaration) -> Distribution:
         declaration.allow("biases", "slopes")
         given, size = declaration.settings, len(declaration.states or ())
-        declaration.limit_size(size * (1 + declaration.covariate_dim))
+        declaration.limit_size(max(size, 1 + declaration.covariate_dim) * (1 + declaration.covariate_dim))
         if not declaration.covariate_dim:
             raise declaration.error("`softmax` needs a continuous parent", "Without one, use a `table`.")
         own = {"biases": (size,), "slopes": (size, declaration.covariate_dim)}

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from dbnav.cpds import Data, Distribution
+from dbnav.cpds.distribution import too_large
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.graph import Graph, Node, Rule
 from dbnav.language.states import States
 
 Frames = Mapping[str, Any]
 Inputs = Mapping[str, Any]
+MAX_INPUT_LENGTH = 5_000
 
 
 class FrameError(DbnavError):
@@ -83,7 +85,7 @@ class Reader:
     ) -> None:
         """With `copy`, the result stays as it is even if the caller's arrays change later. Sampling is `given_only`.
 
-        A `hasty` reader does not search for those invalid values that will make their sequence impossible anyway.
+        A `hasty` reader does not search for those invalid values that the likelihood will give away.
         """
         self.required = [name for name in graph.required if graph.nodes[name].given or not given_only]
         self.graph, self.distributions, self.copy, self.hasty = graph, distributions, copy, hasty
@@ -115,6 +117,8 @@ class Reader:
                 raise DbnavError(f"the model needs the input '{name}', as in inputs={{'{name}': ...}}")
             value = given[name]
             labels = value.split() if declared.is_list and isinstance(value, str) else np.array(value, object, ndmin=1)
+            if len(labels) > MAX_INPUT_LENGTH:
+                raise DbnavError(f"input '{name}' has {len(labels):,} values; the limit is {MAX_INPUT_LENGTH:,}")
             indices = [declared.states.index_of(label) for label in labels]
             if -1 in indices:
                 raise DbnavError(f"input '{name}' " + _no_state(labels[indices.index(-1)], declared.states))
@@ -184,7 +188,7 @@ class Reader:
         if self.hasty and not searched and all(user.rules_out_invalid for user in users):
             self.trusted[node.name] = values.shape[1:]
             return values
-        wrong, expected = users[0].invalid(values) if users else (np.isinf(values), "a finite number")
+        wrong, expected = users[0].invalid(values) if users else too_large(values)
         if np.count_nonzero(wrong):
             frame = wrong.any(axis=1).argmax()
             raise FrameError(f"frame {frame} of '{node.name}' has {values[wrong][0]:g}; expected {expected}", frame)

@@ -58,7 +58,7 @@ cdef class Pass:
         self.numbers.spans = <Span*> self.allocate(program.depth + 1)
         self.entries = <vec*> self.allocate((weights + program.entries) // 2 + 1)
         self.weight_counts = self.entries + program.entries + 1
-        self.numbers.plain_weights = <vec*> self.allocate((weights + program.layer) // 2 + 1)
+        self.numbers.plain_weights = <vec*> self.allocate(weights // 2 + program.layer + 1)
         self.numbers.plain = self.numbers.plain_weights + weights
         self.numbers.board[0] = one()
         fill(self.numbers.posteriors, 0, program.board, self.nothing())

@@ -35,7 +35,7 @@ class Settings(TypedDict, total=False):
     workers: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Options:
     inference: str = "auto"
     clusters: Clusters | None = None
@@ -66,6 +66,7 @@ def read_options(graph: Graph, settings: Mapping[str, Any]) -> Options:
 
 
 def check_number(name: str, value: Any, lowest: float, highest: float = math.inf, whole: bool = False) -> None:
-    if not isinstance(value, numbers.Integral if whole else numbers.Real) or not lowest <= float(value) <= highest:
+    is_number = isinstance(value, (int, numbers.Integral if whole else numbers.Real))
+    if not is_number or not lowest <= value <= highest:
         limits = f"from {lowest:,} to {highest:,}" if highest < math.inf else f"of {lowest:,} or more"
         raise DbnavError(f"`{name}` must be a {'whole ' * whole}number {limits}, not {value!r}")

@@ -62,7 +62,7 @@ def _trace(
     job: Job, batch: Batch, parameters: Parameters, options: Options, streams: list[np.random.Generator] | None
 ) -> list[Traced]:
     plan, run = batch.plan, Run(batch, [parameters], options, maximise=streams is None)
-    count, frames, depth = len(batch.lengths), int(batch.bounds[-1]), run.program.depth
+    count, frames, depth = len(batch.lengths), batch.edges[-1], run.program.depth
     arcs, draws = np.zeros((frames + count, depth), dtype=np.intc), None  # every frame's step, and then the endings
     if streams:
         own = [rng.random((length + 1, depth)) for rng, length in zip(streams, batch.lengths, strict=True)]
@@ -86,19 +86,20 @@ def _trace(
 def _states_along(batch: Batch, arcs: np.ndarray) -> dict[str, np.ndarray]:
     """What the arcs give to the enumerated nodes. Every frame is read as an ordinary one, and then the first and last
     are put right."""
-    plan, frames, last = batch.plan, batch.bounds[-1], len(batch.plan.endings)
+    plan, frames, last = batch.plan, batch.edges[-1], len(batch.plan.endings)
     states: dict[str, np.ndarray] = {}
 
     def read(step: Step, rows: np.ndarray | slice, places: np.ndarray) -> None:
         for k, stage in enumerate(step.stages):
             for var, values in stage.values.items():
-                own = states.setdefault(var.name, np.empty(frames, dtype=np.intp))
+                if var.name not in states:
+                    states[var.name] = np.empty(frames, dtype=np.intp)
                 if len(values):
-                    own[places - var.lag] = values.take(arcs[rows, k], mode="clip")
+                    states[var.name][places - var.lag if var.lag else places] = values.take(arcs[:, k][rows], mode="clip")
 
     read(plan.frames[last][0], slice(frames), np.arange(frames))
     for t in range(last):
-        firsts = batch.bounds[:-1][batch.lengths > t] + t
+        firsts = batch.bounds[:-1][batch.lengths > t] + t if t else batch.bounds[:-1]
         read(plan.frames[t][0], firsts, firsts)
         if any(stage.values for stage in plan.endings[t][0].stages):
             ending = np.flatnonzero(np.minimum(batch.lengths, last) == t + 1)

@@ -1,5 +1,8 @@
 # A plan in the form that the kernels read: C arrays, with each stage's arcs sorted both by target and by source.
 
+cdef enum:
+    ROWS = 4  # of a full matrix, multiplied at once
+
 cdef struct Arc:
     int state  # the state at the other end
     int weight
@@ -7,6 +10,8 @@ cdef struct Arc:
 cdef struct Arcs:
     int* starts  # state s has the arcs starts[s]:starts[s + 1]
     Arc* arcs
+    # If the stage is a full matrix, the arc between s and the other end's state o has the weight corner + s * down + o * across.
+    int corner, down, across
 
 cdef struct Stage:
     int sources, targets
@@ -133,6 +138,12 @@ cdef class Program:
         stage.numbers = <int*> self.allocate(count * sizeof(int))
         stage.out_of = self.sort(source, target, weight, stage.sources, count, number, stage.numbers)
         stage.into = self.sort(target, source, weight, stage.targets, count, number, stage.numbers)
+        cdef bint full = count == <Py_ssize_t> stage.sources * stage.targets and min(stage.sources, stage.targets) >= ROWS
+        for a in range(count if full else 0):
+            full = full and source[a] * stage.targets + target[a] == a == weight[a] - weight[0]
+        if full:
+            stage.into.corner, stage.into.down, stage.into.across = weight[0], 1, stage.targets
+            stage.out_of.corner, stage.out_of.down, stage.out_of.across = weight[0], stage.targets, 1
         stage.lowest = <int*> self.allocate((stage.sources + 1) * sizeof(int))
         stage.highest = <int*> self.allocate((stage.sources + 1) * sizeof(int))
         for s in range(stage.sources + 1):
@@ -150,7 +161,7 @@ cdef class Program:
         self, const int* key, const int* other, const int* weight, int states, int count, const int* number, int* order
     ) except *:
         """A counting sort of the arcs by `key`."""
-        cdef Arcs result
+        cdef Arcs result = Arcs(NULL, NULL, 0, 0, 0)
         cdef int a, place
         result.starts = <int*> self.allocate((states + 2) * sizeof(int))
         result.arcs = <Arc*> self.allocate(count * sizeof(Arc))

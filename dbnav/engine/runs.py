@@ -17,10 +17,16 @@ from dbnav.engine.scores import Window
 
 SHARPNESS = 1e6
 """Raised to this power, a sum of probabilities is its largest term to within a millionth of a nat per term."""
+LEAST_RESOLVED = -4e15
+"""Below this log-likelihood the exponents are no longer exact, and so states cannot be told apart."""
+TOO_UNLIKELY = (
+    f"its log-likelihood is below {LEAST_RESOLVED:g}, where states cannot be told apart. Are its values in the model's "
+    "units? A missing value must be NaN, not a huge number"
+)
 
 
 class ImpossibleEvidence(SequenceError):
-    """The model gives a sequence probability zero."""
+    """The model gives a sequence probability zero, or as good as zero."""
 
 
 class BeamTooNarrow(Exception):
@@ -53,12 +59,13 @@ class Run:
             bindings = (bindings[:, None] + numbers * batch.binding.count).ravel()
         log_entries = batch.binding.log_entries(self.sets)
         self.counts = np.zeros_like(log_entries) if counting else None
-        self.log_likelihoods, self.deaths = np.zeros(len(lengths)), np.full(len(lengths), -1, dtype=np.intp)
+        self.log_likelihoods, self.deaths = np.zeros(len(lengths)), np.array([-1] * len(lengths), dtype=np.intp)
         self.changes = np.zeros((len(lengths), 0 if batch.plan.exact else options.sweeps))
         kernels = simd.kernel("kernels", len(lengths))
         self.program = program(batch.plan, kernels, marked, online, batch.inner, log_entries)
         jobs = np.array([2**52]) if endless else lengths, firsts, bindings
         arguments = self.program, *jobs, log_entries, self.counts, self.log_likelihoods, self.deaths
+        self.least = LEAST_RESOLVED * (SHARPNESS if maximise and not batch.plan.exact else 1)
         if batch.plan.exact:
             self.kernel = kernels.Exact(*arguments)
             self.kernel.configure(maximise, options.beam or 0.0)
@@ -66,7 +73,7 @@ class Run:
             self.kernel = kernels.Factored(*arguments)
             self.kernel.configure(SHARPNESS if maximise else 1.0, options.damping, self.changes)
         # Only the last window needs no checkpoint and so is not done twice; the first is therefore the short one.
-        self.windows = [(max(0, stop - batch.window), stop) for stop in range(batch.lengths[0], 0, -batch.window)][::-1]
+        self.windows = [(max(0, stop - batch.window), stop) for stop in range(batch.edges[1], 0, -batch.window)][::-1]
 
     def outputs(self, arrays: dict[Factor, np.ndarray], origin: int = 0) -> list[tuple[Any, ...]]:
         return [(array, self.board[factor], factor.lag, origin) for factor, array in arrays.items()]
@@ -106,12 +113,14 @@ class Run:
 
     def require_possible(self) -> None:
         """Filter the first impossible sequence, to say at which frame it becomes so."""
-        if self.log_likelihoods.min() > -np.inf:
+        if all(total > self.least for total in self.log_likelihoods.tolist()):
             return
         if self.options.beam:
             raise BeamTooNarrow
         batch = self.batch
-        job = min(np.flatnonzero(self.log_likelihoods == -np.inf), key=batch.members.__getitem__)
+        job = min(np.flatnonzero(~(self.log_likelihoods > self.least)), key=batch.members.__getitem__)
+        if self.log_likelihoods[job] > -np.inf:
+            raise ImpossibleEvidence(batch.members[job], TOO_UNLIKELY)
         alone = Batch(batch.plan, [batch.members[job]], [batch.sequences[job]], batch.sets, batch.window)
         run = Run(alone, self.all_sets, replace(self.options, beam=None), online=True)
         run.forward("filter", {})

@@ -13,6 +13,7 @@ from dbnav.engine.evidence import Evidence
 from dbnav.engine.walking import Drawer, walk
 from dbnav.errors import DbnavError
 from dbnav.language.assignment import Assignment
+from dbnav.language.declaration import MAX_MAGNITUDE
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph, Node, Rule, unique
 
@@ -28,6 +29,9 @@ def sample(
     sampler = _Sampler(graph, parameters, given, count, rng)
     graph = sampler.graph
     lengths = sampler.walk([node for name, node in graph.nodes.items() if name in graph.with_children])
+    for name in graph.covariates:
+        if not (np.abs(sampler.values[..., sampler.columns[name]]) <= MAX_MAGNITUDE).all():
+            raise DbnavError(f"the samples of node '{name}' grow past {MAX_MAGNITUDE:g}: its `slopes` are unstable")
     frames, sequences = np.nonzero(np.arange(lengths.max())[:, None] < lengths)
     for node in (node for name, node in graph.nodes.items() if not (node.given or name in graph.with_children)):
         for rules, chosen in (node.initial, frames < node.order), (node.rules, frames >= node.order):

@@ -19,7 +19,7 @@ cdef struct Numbers:
     bint maximise  # Viterbi: every mantissa is 1, so sums become maxima of exponents and products become sums
     bint keep_range
     vec* plain_weights
-    vec* plain
+    vec* plain  # two layers
     int resting  # stages to go before plain doubles are tried again
     bint pruning
     char* alive  # while going forward with a beam: which states of the last layer survive in any lane; else NULL
@@ -33,11 +33,15 @@ cdef inline Summing start_sums(
     cdef Summing summing
     summing.arcs, summing.values, summing.weights = arcs, values, numbers.weights
     summing.plain, summing.plain_weights, summing.redone = NULL, numbers.plain_weights, 0
+    summing.products = NULL
     summing.top = summing.enough = splat(0.0)
     if numbers.resting:
         numbers.resting -= 1
     elif arcs.starts[states] > states + count + count // 2 + 8 and not numbers.pruning:
         use_plain(&summing, count, numbers.plain)
+        if arcs.down:
+            multiply(arcs, states, numbers.plain, count, numbers.plain_weights, numbers.plain + count)
+            summing.products = numbers.plain + count
     return summing
 
 

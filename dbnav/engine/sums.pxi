@@ -10,6 +10,7 @@ cdef struct Summing:
     const Wide* weights
     const vec* plain  # the values in units of 2**top, or NULL
     const vec* plain_weights
+    const vec* products  # for a full matrix, every state's plain sum; else NULL
     vec top, enough
     int redone
 
@@ -40,7 +41,7 @@ cdef inline Wide sum_of_arcs(Summing* summing, int state, const Wide* alpha, vec
     cdef const vec* plain_weights = summing.plain_weights
     cdef vec top, total, part, scale
     if plain:
-        total = plain_sum(first, end, plain, plain_weights)
+        total = summing.products[state] if summing.products else plain_sum(first, end, plain, plain_weights)
         if not any_greater(summing.enough, total):
             if counts:
                 scale = narrow(wide(alpha[state].mantissa, alpha[state].exponent + summing.top))
@@ -73,6 +74,25 @@ cdef inline vec plain_sum(const Arc* arc, const Arc* end, const vec* values, con
         a = a + values[arc.state] * weights[arc.weight]
         arc += 1
     return (a + b) + (c + d)
+
+
+cdef void multiply(const Arcs* arcs, int states, const vec* values, int count, const vec* weights, vec* out) noexcept nogil:
+    """The plain sums of a full matrix, which need no lists of arcs. The last rows may be done twice."""
+    cdef Py_ssize_t first = 0, other, row, down = arcs.down, across = arcs.across
+    cdef const vec* weight
+    cdef vec sums[ROWS]
+    while first < states:
+        first = min(first, states - ROWS)
+        weight = weights + arcs.corner + first * down
+        for row in range(ROWS):
+            sums[row] = splat(0.0)
+        for other in range(count):
+            for row in range(ROWS):
+                sums[row] = sums[row] + values[other] * weight[row * down]
+            weight += across
+        for row in range(ROWS):
+            out[first + row] = sums[row]
+        first += ROWS
 
 
 cdef inline vec top_exponent(const Arc* arc, const Arc* end, const Wide* states, const Wide* weights) noexcept nogil:

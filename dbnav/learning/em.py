@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from dbnav.cpds import Distribution, Prior
 from dbnav.engine.binding import Parameters
 from dbnav.engine.expectations import expectations
@@ -105,10 +107,12 @@ def is_trainable(distribution: Distribution) -> bool:
 
 
 def _updated(parameters: Parameters, statistics: Mapping[str, Any], priors: Mapping[str, Prior]) -> Parameters:
-    return {
-        **parameters,
-        **{name: parameters[name].update(sums, priors.get(name)) for name, sums in statistics.items()},
-    }
+    updated = dict(parameters)
+    for name, sums in statistics.items():
+        updated[name] = parameters[name].update(sums, priors.get(name))
+        if not all(np.isfinite(array).all() for array in updated[name].arrays.values()):
+            raise parameters[name].declaration.error("training made its numbers overflow", "Rescale its data.")
+    return updated
 
 
 def _unvisited(parameters: Parameters, statistics: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:

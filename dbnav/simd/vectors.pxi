@@ -1,6 +1,7 @@
 # A `vec` is LANES doubles on which + - * / act lane by lane. The C below only names that type, its `>` and its
 # maximum; a compiler without vector types gets one lane. Everything done with them is Cython.
 
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
@@ -174,6 +175,9 @@ cdef class Vectors:
     cdef vec* data
 
     def __cinit__(self, Py_ssize_t count):
-        self.memory = np.zeros(count * LANES + 8)
-        cdef double[::1] view = self.memory
-        self.data = <vec*> ((<size_t> &view[0] + 63) & ~(<size_t> 63))
+        cdef Py_buffer view
+        size = <object> count * sizeof(vec) + 64
+        self.memory = bytearray(size) if size < 1 << 16 else np.zeros(size, np.uint8)  # NumPy asks for huge pages
+        PyObject_GetBuffer(self.memory, &view, PyBUF_WRITABLE)
+        self.data = <vec*> ((<size_t> view.buf + 63) & ~(<size_t> 63))
+        PyBuffer_Release(&view)

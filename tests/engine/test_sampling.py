@@ -83,3 +83,10 @@ def test_a_sequence_that_outgrows_its_first_array_ends_at_until():
 def test_a_sample_that_could_not_be_held_is_refused():
     with pytest.raises(dbnav.DbnavError, match="limit of 1,000,000,000"):
         dbnav.load(hmm([1], [[1]], [0], [1])).sample(10**12)
+
+
+def test_an_unstable_autoregression_is_named():
+    doubling = {"parents": ["prev(x)"], "gaussian": {"means": [1], "slopes": [2], "variances": [1]}}
+    first = {"gaussian": {"means": [1], "variances": [1]}}
+    with pytest.raises(dbnav.DbnavError, match="node 'x' grow past"):
+        dbnav.load({"nodes": {"x": {"dim": 1, "observed": True, "initial": first, **doubling}}}).sample(5000)

@@ -246,6 +246,18 @@ def test_an_infinite_value_is_named_wherever_it_is(method, inference):
     assert (caught.value.sequence, caught.value.frame) == (2, 7)
 
 
+@pytest.mark.parametrize("method", ["smooth", "filter", "viterbi", "fit"])
+def test_an_outlier_leaves_the_other_frames_their_digits_or_is_refused(method):
+    """Such as a file's fill value, in place of NaN."""
+    model, data = two_states(0.1, (0, 1)), np.array([0.3, 0.6, 0.0, 0.2, 0.9])
+    near, far = (model.smooth({"x": data + outlier * (data == 0)})["state"] for outlier in (100, 1e7))
+    assert_allclose(far, near, atol=1e-12)
+    with pytest.raises(DbnavError, match=r"sequence 0: its log-likelihood is below .* must be NaN"):
+        getattr(model, method)({"x": data + 9.97e36 * (data == 0)})
+    with pytest.raises(DbnavError, match=r"frame 2 of 'x' has 1e\+200"):
+        model.score({"x": data + 1e200 * (data == 0)})
+
+
 @pytest.mark.parametrize("memory", [1 << 28, 1 << 18])
 def test_many_stages_equal_the_flat_matrix(memory, monkeypatch):
     """Smoothing keeps only the frontier of each frame, and the layers before it share their memory."""

@@ -278,7 +278,9 @@ class Affine(Distribution):
         return results.argmax(axis=1, keepdims=True) if self.discrete else results
 
 
-def draw(probabilities_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw(
+    probabilities_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """One index for each of the rows. Complex numbers sort by their real part first, so one search serves all rows."""
     distinct, which = np.unique(rows, return_inverse=True)
     cumulative = probabilities_of(distinct).cumsum(axis=1)

@@ -95,7 +95,9 @@ def _states_along(batch: Batch, arcs: np.ndarray) -> dict[str, np.ndarray]:
                 if var.name not in states:
                     states[var.name] = np.empty(frames, dtype=np.intp)
                 if len(values):
-                    states[var.name][places - var.lag if var.lag else places] = values.take(arcs[:, k][rows], mode="clip")
+                    states[var.name][places - var.lag if var.lag else places] = values.take(
+                        arcs[:, k][rows], mode="clip"
+                    )
 
     read(plan.frames[last][0], slice(frames), np.arange(frames))
     for t in range(last):

@@ -11,7 +11,7 @@ import numpy as np
 from dbnav.errors import suggestion
 from dbnav.language.expressions import Expression, Var
 from dbnav.language.parsing import parse_expression, read_integer, read_number, resolve
-from dbnav.language.scope import MAX_TOTALS, Scope
+from dbnav.language.scope import MAX_ALL_NUMBERS, Scope
 from dbnav.language.source import Entry, ModelError, about_node
 from dbnav.language.states import States
 
@@ -78,7 +78,7 @@ class Declaration:
         size, sizes = (rows or self.rows) * entries_per_row, self.scope.sizes
         hint = "Use fewer parents, or a table with `backoff`, which is stored sparsely."
         with about_node(self.node):
-            self.scope.count("numbers", size - sizes.get(self.name, 0), self.entry.place, hint)
+            self.scope.all_numbers.add(size - sizes.get(self.name, 0), self.entry.place, hint)
         sizes[self.name] = size
 
     def number(self, key: str, default: float, lowest: float = 0.0, highest: float = math.inf) -> float:
@@ -134,8 +134,8 @@ class Declaration:
             if isinstance(part.value, np.ndarray):
                 return part.value
             rows = [item.value if type(item.value) in (float, int) else cells(item) for item in part.value]
-            if rows and len(rows) * np.size(rows[0]) > MAX_TOTALS["numbers"]:
-                raise entry.error(f"the lists hold more than {MAX_TOTALS['numbers']:,} numbers")
+            if rows and len(rows) * np.size(rows[0]) > MAX_ALL_NUMBERS:
+                raise entry.error(f"the lists hold more than {MAX_ALL_NUMBERS:,} numbers")
             return np.array(rows, dtype=float)
 
         try:

@@ -26,7 +26,7 @@ _LENGTH = re.compile(r"len\((\w+)\)")
 def read_states(entry: Entry, scope: Scope) -> States:
     """States from a count, `{from: a, to: b}`, a list of names or of integers, or `len(INPUT)`."""
     states = _states(entry, scope)
-    scope.count("states", len(states), entry.place)
+    scope.all_states.add(len(states), entry.place)
     return states
 
 
@@ -119,7 +119,7 @@ class NodeReader:
             raise parts["cases"].error("`cases` is empty")
         drawn = sum("equals" not in case.mapping(("when", *RULE_KEYS, *self.kinds)) for case in cases)
         for case in cases:
-            if ("when" in case.value) == (case is cases[-1]):
+            if ("when" in case.mapping()) == (case is cases[-1]):
                 raise case.error("every case needs a `when` except the last, which takes all that is left")
         return tuple(
             self.rule(case, label if drawn == 1 else f"{label}/case{number}", parents)

@@ -81,9 +81,9 @@ def _read(text: str, entry: Entry) -> ast.expr:
         return _syntax_tree(text)
     except SyntaxError as error:
         hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, text)), "")
-        raise entry.error(f"cannot read the expression `{text}`: {error.msg.partition(';')[0]}", hint) from None
+        raise entry.error(f"cannot read the expression `{text:.200}`: {error.msg.partition(';')[0]}", hint) from None
     except (ValueError, RecursionError, MemoryError) as error:
-        raise entry.error(f"cannot read the expression `{text}`: {error}") from None
+        raise entry.error(f"cannot read the expression `{text:.200}`: {error}") from None
 
 
 @lru_cache(maxsize=1024)
@@ -166,7 +166,7 @@ class _Parser:
         self.steps += 1
         if self.steps > 2 * MAX_EXPRESSION_LENGTH:  # `a < b < c` reads b twice, and b may be such a chain itself
             raise self.error("the expression is too long once its chains of comparisons are written out")
-        self.scope.count_terms(1, self.place)
+        self.scope.all_terms.add(1, self.place)
         match node:
             case ast.Constant(value=str(name)):
                 return [self.state(name, states)]
@@ -225,7 +225,7 @@ class _Parser:
 
     def named(self, name: str, lag: int, states: States | None) -> list[_Typed]:
         if (nodes := self.scope.find_nodes(name)) is not None:
-            self.scope.count_terms(len(nodes), self.place)
+            self.scope.all_terms.add(len(nodes), self.place)
             return [_Typed(Term("node", data=Var(node, lag)), self.scope.nodes[node]) for node in nodes]
         if name in self.scope.inputs:
             if self.scope.inputs[name].is_list:
@@ -235,7 +235,7 @@ class _Parser:
             word = self.scope.constants[name].value
             if isinstance(word, str) and (word in ((states and states.names) or ()) or isinstance(scalar(word), str)):
                 return [self.state(word, states)]
-            self.scope.count_terms(self.table(name).size, self.place)
+            self.scope.all_terms.add(self.table(name).size, self.place)
             return [self.literal(number, states) for number in self.table(name).ravel().tolist()]
         if name in ("true", "false"):
             return [self.literal(name == "true", states)]

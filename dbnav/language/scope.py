@@ -11,11 +11,25 @@ from dbnav.language.source import Entry, ModelError, Place
 from dbnav.language.states import States
 
 MAX_LAG = 64
-MAX_TOTALS = {"states": 10_000_000, "parents and terms of expressions": 1_000_000, "numbers": 50_000_000}
-"""For all nodes together, since a plate multiplies whatever one node may have."""
-
+# For all nodes together, since a plate multiplies whatever one node may have.
+MAX_ALL_STATES, MAX_ALL_TERMS, MAX_ALL_NUMBERS = 10_000_000, 1_000_000, 50_000_000
 _PREVIOUS = re.compile(r"prev\s*\((.*)\)")
 _RELATIVES = ("other", "others", "left", "right")
+
+
+class Total:
+    """How much of something all the nodes of a model have so far."""
+
+    def __init__(self, what: str, limit: int) -> None:
+        self.what, self.limit, self.used = what, limit, 0
+
+    def add(self, more: int, place: Place, hint: str = "") -> None:
+        """Call this before the work is done."""
+        if (total := self.used + more) > self.limit:
+            raise ModelError(
+                place, f"this brings the model to {total:,} {self.what}; the limit is {self.limit:,}", hint
+            )
+        self.used = total
 
 
 class Plate(NamedTuple):
@@ -43,23 +57,15 @@ class Scope:
     plates: dict[str, Plate] = field(default_factory=dict)
     plate: Plate | None = None
     position: int = 0
-    totals: dict[str, int] = field(default_factory=lambda: dict.fromkeys(MAX_TOTALS, 0))
+    all_states: Total = field(default_factory=lambda: Total("states", MAX_ALL_STATES))
+    all_terms: Total = field(default_factory=lambda: Total("parents and terms of expressions", MAX_ALL_TERMS))
+    all_numbers: Total = field(default_factory=lambda: Total("numbers", MAX_ALL_NUMBERS))
     sizes: dict[str, int] = field(default_factory=dict)
-    """Each distribution's share of the total of numbers."""
+    """Each distribution's share of `all_numbers`."""
 
     @property
     def instance(self) -> str:
         return self.plate.instances[self.position] if self.plate else ""
-
-    def count(self, what: str, more: int, place: Place, hint: str = "") -> None:
-        """Add to one of the model's totals, before the work is done."""
-        if (total := self.totals[what] + more) > MAX_TOTALS[what]:
-            cause = f"this brings the model to {total:,} {what}; the limit is {MAX_TOTALS[what]:,}"
-            raise ModelError(place, cause, hint)
-        self.totals[what] = total
-
-    def count_terms(self, more: int, place: Place) -> None:
-        self.count("parents and terms of expressions", more, place)
 
     def find_nodes(self, name: str) -> list[str] | None:
         """The nodes that `name` stands for: one, or any number for `others.x`, `left.x`, `right.x` and `PLATE.x`."""
@@ -89,7 +95,7 @@ class Scope:
             if re.search(r"[,(\[]", name):
                 raise entry.error(f"unknown parent '{name}'", "Write a list such as [a, b, prev(c)].")
             raise self.unknown(entry.place, "parent", name)
-        self.count_terms(len(found), entry.place)
+        self.all_terms.add(len(found), entry.place)
         return [Var(node, lag) for node in found]
 
     def unknown(self, place: Place, what: str, name: str, also: Sequence[str] = ()) -> ModelError:

@@ -65,6 +65,7 @@ MISTAKES = [
     ("    states: 4\n", "    states: 4\n    weight: 2\n", r"node 'days': only an observed node"),
     ("    states: 4\n", "    states: 4\n    table: learn\n", r"node 'days': it has both `table` and `equals`"),
     ("states: 4", "states: " + "[" * 100 + "]" * 100, "nested more than 64"),
+    ("{equals: 0}", "{cases: [null]}", r":16:.*no rule for its value"),
     ("else 0", "else " + "-" * 500 + "0", r":17:.*cannot read the expression"),
 ]  # fmt: skip
 

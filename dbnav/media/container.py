@@ -28,7 +28,7 @@ def open_media(path: Path) -> Iterator["InputContainer"]:
     lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         # An absolute path is never taken for a URL, and the whitelist keeps a playlist from fetching one.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, **lenient) as opened:
+        with av.open(str(path.absolute()), container_options={"protocol_whitelist": "file"}, **lenient) as opened:
             yield opened
     except (FileNotFoundError, PermissionError) as error:
         raise DbnavError(f"{path}: cannot read: {error.strerror}.") from error

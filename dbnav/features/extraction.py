@@ -7,11 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from dbnav.errors import DbnavError
 from dbnav.features import cache
 from dbnav.features.broadcast import Broadcast
+from dbnav.features.contract import checked, fault, naming
 from dbnav.features.feature import Feature, Row, Stack
 from dbnav.features.memo import MEMO
 from dbnav.features.pipeline import Step
@@ -19,7 +18,6 @@ from dbnav.features.plugin import Clip, FittedPlugin, StreamedPlugin
 from dbnav.media.audio import Audio, read_audio
 from dbnav.media.probe import Stamp, stamp
 from dbnav.media.recording import DEFAULT_FPS, Recording
-from dbnav.media.spool import blocks
 from dbnav.media.video import VideoFrame, read_video
 
 _locks: weakref.WeakValueDictionary[Path, threading.RLock] = weakref.WeakValueDictionary()
@@ -34,6 +32,7 @@ class Extraction:
         self._rate_hz = rate_hz
         self._done: dict[str, Feature] = {}
         self._wanted: list[Step] = []  # streamed steps, which should share a pass through the video
+        self._missed: dict[str, Path] = {}  # the cache entries that were looked for in vain
         self._stamps: dict[Path, Stamp] = {}
         self._decoded: Audio | None = None
         self._waveforms: dict[tuple[int | None, bool], Audio] = {}
@@ -48,7 +47,8 @@ class Extraction:
                 for step in steps:
                     self._plan(step)
                 for step in steps:
-                    self._make(step)
+                    with naming(step, self._recording.path):
+                        self._make(step)
         return [self._done[step.key] for step in steps]
 
     def clip(self, step: Step, notes: list[str], frames: Callable[[], Iterator[VideoFrame]] | None = None) -> Clip:
@@ -167,17 +167,18 @@ class Extraction:
                 try:
                     stacks[step.key].append(row)
                 except (TypeError, ValueError) as error:
-                    raise _fault(step, self._recording, f"gave rows of more than one shape or type: {error}") from None
+                    raise fault(step, self._recording.path, f"gave rows that are not alike: {error}") from None
             video[0].close()  # every step has made a row, so all that read the video have joined
         elapsed_s = time.perf_counter() - started
         for step in steps:
             self._keep(step, stacks[step.key].feature(), said(step), elapsed_s)
 
     def _keep(self, step: Step, feature: Feature, notes: Iterable[str], elapsed_s: float) -> None:
-        feature = _checked(step, feature, self._recording)
+        feature = checked(step, feature, self._recording.path)
         feature = replace(feature, notes=tuple(dict.fromkeys([*notes, *feature.notes])))
         self._remember(step, feature)
-        if elapsed_s >= cache.WORTH_KEEPING_S and (entry := self._entry(step)):
+        # A file that changed meanwhile, as one does while it is being copied, has another entry by now.
+        if elapsed_s >= cache.WORTH_KEEPING_S and (entry := self._missed.get(step.key)) and entry == self._entry(step):
             cache.store(entry, feature)
 
     def _remember(self, step: Step, feature: Feature) -> None:
@@ -192,8 +193,11 @@ class Extraction:
         return step.key in self._done
 
     def _load(self, step: Step) -> bool:
-        if (entry := self._entry(step)) and (feature := cache.load(entry)) is not None:
-            self._remember(step, feature)
+        if entry := self._entry(step):
+            if (feature := cache.load(entry)) is None:
+                self._missed[step.key] = entry
+            else:
+                self._remember(step, feature)
         return step.key in self._done
 
     def _entry(self, step: Step) -> Path | None:
@@ -212,26 +216,3 @@ class Extraction:
         sounds = (recording.path, *(recording.noise.talkers if recording.noise else ()))
         files = sounds * hears + (recording.video_path, recording.landmarks) * sees + step.files
         return files, (recording.noise, self._rate_hz) * hears + (recording.fps,) * sees
-
-
-def _checked(step: Step, feature: object, recording: Recording) -> Feature:
-    """A plug-in's output as arrays, refused if it breaks the contract of `Feature`."""
-    if not isinstance(feature, Feature):
-        fault = f"returned {type(feature).__name__}, not a Feature"
-    else:
-        values, times = np.asarray(feature.values), np.asarray(feature.times, np.float64)
-        if values.dtype.kind not in "biuf" or times.ndim != 1 or values.shape[:1] != times.shape:
-            fault = f"gave {values.dtype} values of shape {values.shape} for times of shape {times.shape}"
-        elif values.size == 0:
-            fault = "gave no values"
-        elif not (np.isfinite(times).all() and (times[1:] > times[:-1]).all()):
-            fault = "gave times that do not rise"
-        elif any(np.isinf(block).any() for block in blocks(values)):
-            fault = "gave an infinite value"
-        else:
-            return replace(feature, values=values[:, None] if values.ndim == 1 else values, times=times)
-    raise _fault(step, recording, fault)
-
-
-def _fault(step: Step, recording: Recording, fault: str) -> DbnavError:
-    return DbnavError(f"{recording.path}: the feature '{step.name}' {fault}.")

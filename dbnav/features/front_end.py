@@ -10,10 +10,12 @@ import numpy as np
 
 from dbnav.errors import DbnavError
 from dbnav.features.clock import align
+from dbnav.features.contract import naming
 from dbnav.features.extraction import Extraction
 from dbnav.features.feature import Feature
 from dbnav.features.pipeline import Step, parse
 from dbnav.features.plugin import Example, FittedPlugin
+from dbnav.media.audio import MAX_RATE_HZ, MIN_RATE_HZ
 from dbnav.media.probe import probe
 from dbnav.media.recording import Recording
 from dbnav.media.spool import columns, in_memory
@@ -73,7 +75,8 @@ class FrontEnd:
                 if isinstance(step.plugin, FittedPlugin):
                     if not recordings:
                         raise DbnavError(f"'{step.name}' needs at least one training recording.")
-                    step = _with_learnt(step, step.plugin.fit(self._examples(step, recordings)))
+                    with naming(step, recordings[0].path if len(recordings) == 1 else "In training"):
+                        step = _with_learnt(step, step.plugin.fit(self._examples(step, recordings)))
                 fitted[old.key] = step
             return fitted[old.key]
 
@@ -127,13 +130,19 @@ class FrontEnd:
                 )
             prefix, count = f"{count}.{step.name}.", count + 1
             learnt = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
-            return _with_learnt(step, learnt)
+            step = _with_learnt(step, learnt)
+            if learnt and not (isinstance(step.plugin, FittedPlugin) and step.plugin.is_sound()):
+                raise DbnavError(f"The saved feature settings are damaged: '{step.name}' cannot have learnt these.")
+            return step
 
         try:
             steps = {stream["node"]: restore_step(parse(stream["pipeline"])) for stream in settings["streams"]}
-            return cls(steps, settings["rate_hz"])
+            rate_hz = settings["rate_hz"]
         except (KeyError, TypeError) as error:
             raise DbnavError(f"The saved feature settings are damaged: {error!r}.") from error
+        if not steps or not (rate_hz is None or (type(rate_hz) is int and MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ)):
+            raise DbnavError(f"The saved feature settings are damaged: {len(steps)} streams at {rate_hz!r} Hz.")
+        return cls(steps, rate_hz)
 
     def _examples(self, step: Step, recordings: list[Recording]) -> Iterator[Example]:
         for recording in recordings:

@@ -10,6 +10,7 @@ parsed with `ast` and never evaluated.
 import ast
 import hashlib
 import keyword
+import textwrap
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass
 from functools import cached_property
@@ -20,9 +21,10 @@ from dbnav.errors import DbnavError, suggestion
 from dbnav.features import registry
 from dbnav.features.plugin import REQUIRED, FittedPlugin, Plugin
 from dbnav.features.settings import setting_fields
+from dbnav.files import PARSING
 from dbnav.media.recording import Recording
 
-_LONGEST_TEXT = 20_000
+_LONGEST_TEXT = 50_000
 _MOST_STEPS = 100
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -103,16 +105,23 @@ def parse(text: str) -> Step:
     """The last step of a pipeline, with every name and setting checked."""
     if not isinstance(text, str) or not text.strip():
         raise DbnavError(f"A feature pipeline is text such as 'mfcc | deltas', not {text!r}.")
+    too_long = f"A feature pipeline may have {_MOST_STEPS} steps and {_LONGEST_TEXT:,} characters at most."
     if len(text) > _LONGEST_TEXT or text.count("|") + text.count("(") > 2 * _MOST_STEPS:
-        raise DbnavError(f"A feature pipeline may have {_MOST_STEPS} steps and {_LONGEST_TEXT} characters at most.")
+        raise DbnavError(too_long)
+    place = f"In the features '{textwrap.shorten(text, 200, placeholder=' ...')}'"
     try:
-        # The brackets let a pipeline run over several lines.
-        return _pipeline(ast.parse(f"({text}\n)", mode="eval").body)
+        with PARSING:
+            tree = ast.parse(f"({text}\n)", mode="eval")  # the brackets let a pipeline run over several lines
+        step = _pipeline(tree.body)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = f"it cannot be read; the form is name(setting=value) | name ({getattr(error, 'msg', error)})."
-        raise DbnavError(f"In the features '{text.strip()}': {cause}") from None
+        raise DbnavError(f"{place}: {cause}") from None
     except DbnavError as error:
-        raise DbnavError(f"In the features '{text.strip()}': {error}") from None
+        raise DbnavError(f"{place}: {error}") from None
+    # A model saves the text in full, with the default inputs and settings, and must be able to read that back.
+    if len(list(step.walk())) > _MOST_STEPS or len(step.text(in_full=True)) > _LONGEST_TEXT:
+        raise DbnavError(too_long)
+    return step
 
 
 def _pipeline(node: ast.expr, piped: Step | None = None) -> Step:

@@ -16,7 +16,7 @@ A plug-in is a frozen dataclass whose fields are its settings:
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,11 @@ __all__ = ["REQUIRED", "Clip", "Example", "Feature", "FittedPlugin", "Plugin", "
 
 REQUIRED = ""
 """In `Plugin.inputs`: an input that has no default."""
+
+Layout = dict[str, tuple[Any, ...]]
+"""Each array's type and axes, such as (float, "dim", 3). Axes of one name are of one size."""
+
+LARGEST_LEARNT = 1e200
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +135,25 @@ class FittedPlugin(Plugin):
     def fit(self, examples: Iterable[Example]) -> dict[str, np.ndarray]:
         """The arrays to keep. `examples` can be read once."""
         raise NotImplementedError
+
+    def layout(self) -> Layout | None:
+        """What `fit` returns, for checking a saved model. None leaves the arrays unchecked."""
+        return None
+
+    def is_sound(self) -> bool:
+        """Whether the arrays in `learnt`, which were read from a file, fit the layout and hold usable numbers."""
+        if (layout := self.layout()) is None:
+            return True
+        sizes: dict[str, int] = {}
+
+        def fits(array: np.ndarray, kind: type, *axes: int | str) -> bool:
+            if array.dtype.kind != np.dtype(kind).kind or array.ndim != len(axes):
+                return False
+            pairs = zip(axes, array.shape, strict=True)
+            shape = tuple(sizes.setdefault(axis, size) if isinstance(axis, str) else axis for axis, size in pairs)
+            return array.shape == shape and float(np.abs(array).max(initial=0)) <= LARGEST_LEARNT
+
+        return self.learnt.keys() == layout.keys() and all(fits(self.learnt[name], *layout[name]) for name in layout)
 
     def check_dim(self, clip: Clip, feature: Feature, dim: int) -> None:
         """Refuse an input that is not as wide as those seen in training."""

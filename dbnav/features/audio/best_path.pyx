@@ -2,7 +2,12 @@
 
 import numpy as np
 
+from dbnav.threads import stop_if_asked
+
 from libc.math cimport INFINITY, fabs, isnan
+
+cdef enum:
+    FRAMES_UNINTERRUPTED = 65536
 
 
 def best_path(const double[:, ::1] costs, const double[:, :, ::1] positions, double gap_cost):
@@ -18,17 +23,21 @@ def best_path(const double[:, ::1] costs, const double[:, :, ::1] positions, dou
     path_array = np.empty(frames, np.intp)
     cdef Py_ssize_t[::1] path = path_array
     cdef int[:, ::1] came_from = np.zeros((frames, count), np.intc)
-    cdef double[:, ::1] totals = np.array(costs)
+    cdef double[:, ::1] totals = np.array([costs[0], costs[0]])  # of the even and the odd frames
     cdef Py_ssize_t t, now, before, d
     cdef double best, total, here, there
     with nogil:
         for t in range(1, frames):
+            if t % FRAMES_UNINTERRUPTED == 0:
+                with gil:
+                    stop_if_asked()
             for now in range(count):
+                totals[t % 2, now] = costs[t, now]
                 if costs[t, now] == INFINITY:
                     continue
                 best = INFINITY
                 for before in range(count):
-                    total = totals[t - 1, before]
+                    total = totals[(t - 1) % 2, before]
                     if total >= best:
                         continue
                     for d in range(dim):
@@ -40,8 +49,8 @@ def best_path(const double[:, ::1] costs, const double[:, :, ::1] positions, dou
                     if total < best:
                         best = total
                         came_from[t, now] = <int>before
-                totals[t, now] += best
-    path[frames - 1] = np.argmin(totals[frames - 1])
+                totals[t % 2, now] += best
+    path[frames - 1] = np.argmin(totals[(frames - 1) % 2])
     for t in range(frames - 1, 0, -1):
         path[t - 1] = came_from[t, path[t]]
     return path_array

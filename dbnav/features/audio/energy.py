@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from dbnav.features.audio.framing import INT16_SCALE
+from dbnav.features.audio.framing import INT16_SCALE, in_blocks
 from dbnav.features.plugin import Clip, Feature, Plugin, setting
 
 
@@ -23,10 +23,14 @@ class Energy(Plugin):
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         frames, times = clip.audio_frames(self.window_ms, self.shift_ms)
-        values = log_energy(frames) if self.scale == "log" else np.sqrt(np.vecdot(frames, frames) / frames.shape[1])
+        values = log_energy(frames) if self.scale == "log" else np.sqrt(_sum_of_squares(frames) / frames.shape[1])
         return Feature(values[:, None], times)
 
 
 def log_energy(frames: np.ndarray) -> np.ndarray:
     """(frames,) the log of the sum of squares in 16-bit units. Digital silence is floored at 0."""
-    return np.log(np.maximum(np.vecdot(frames, frames) * INT16_SCALE**2, 1))
+    return np.log(np.maximum(_sum_of_squares(frames) * INT16_SCALE**2, 1))
+
+
+def _sum_of_squares(frames: np.ndarray) -> np.ndarray:
+    return in_blocks(lambda block: np.vecdot(block, block), frames)

@@ -25,7 +25,7 @@ class Filterbank(Plugin):
     channels: int = setting(23, at_least=1, at_most=30)
     spectrum: Literal["magnitude", "power"] = "magnitude"
     window_ms: float = setting(25.0, at_least=5, at_most=1000)
-    shift_ms: float = setting(10.0, at_least=1)
+    shift_ms: float = setting(10.0, at_least=1, at_most=10_000)
     rate_hz: int | None = setting(None, at_least=1000, at_most=192_000)
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:

@@ -54,7 +54,7 @@ class Formants(Plugin):
 
     reads = ("audio",)
     window_ms: float = setting(25.0, at_least=5, at_most=100)
-    shift_ms: float = setting(10.0, at_least=1)
+    shift_ms: float = setting(10.0, at_least=1, at_most=10_000)
     ceiling_hz: float | None = setting(None, at_least=3000, at_most=RATE_HZ / 2)
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from dbnav.threads import stop_if_asked
+
 from libc.math cimport M_PI, cos, sin
 
 cdef enum:
     MAX_ORDER = 40
     MAX_SWEEPS = 60
+    FRAMES_UNINTERRUPTED = 1024
 
 
 def poles(const double[:, ::1] autocorrelations):
@@ -21,6 +24,9 @@ def poles(const double[:, ::1] autocorrelations):
     cdef bint warm = False
     with nogil:
         for t in range(frames):
+            if t % FRAMES_UNINTERRUPTED == FRAMES_UNINTERRUPTED - 1:
+                with gil:
+                    stop_if_asked()
             if not levinson(&autocorrelations[t, 0], order, polynomial):
                 warm = False
                 continue

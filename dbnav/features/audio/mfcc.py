@@ -36,7 +36,7 @@ class Mfcc(Plugin):
     energy: bool = True
     channels: int = setting(26, at_least=2, at_most=256)
     low_hz: float = setting(80.0, at_least=0)
-    high_hz: float | None = setting(None, above=0)
+    high_hz: float | None = setting(None, at_least=100)
     preemphasis: float = setting(0.97, at_least=0, at_most=1)
     lifter: int = setting(22, at_least=0, at_most=1000)
     noise: Literal["waveform", "mel"] = "waveform"

@@ -42,7 +42,7 @@ class Pitch(Plugin):
     min_hz: float = setting(50.0, at_least=25)
     max_hz: float = setting(500.0, at_most=1000)
     window_ms: float = setting(40.0, at_least=20, at_most=100)
-    shift_ms: float = setting(10.0, at_least=1)
+    shift_ms: float = setting(10.0, at_least=1, at_most=10_000)
     track: bool = True
     threshold: float = setting(0.4, at_least=0, at_most=1)
 

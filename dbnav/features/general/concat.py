@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbnav.features.clock import align
+from dbnav.features.contract import check_width
 from dbnav.features.plugin import REQUIRED, Clip, Feature, Plugin
 
 
@@ -17,6 +18,7 @@ class Concat(Plugin):
     keep = "memory"
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
+        check_width("concat", sum(feature.values[0].size for feature in inputs), clip.recording.path)
         blocks = [
             align(feature, inputs[0], (f"input {number}", "input 1 of concat"), clip.recording.path)
             for number, feature in enumerate(inputs, 1)

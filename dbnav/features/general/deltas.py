@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dbnav.features.contract import check_width
 from dbnav.features.plugin import REQUIRED, Clip, Feature, Plugin, setting
 
 
@@ -21,6 +22,7 @@ class Deltas(Plugin):
     order: int = setting(1, at_least=1, at_most=3)
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
+        check_width("deltas", (1 + self.order) * inputs[0].values[0].size, clip.recording.path)
         return Feature(with_deltas(inputs[0].matrix, self.width, self.order), inputs[0].times)
 
 

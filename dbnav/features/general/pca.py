@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.features.plugin import REQUIRED, Clip, Example, Feature, FittedPlugin, setting
+from dbnav.features.plugin import REQUIRED, Clip, Example, Feature, FittedPlugin, Layout, setting
+from dbnav.media.spool import blocks
 
 _WIDEST_INPUT = 5000
+_WIDEST_WHOLLY_SOLVED = 1000
+_FRAMES_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -20,28 +23,34 @@ class Pca(FittedPlugin):
 
     inputs = (REQUIRED,)
     keep = "memory"
-    components: int = setting(at_least=1)
+    components: int = setting(at_least=1, at_most=500)
 
     def fit(self, examples: Iterable[Example]) -> dict[str, np.ndarray]:
         """One pass that keeps only sums, so memory does not grow with the corpus. Incomplete frames are left out."""
         count = 0
         origin = total = scatter = np.empty(0)
         for clip, (feature,) in examples:
-            values = feature.matrix[~np.isnan(feature.matrix).any(axis=1)]
-            if not count and len(values):
-                self._check_width(values.shape[1])
-                # Sums are taken about the first frame, so that a large mean does not cancel the variance.
-                origin, total, scatter = values[0], np.zeros(values.shape[1]), np.zeros((values.shape[1],) * 2)
-            if len(values):
+            for block in blocks(feature.values, _FRAMES_AT_ONCE):
+                values = block.reshape(len(block), -1).astype(np.float64)
+                if not len(values := values[~np.isnan(values).any(axis=1)]):
+                    continue
+                if not count:
+                    self._check_width(dim := values.shape[1])
+                    # Sums are taken about the first frame, so that a large mean does not cancel the variance.
+                    origin, total, scatter = values[0].copy(), np.zeros(dim), np.zeros((dim, dim))
                 self.check_dim(clip, feature, len(origin))
-                shifted = values - origin
-                count, total, scatter = count + len(values), total + shifted.sum(axis=0), scatter + shifted.T @ shifted
+                values -= origin
+                count, total = count + len(values), total + values.sum(axis=0)
+                scatter += values.T @ values
         if count <= self.components:
             raise DbnavError(f"pca: {self.components} components need more than the {count} complete training frames.")
-        axes = np.linalg.eigh(scatter - np.outer(total, total) / count)[1][:, ::-1][:, : self.components]
+        axes = _leading_axes(scatter - np.outer(total, total / count), self.components)
         # An eigenvector's sign is arbitrary: make its largest entry positive.
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(self.components)])
         return {"mean": origin + total / count, "axes": axes}
+
+    def layout(self) -> Layout:
+        return {"mean": (float, "dim"), "axes": (float, "dim", self.components)}
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         self.check_dim(clip, inputs[0], len(self.learnt["mean"]))
@@ -52,3 +61,15 @@ class Pca(FittedPlugin):
             raise DbnavError(f"pca: {self.components} components were asked of an input with {dim} values a frame.")
         if dim > _WIDEST_INPUT:
             raise DbnavError(f"pca: the input has {dim} values a frame, and the limit is {_WIDEST_INPUT}.")
+
+
+def _leading_axes(scatter: np.ndarray, count: int) -> np.ndarray:
+    """(dim, count) eigenvectors, strongest first. To find all of a picture's would take seconds, deaf to Ctrl-C."""
+    if len(scatter) <= _WIDEST_WHOLLY_SOLVED:
+        return np.linalg.eigh(scatter)[1][:, ::-1][:, :count]
+    if not (size := np.abs(scatter).max()):
+        return np.eye(len(scatter), count)
+    from scipy.sparse.linalg import eigsh
+
+    start = np.random.default_rng(0).standard_normal(len(scatter))
+    return eigsh(scatter / size, count, which="LA", v0=start)[1][:, ::-1]

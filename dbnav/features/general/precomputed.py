@@ -28,7 +28,7 @@ class Precomputed(Plugin):
 
     keep = "memory"
     stream: Literal["audio", "video"]
-    rate_hz: float | None = setting(None, above=0)
+    rate_hz: float | None = setting(None, at_least=0.001, at_most=1_000_000)
     window_ms: float | None = setting(None, above=0, at_most=1000)
     preemphasis: float | None = setting(None, at_least=0, at_most=1)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.features.plugin import REQUIRED, Clip, Example, Feature, FittedPlugin
+from dbnav.features.plugin import LARGEST_LEARNT, REQUIRED, Clip, Example, Feature, FittedPlugin, Layout
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,12 @@ class Standardize(FittedPlugin):
         mean, square = sums[1:] / sums[0]
         deviation = np.sqrt(np.maximum(square - mean**2, 0))
         return {"mean": origin + mean, "deviation": np.where(deviation > 1e-12 * np.abs(origin), deviation, 1)}
+
+    def layout(self) -> Layout:
+        return {"mean": (float, "dim"), "deviation": (float, "dim")}
+
+    def is_sound(self) -> bool:
+        return super().is_sound() and bool((self.learnt["deviation"] > 1 / LARGEST_LEARNT).all())
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         self.check_dim(clip, inputs[0], len(self.learnt["mean"]))

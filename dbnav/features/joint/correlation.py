@@ -11,7 +11,7 @@ from scipy import linalg
 from dbnav.errors import DbnavError
 from dbnav.features.joint.context import with_context
 from dbnav.features.joint.regression import STRENGTHS, Standardized, Sums, add_to, choose_strength, ridge, total
-from dbnav.features.plugin import Clip, Example, Feature, FittedPlugin, setting
+from dbnav.features.plugin import Clip, Example, Feature, FittedPlugin, Layout, setting
 
 PARTS = 3
 FEWEST_FRAMES = 30
@@ -33,7 +33,7 @@ class Correlation(FittedPlugin):
     output: Literal["prediction", "residual", "canonical"] = "prediction"
     components: int = setting(3, at_least=1)
     context_ms: float = setting(0.0, at_least=0, at_most=2000)
-    strength: float | None = setting(None, at_least=1e-9)
+    strength: float | None = setting(None, at_least=1e-9, at_most=1e9)
 
     def fit(self, examples: Iterable[Example]) -> dict[str, np.ndarray]:
         """Sums are taken about the first frame, which is kept with the weights."""
@@ -61,6 +61,13 @@ class Correlation(FittedPlugin):
         if self.output == "canonical":
             return origins | self._canonical(Standardized(sums), Standardized(total(audio_parts.values())), strength)
         return origins | {"from_video": ridge(sums, strength)}
+
+    def layout(self) -> Layout:
+        weights = {f"from_{side}": 1 + np.size(self.learnt.get(f"{side}_origin", ())) for side in ("video", "audio")}
+        origins: Layout = {"video_origin": (float, "predictors"), "audio_origin": (float, "targets")}
+        if self.output == "canonical":
+            return origins | {name: (float, count, self.components) for name, count in weights.items()}
+        return origins | {"from_video": (float, weights["from_video"], "targets")}
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         (audio, video), path = inputs, clip.recording.path

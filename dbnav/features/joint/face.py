@@ -23,14 +23,14 @@ def mouth_distances(clip: Clip, points: np.ndarray) -> np.ndarray:
     return lengths[:, 1:] / np.where(lengths[:, :1] > 0, lengths[:, :1], np.nan)
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # a point that cannot be placed counts as a cheek
 def regions(clip: Clip, points: np.ndarray) -> np.ndarray:
     """(points,) each landmark's index in REGIONS, from its usual place relative to the eyes, nose and lips."""
     count = _known_count(clip, points)
     best = fullest_frames(points)
     shapes = from_pairs(rows(points, best[:: len(best) // 100 + 1]))
     left, right = shapes[:, LAYOUTS[count]["eyes"]].T[:, :, None]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        level = (shapes - (left + right) / 2) / (right - left)
+    level = (shapes - (left + right) / 2) / (right - left)
     x, y = np.median(level.real, axis=0), np.median(level.imag, axis=0)
     corner, top, other_corner, bottom = LAYOUTS[count]["lips"]
     y *= np.sign(y[bottom])  # downwards, whichever eye comes first

@@ -64,8 +64,8 @@ class Synchrony(Plugin):
 
     def _correlation(self, clip: Clip, landmarks: Feature) -> np.ndarray:
         """(frames, cues) from -1 to 1, and missing without a face."""
-        mouth, heard = cues.mouth_cues(clip, landmarks), cues.sound_cues(clip)
-        check_spans(clip, heard, landmarks)
+        check_spans(clip, heard := cues.sound_cues(clip), landmarks)
+        mouth = cues.mouth_cues(clip, landmarks)
         seen, sound = mouth.values, cues.resample(heard, mouth.times + self.offset_ms / 1000)
         length = round(self.window_ms / 1000 / cues.STEP_S) | 1
         products = np.array([seen * sound, seen**2 + sound**2]).sum(axis=2) / cues.SHARES.sum(axis=0)

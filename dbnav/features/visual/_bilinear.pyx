@@ -1,4 +1,3 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """Bilinear interpolation of images. Pixel centres are at whole numbers, and the border repeats outwards."""
 
 ctypedef fused pixel:
@@ -32,7 +31,7 @@ cdef inline void add_pixel(
 def add_points(const pixel[:, :, ::1] image, const double[:, ::1] points, float[:, ::1] out):
     """Add to `out` (n, channels) the values of `image` (height, width, channels) at `points` (n, 2), given as x, y."""
     cdef Py_ssize_t height = image.shape[0], width = image.shape[1], channels = image.shape[2], i
-    if height * width == 0 or points.shape[1] != 2 or out.shape[0] != points.shape[0] or out.shape[1] != channels:
+    if height * width * channels == 0 or points.shape[1] != 2 or out.shape[0] != points.shape[0] or out.shape[1] != channels:
         raise ValueError("the image is empty, or the shapes disagree")
     with nogil:
         for i in range(points.shape[0]):
@@ -44,7 +43,7 @@ def add_grid(
 ):
     """Add `weight` times the image on a square grid that starts at (x, y) and whose rows advance by (dx, dy)."""
     cdef Py_ssize_t height = image.shape[0], width = image.shape[1], channels = image.shape[2], row, column
-    if height * width == 0 or out.shape[2] != channels:
+    if height * width * channels == 0 or out.shape[2] != channels:
         raise ValueError("the image is empty, or the shapes disagree")
     with nogil:
         for row in range(out.shape[0]):

@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.features.plugin import Clip, Example, Feature, setting
+from dbnav.features.plugin import Clip, Example, Feature, Layout, setting
 from dbnav.features.visual.deformable.appearance import combined_axes, mode_weights
 from dbnav.features.visual.deformable.plugin import DeformablePlugin
-from dbnav.features.visual.deformable.search import DeformableModel
+from dbnav.features.visual.deformable.search import RADII, DeformableModel
 from dbnav.features.visual.deformable.textures import Textures
 from dbnav.features.visual.landmarks import pairs_or_missing
 
@@ -42,6 +42,13 @@ class Aam(DeformablePlugin):
                 "lower `components`, raise `share`, or train on more recordings."
             )
         return model.arrays() | {"centre": centre, "axes": axes}
+
+    def layout(self) -> Layout:
+        if self.output == "landmarks":
+            return DeformableModel.layout(Textures)
+        modes = (self.learnt.get(f"{part}.modes", ()) for part in ("shapes", f"level{len(RADII) - 1}"))
+        weights = sum(len(np.atleast_1d(each)) for each in modes)
+        return DeformableModel.layout(Textures) | {"centre": (float, weights), "axes": (float, "components", weights)}
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         model = DeformableModel.from_arrays(Textures, self.learnt)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbnav.features.plugin import Clip, Example, Feature
+from dbnav.features.plugin import Clip, Example, Feature, Layout
 from dbnav.features.visual.deformable.plugin import DeformablePlugin
 from dbnav.features.visual.deformable.profiles import Profiles
 from dbnav.features.visual.deformable.search import DeformableModel
@@ -22,6 +22,9 @@ class Asm(DeformablePlugin):
 
     def fit(self, examples: Iterable[Example]) -> dict[str, np.ndarray]:
         return DeformableModel.train(Profiles, self.labelled_images(examples)).arrays()
+
+    def layout(self) -> Layout:
+        return DeformableModel.layout(Profiles)
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         model = DeformableModel.from_arrays(Profiles, self.learnt)

@@ -39,8 +39,8 @@ class Landmarks(StreamedPlugin):
             return reason
         if importlib.util.find_spec("ai_edge_litert") is None:
             return (
-                f"{recording.video_path}: finding a face needs dbnav's extra `face` (pip install ai-edge-litert), "
-                "or a landmark file."
+                f"{recording.video_path}: finding a face needs a landmark file, or the extra `face`: in a clone of "
+                'dbnav, run pip install ".[face]"'
             )
         return None
 
@@ -107,9 +107,7 @@ class Landmarks(StreamedPlugin):
                 raise DbnavError(f"{path}: the timestamps do not rise from frame to frame.")
             period_s = (starts_s[-1] - starts_s[0]) / (indices[-1] - indices[0])
         if file.starts_s is None and clip.recording.fps is None:
-            clip.note(
-                f"{path.name} has no timestamps and there is no video, so {DEFAULT_FPS:g} frames a second is assumed."
-            )
+            clip.note(f"the landmarks have no timestamps and no video, so {DEFAULT_FPS:g} frames a second is assumed.")
         times_s = np.interp(frames, indices, starts_s - indices * period_s) + (frames + 0.5) * period_s
         points = dict(zip(indices.tolist(), file.points[order].astype(np.float32), strict=True))
         missing = np.full(file.points.shape[1:], np.nan, np.float32)

@@ -36,7 +36,7 @@ def lip_measures(eyes: np.ndarray, lips: np.ndarray) -> np.ndarray:
     changes when the head moves, rolls or nears the camera.
     """
     corner, top, other_corner, bottom = lips.T
-    with np.errstate(divide="ignore", invalid="ignore"):  # trackers write zeros for a face that they have lost
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # a lost face may be written as zeros
         width = np.abs(other_corner - corner)
 
         def height(point: np.ndarray) -> np.ndarray:

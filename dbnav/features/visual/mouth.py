@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
+from dbnav.errors import DbnavError
 from dbnav.features.plugin import Clip, Row, StreamedPlugin, setting
 from dbnav.features.visual.geometry import Similarity, from_pairs
 from dbnav.features.visual.layouts import part_indices
@@ -29,7 +31,9 @@ class Mouth(StreamedPlugin):
     lips: tuple[int, ...] | None = None
 
     def rows(self, clip: Clip, *inputs: Iterator[Row]) -> Iterator[Row]:
-        for frame, row in zip(clip.frames(), inputs[0], strict=True):
+        for frame, row in zip_longest(clip.frames(), inputs[0]):
+            if frame is None or row is None:
+                raise DbnavError(f"{clip.recording.video_path}: 'mouth' needs landmarks for each frame, and no more.")
             eyes = from_pairs(row.values[part_indices(clip, row.values, "eyes", self.eyes)])
             lips = from_pairs(row.values[part_indices(clip, row.values, "lips", self.lips)])
             yield Row(frame.time_s, mouth_region(frame.gray, eyes, lips[[0, 2]], self.size, self.extent))

@@ -27,7 +27,7 @@ def crop(image: np.ndarray, to_image: Similarity, height: int, width: int) -> np
     pixels = np.ascontiguousarray(np.atleast_3d(image))
     out = np.zeros((height, width, pixels.shape[2]), np.float32)
     step = to_image.factor
-    taps = int(np.clip(np.round(abs(step)), 1, MOST_TAPS))
+    taps = int(np.fmin(np.fmax(np.round(abs(step)), 1), MOST_TAPS))  # 1 for NaN
     for across, down in itertools.product((np.arange(taps) + 0.5) / taps - 0.5, repeat=2):
         start = to_image.shift + step * complex(across, down)
         _bilinear.add_grid(pixels, start.real, start.imag, step.real, step.imag, 1 / taps**2, out)

@@ -11,6 +11,7 @@ from dbnav.features.plugin import Clip, Example, Feature, FittedPlugin, Row, set
 from dbnav.features.visual.deformable.search import DeformableModel, LabelledImage
 from dbnav.features.visual.deformable.shape import radius
 from dbnav.features.visual.geometry import from_pairs
+from dbnav.features.visual.landmark_files import MOST_POINTS
 from dbnav.features.visual.landmarks import counting_missing
 from dbnav.features.visual.layouts import fullest_frames, point_count
 from dbnav.media.recording import Recording
@@ -18,6 +19,7 @@ from dbnav.media.recording import Recording
 PAPER_SHARE = 0.05
 SMALLEST_RADIUS = 4  # pixels
 THINNEST = 0.01  # a shape's narrow extent over its long one
+LARGEST_NUMBER = 1e5  # in a model, whose units are face radii and contrasts
 
 
 def training_frames(labelled: np.ndarray, count: int) -> np.ndarray:
@@ -32,11 +34,25 @@ class DeformablePlugin(FittedPlugin):
 
     reads = ("video",)
     inputs = ("landmarks",)
-    share: float | None = setting(None, above=0, at_most=1)
+    share: float | None = setting(None, at_least=1e-6, at_most=1)
     most_frames: int = setting(300, at_least=1, at_most=5000)
 
     def needs_inputs(self, recording: Recording) -> bool:
         return not self.learnt
+
+    def is_sound(self) -> bool:
+        """The search sizes its pictures by the mean shape, divides by the deviations, and indexes by the corners."""
+        if not super().is_sound():
+            return False
+        mean, corners = self.learnt["shapes.mean"], [each for name, each in self.learnt.items() if "corners" in name]
+        return (
+            all(np.abs(array).max(initial=0) <= LARGEST_NUMBER for array in self.learnt.values())
+            and all(array.size for name, array in self.learnt.items() if not name.endswith(("modes", "deviations")))
+            and len(mean) <= MOST_POINTS
+            and abs(mean.mean()) + abs(radius(mean) - 1) < 1e-6
+            and bool((self.learnt["shapes.deviations"] > 1e-9).all())
+            and all(0 <= each.min() <= each.max() < len(mean) for each in corners)
+        )
 
     def labelled_images(self, examples: Iterable[Example]) -> list[LabelledImage]:
         """The training frames of all recordings; past `most_frames`, a seeded uniform sample (a reservoir) of them."""
@@ -44,6 +60,8 @@ class DeformablePlugin(FittedPlugin):
         generator, seen, points = np.random.default_rng(0), 0, None
         for clip, (landmarks,) in examples:
             count = point_count(clip, landmarks.values[0])
+            if not 3 <= count <= MOST_POINTS:
+                raise DbnavError(f"{_source(clip)}: a shape model needs 3 to {MOST_POINTS:,} points, not {count}.")
             if count != (points := points or count):
                 raise DbnavError(f"{_source(clip)}: {count} points a frame, where earlier recordings have {points}.")
             slots = {}
@@ -55,6 +73,8 @@ class DeformablePlugin(FittedPlugin):
                 if frame.index in slots:
                     shape = _checked(clip, frame.index, frame.gray, from_pairs(landmarks.values[frame.index]))
                     kept[slots[frame.index]] = LabelledImage.cut_from(frame.gray, shape)
+        if not kept:
+            raise DbnavError(f"{_source(clip)}: the landmarks are of frames that the video does not have.")
         return list(kept.values())
 
     def _chosen_frames(self, clip: Clip, landmarks: Feature) -> np.ndarray:

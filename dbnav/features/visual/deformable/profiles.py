@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from dbnav.features.plugin import Layout
 from dbnav.features.visual.deformable.search import Evidence, Level, View
 from dbnav.features.visual.sampling import sample
 
@@ -32,6 +33,16 @@ class Profiles(Level):
     means: np.ndarray
     whiteners: np.ndarray
     weights: np.ndarray
+
+    @staticmethod
+    def layout(level: int) -> Layout:
+        length = 2 * HALF_LENGTH
+        return {
+            "directions": (complex, 2, "points"),
+            "means": (float, 2, "points", length),
+            "whiteners": (float, 2, "points", length, length),
+            "weights": (float, 2, "points"),
+        }
 
     @classmethod
     def train(cls, views: Sequence[View], mean: np.ndarray) -> Self:

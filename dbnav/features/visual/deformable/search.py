@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
+from dbnav.features.plugin import Layout
 from dbnav.features.visual.deformable.shape import POSE, ShapeModel, radius
-from dbnav.features.visual.deformable.template import best_poses, choose_templates, thumbnail
+from dbnav.features.visual.deformable.template import SIZE, best_poses, choose_templates, thumbnail
 from dbnav.features.visual.geometry import Similarity
 from dbnav.features.visual.sampling import crop
 
@@ -57,6 +58,11 @@ class View:
 
 class Level(ABC):
     """What a model knows of the face's looks at one level. Subclasses are dataclasses of arrays."""
+
+    @staticmethod
+    @abstractmethod
+    def layout(level: int) -> Layout:
+        """The fields' types and axes."""
 
     @classmethod
     @abstractmethod
@@ -128,6 +134,17 @@ class DeformableModel:
         parts = {"shapes": self.shapes} | {f"level{index}": level for index, level in enumerate(self.levels)}
         named = {f"{name}.{key}": array for name, part in parts.items() for key, array in vars(part).items()}
         return named | {"templates": self.templates}
+
+    @staticmethod
+    def layout(kind: type[Level]) -> Layout:
+        """Of `arrays`."""
+        levels = {f"level{i}.{name}": axes for i in range(len(RADII)) for name, axes in kind.layout(i).items()}
+        return levels | {
+            "shapes.mean": (complex, "points"),
+            "shapes.modes": (complex, "modes", "points"),
+            "shapes.deviations": (float, "modes"),
+            "templates": (float, "templates", SIZE, SIZE),
+        }
 
     @classmethod
     def from_arrays(cls, kind: type[Level], arrays: Mapping[str, np.ndarray]) -> "DeformableModel":

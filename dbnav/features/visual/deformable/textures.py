@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial import ConvexHull, Delaunay
 
+from dbnav.features.plugin import Layout
 from dbnav.features.visual.deformable.search import Evidence, Level, View
 from dbnav.features.visual.deformable.shape import principal_axes
 from dbnav.features.visual.geometry import as_coordinates
@@ -36,6 +37,16 @@ class Textures(Level):
     shares: np.ndarray
     mean: np.ndarray
     modes: np.ndarray
+
+    @staticmethod
+    def layout(level: int) -> Layout:
+        pixels = f"pixels {level}"
+        return {
+            "corners": (int, pixels, 3),
+            "shares": (float, pixels, 3),
+            "mean": (float, pixels),
+            "modes": (float, f"modes {level}", pixels),
+        }
 
     @classmethod
     def train(cls, views: Sequence[View], mean: np.ndarray) -> Self:

@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from dbnav.errors import DbnavError
 from dbnav.features.feature import Feature
 from dbnav.features.pipeline import Step
-from dbnav.files import atomic_path
+from dbnav.files import atomic_path, reading
 from dbnav.media.probe import Stamp, folder_files, stamp
 from dbnav.media.spool import BLOCK_BYTES, Spool, blocks
 
@@ -30,7 +31,7 @@ _SUFFIX = ".feature"
 def folder() -> Path | None:
     """DBNAV_CACHE, else the user's cache folder. None if DBNAV_CACHE is `off`."""
     if chosen := os.environ.get("DBNAV_CACHE"):
-        return None if chosen.lower() == "off" else Path(chosen).expanduser() / "features"
+        return None if chosen.lower() == "off" else Path(os.path.expanduser(chosen), "features")
     import platformdirs
 
     return platformdirs.user_cache_path("dbnav") / "features"
@@ -41,14 +42,14 @@ def entry(step: Step, files: Sequence[Path | None], conditions: object) -> Path 
     sources = [_source_digest(each.plugin.__module__) for each in step.walk()]
     if (root := folder()) is None or None in sources:
         return None
-    contents = [file and _content_digest(file, stamp(file)) for file in files]
+    contents = [file and (content_digest(file), file.suffix.lower()) for file in files]
     return root / (hashlib.sha256(repr((step.key, sources, contents, conditions)).encode()).hexdigest() + _SUFFIX)
 
 
 def load(path: Path) -> Feature | None:
     """The stored feature, or None if it is absent, damaged or another's. The archive's checksums reveal damage."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with reading(path), zipfile.ZipFile(path) as archive:
             about = json.loads(archive.read("about.json"))
             if about["entry"] != path.name:
                 return None
@@ -101,17 +102,18 @@ def _prune(root: Path) -> None:
                 file.unlink()
 
 
+def content_digest(path: Path) -> str:
+    """Of a file's bytes, or of a folder's files and their names. It is remembered until they change."""
+    return _content_digest(path, stamp(path))
+
+
 @lru_cache(maxsize=1 << 14)
 def _content_digest(path: Path, _: Stamp) -> str:
-    """Of a file's bytes and suffix, or of a folder's files and their names."""
     if path.is_dir():
-        listing = [(file.name, _content_digest(file, stamp(file))) for file in folder_files(path)]
+        listing = [(file.name, content_digest(file)) for file in folder_files(path)]
         return hashlib.sha256(repr(listing).encode()).hexdigest()
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() + path.suffix.lower()
-    except OSError as error:
-        raise DbnavError(f"{path}: cannot read: {error.strerror}.") from error
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache
@@ -129,8 +131,8 @@ def _source_digest(module: str) -> str | None:
 @cache
 def _own_source_digest() -> bytes:
     digest = hashlib.sha256()
-    for package in ("features", "media"):
-        for file in sorted((Path(__file__).parents[1] / package).rglob("*.py*")):
-            if file.suffix in (".py", ".pyx"):
-                digest.update(file.read_bytes())
+    # An installed package has its kernels only in compiled form.
+    for pattern in ("features/**/*.py", f"features/**/*{EXTENSION_SUFFIXES[0]}", "media/*.py", "tables.py"):
+        for file in sorted(Path(__file__).parents[1].glob(pattern)):
+            digest.update(file.read_bytes())
     return digest.digest()

@@ -1,6 +1,9 @@
 """Work is done once: within a clip, within a process, and across processes."""
 
+import io
 import shutil
+import subprocess
+import sys
 import time
 import tracemalloc
 from collections import Counter
@@ -10,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from media.synthetic import babble, ramp, write_clip, write_wav
+from synchrony import talker
 
 from dbnav.errors import DbnavError
 from dbnav.features import (
@@ -25,6 +29,7 @@ from dbnav.features import (
     register,
 )
 from dbnav.features.memo import MEMO, Memo
+from dbnav.media import spool
 
 CALLS = Counter()
 
@@ -166,17 +171,99 @@ def test_the_disk_cache_goes_by_content_settings_and_version(wav, tmp_path, monk
     assert not computes(wav)
 
 
-@pytest.mark.parametrize("damage", ["cut", "flipped", "empty"])
+@pytest.mark.parametrize("damage", ["cut", "flipped", "empty", "another entry", "another archive"])
 def test_a_damaged_entry_is_computed_again(wav, damage):
+    extract(wav, "slow(gain=2)")
+    (other,) = cache.folder().iterdir()
     expected = extract(wav, "slow").values
-    (entry,) = cache.folder().iterdir()
-    data = entry.read_bytes()
-    flipped = data[:300] + bytes([data[300] ^ 1]) + data[301:]
-    entry.write_bytes({"cut": data[:500], "flipped": flipped, "empty": b""}[damage])
+    (entry,) = set(cache.folder().iterdir()) - {other}
+    data, archive = entry.read_bytes(), io.BytesIO()
+    np.savez(archive, values=2 * expected, times=np.arange(len(expected)))
+    flipped = data[:500] + bytes([data[500] ^ 1]) + data[501:]
+    contents = {"cut": data[:500], "flipped": flipped, "empty": b""}
+    entry.write_bytes((contents | {"another entry": other.read_bytes(), "another archive": archive.getvalue()})[damage])
     for _ in range(2):
         MEMO.clear()
         np.testing.assert_array_equal(extract(wav, "slow").values, expected)
-    assert CALLS["slow"] == 2
+    assert CALLS["slow"] == 3
+
+
+def test_no_changed_byte_or_cut_gives_a_wrong_feature(wav):
+    expected = extract(wav, "slow")
+    (entry,) = cache.folder().iterdir()
+    data, refused = entry.read_bytes(), 0
+    for place in range(0, len(data), 7):
+        for content in (data[:place], data[:place] + bytes([data[place] ^ 1 << place % 8]) + data[place + 1 :]):
+            entry.write_bytes(content)
+            if (found := cache.load(entry)) is None:
+                refused += 1
+            else:  # the byte was one that nothing reads, such as a date
+                np.testing.assert_equal(vars(found), vars(expected))
+    assert refused > 1.5 * len(data) / 7
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_cached(wav):
+    class Overtaken(Slow):
+        def compute(self, clip, *inputs):
+            feature = super().compute(clip)
+            write_wav(wav, babble(0.6))
+            return feature
+
+    register("overtaken", Overtaken)
+    assert [len(extract(wav, "overtaken").times) for _ in range(2)] == [48, 58]
+
+
+SHARER = """
+import sys, numpy as np
+from dbnav.features import cache, extract
+from dbnav.features.memo import MEMO
+cache.WORTH_KEEPING_S, cache.LIMIT_BYTES = 0, 10_000
+print(flush=True), input()
+for turn in range(60):
+    MEMO.clear(), cache._prune.cache_clear()
+    print(extract(sys.argv[1], f"mfcc(lifter={turn % 3})").values.sum())
+"""
+
+
+def test_two_processes_write_read_and_prune_one_cache(wav):
+    command = [sys.executable, "-c", SHARER, wav]
+    runs = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    for run in runs:
+        run.stdout.readline()
+    for run in runs:
+        print(file=run.stdin, flush=True)
+    outputs = [run.communicate()[0] for run in runs]
+    assert any(cache.folder().iterdir())
+    expected = [extract(wav, f"mfcc(lifter={lifter})").values.sum() for lifter in range(3)] * 20
+    for output in outputs:
+        np.testing.assert_allclose(np.array(output.split(), float), expected, rtol=1e-12)
+
+
+def test_a_full_disk_costs_neither_the_result_nor_space(wav):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (400, limits[1]))
+    try:
+        feature = extract(wav, "slow")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(feature.values) == 48
+    assert not any(cache.folder().iterdir())
+
+
+def test_spooled_features_are_those_held_in_memory(tmp_path, monkeypatch):
+    talk = talker.recording(tmp_path, talker.voice(3), talker.face(3))
+    pipelines = ("landmarks", "lips", "motion(kind=nonrigid)", "synchrony", "mfcc")
+    monkeypatch.setattr(cache, "WORTH_KEEPING_S", 1e3)
+    expected = frames_of(talk, *pipelines).values
+    monkeypatch.setattr(cache, "WORTH_KEEPING_S", 0)
+    monkeypatch.setattr(spool, "LARGEST_IN_MEMORY_BYTES", 1000)
+    monkeypatch.setattr(spool, "BLOCK_BYTES", 4000)
+    for _ in ("computed", "read from the cache"):
+        MEMO.clear()
+        for name, values in frames_of(talk, *pipelines).values.items():
+            np.testing.assert_allclose(values, expected[name], rtol=1e-6)
+    assert CALLS["read_audio"] == 2
 
 
 def test_cheap_features_are_not_written_and_an_unwritable_cache_is_harmless(wav, monkeypatch):
@@ -205,6 +292,8 @@ def test_old_entries_are_pruned(wav, monkeypatch):
         (lambda clip: Feature(np.zeros((2, 3)), np.arange(3)), r"shape \(2, 3\) for times of shape \(3,\)"),
         (lambda clip: Feature(np.zeros(2), np.zeros(2)), "times that do not rise"),
         (lambda clip: Feature(np.full(2, -np.inf), np.arange(2)), "an infinite value"),
+        (lambda clip: Feature(np.zeros(2), np.arange(2), {"points": np.zeros(2)}), "not JSON"),
+        (lambda clip: np.empty(1 << 58), "more memory than there is"),
         (lambda clip: clip.frames(), "its `reads` must name 'video'"),
     ],
 )

@@ -44,19 +44,17 @@ def filter_pair(
     For each landmark, the events of both versions are clustered together, as the paper does (equations 7 to 9).
     """
     moves = np.isfinite(distances[0])
-    kept = [values * 0 for values in synchrony]
-    spans = [(version, first, last) for version in (0, 1) for first, last in events[version]]
-    if not spans or not moves.any():
-        return kept
-    samples = [
-        (distances[first], distances[last], np.nan_to_num(synchrony[version][first : last + 1]).mean(axis=0))
-        for version, first, last in spans
-    ]
-    chosen = np.zeros((len(moves), len(spans)), bool)
-    chosen[moves] = synchronous_cluster(np.array(samples, float).transpose(2, 0, 1)[moves])
-    for (version, first, last), keep in zip(spans, chosen.T, strict=True):
-        kept[version][first : last + 1] = synchrony[version][first : last + 1] * keep
-    return kept
+    firsts, lasts = np.concatenate(events).T
+    if not len(firsts) or not moves.any():
+        return [values * 0 for values in synchrony]
+    # Both versions end to end, cut at the edges of the events: every other piece is an event.
+    frames, both = len(distances), np.concatenate([*synchrony, np.zeros_like(synchrony[0][:1])])
+    edges = np.concatenate([events[0] + [0, 1], events[1] + [frames, frames + 1]]).ravel()
+    sums = np.add.reduceat(np.where(np.isnan(both), 0, both), edges)[::2]
+    means = sums / (lasts - firsts + 1).astype(sums.dtype)[:, None]
+    chosen = np.zeros((len(edges) + 1, len(moves)), bool)
+    chosen[1::2, moves] = synchronous_cluster(np.array([distances[firsts], distances[lasts], means], float).T[moves]).T
+    return np.split(both[:-1] * np.repeat(chosen, np.diff(edges, prepend=0, append=2 * frames), axis=0), 2)
 
 
 def synchronous_cluster(samples: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ SHIFTS_S = (1.0, 2.0, 3.0, 4.0)
 BIN_CENTRES = np.linspace(0, 3, 26)
 STAGES = ("raw", "filtered")
 _VALUES_AT_ONCE = 40_000
-_FEWEST_POINTS_AT_ONCE = 16  # with fewer, the time goes on calls to NumPy
+_FEWEST_POINTS_AT_ONCE = 32  # with fewer, the time goes on calls to NumPy
 
 
 @dataclass(frozen=True)

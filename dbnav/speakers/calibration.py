@@ -33,7 +33,7 @@ class Calibration:
     """Whether the impostors were left out of the shared model too, as real strangers are."""
 
     def __post_init__(self) -> None:
-        check_number("threshold", self.threshold, -np.inf)
+        check_number("threshold", self.threshold, -1e300, 1e300)
         check_number("equal_error_rate", 0 if self.equal_error_rate is None else self.equal_error_rate, 0, 100)
         for count in self.genuine_trials, self.impostor_trials:
             check_number("trials", count, 0, whole=True)

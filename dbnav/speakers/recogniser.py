@@ -112,8 +112,8 @@ class Recogniser:
         ]
         with fed.naming_files():
             scores = score_models(self._scorers, frames, fed.inputs, **settings)
-        cause = f"model '{self.shared.name}' finds it impossible for every speaker"
-        impossible = compress(fed.utterances, np.isinf(scores).all(axis=1))
+        cause = f"model '{self.shared.name}' finds it impossible"
+        impossible = compress(fed.utterances, ~np.isfinite(scores[:, 0]) | ~np.isfinite(scores[:, 1:].max(axis=1)))
         refuse([f"{each.recording.path}: {cause}" for each in impossible])
         lengths = np.array([[len(times)] for times in fed.times])
         return Scores(scores[:, 1:], (scores[:, 1:] - scores[:, :1]) / lengths, weights)

@@ -117,7 +117,7 @@ class SpeakerSet:
             return cls(recognisers, {use: Calibration(**each) for use, each in figures.items()})
         except DbnavError as error:
             raise DbnavError(f"{path}: cannot use this speaker set: {str(error).removeprefix(f'{path}: ')}") from None
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise DbnavError(f"{path}: the saved speaker set is damaged: {error!r}") from None
 
 

@@ -202,12 +202,16 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         labels = np.empty((0, 0))
     if labels.ndim not in (1, 2) or labels.shape[1:] not in ((), (1,)):
         raise DbnavError(f"'{name}' is discrete, so it needs a list with one state for each frame")
-    if labels.dtype.kind in "iuf":
+    if labels.dtype.kind in "iuf" and states.takes_numbers:
         labels = labels.ravel()
         indices = np.where(np.isnan(labels), np.nan, states.index_of_numbers(labels.astype(float)))
     else:
         labels = np.array(given, dtype=object).ravel()
-        indices = np.array([np.nan if _is_missing(label) else states.index_of(label) for label in labels], dtype=float)
+        try:
+            known = {label: np.nan if _is_missing(label) else states.index_of(label) for label in set(labels)}
+        except TypeError:
+            raise DbnavError(f"'{name}' is discrete, so it needs a name or a number for each frame") from None
+        indices = np.fromiter(map(known.__getitem__, labels), float, len(labels))
     if (indices < 0).any():
         frame = (indices < 0).argmax()
         raise FrameError(f"frame {frame} of '{name}' " + _no_state(labels[frame], states), frame)

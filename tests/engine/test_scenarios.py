@@ -280,6 +280,12 @@ def test_many_stages_equal_the_flat_matrix(memory, monkeypatch):
         assert_allclose([filtered[f"x{n}"][-1, 1] for n in range(count)], posterior[-1] @ bits, atol=1e-10)
 
 
+def test_a_number_is_a_name_where_the_names_look_like_numbers():
+    model = dbnav.load({"nodes": {"x": {"states": [1, 2, "3+"], "observed": True, "table": [0.2, 0.3, 0.5]}}})
+    for frames in [1, None, "3+"], np.array([1, np.nan, 1]):
+        assert_allclose(model.score({"x": frames}), np.log(0.2 * (0.5 if frames[2] == "3+" else 0.2)), rtol=1e-12)
+
+
 def test_slow_counters_are_refused_too():
     counters = {
         f"c{n}": {"states": n, "initial": {"equals": 0}, "equals": f"(prev(c{n}) + 1) % {n}"} for n in (97, 101)

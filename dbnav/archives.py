@@ -58,6 +58,8 @@ def read_member(file: IO[bytes], size_bytes: int) -> np.ndarray:
         array = npy.read_array(file, allow_pickle=False)
     if file.read(1):  # zipfile compares checksums only at a member's end
         raise ValueError(f"there is more data than an array of shape {shape} holds")
+    if dtype.kind == "U":  # NumPy takes any 32 bits for a character, and Python fails on them later
+        array.tobytes().decode("utf-32-be" if dtype.str[0] == ">" else "utf-32-le")
     return array
 
 

@@ -166,11 +166,13 @@ def _find_header(path: Path, head: list[str], expected: list[str]) -> tuple[str,
 
 def _records(path: Path, text: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+    written = ""
+    reader = csv.reader(((written := each) for each in text), delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:
         for cells in reader:
-            yield line, cells
+            # To `csv`, a line of spaces is an empty cell, as is "".
+            yield line, [] if written.isspace() and separator not in written else cells
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise DbnavError(f"{path}:{line}: not valid CSV ({error}). Check this row's quotation marks.") from None

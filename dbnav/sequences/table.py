@@ -78,35 +78,28 @@ def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
 
 
 def _state_values(path: Path, column: "pd.Series", states: States) -> np.ndarray:
-    """The value of the state that each cell names, or NaN."""
+    """The value of the state that each cell names, or NaN. Where a number would be ambiguous, the state's name."""
     codes, cells = column.factorize()
     labels = [str(label) for label in states.labels]
-    folded: dict[str, list[float]] = {}
-    for label, number in zip(labels, states.numbers, strict=True):
-        folded.setdefault(_fold(label), []).append(number)
-    if labels == ["0", "1"]:
-        folded |= {"false": [0], "true": [1]}
-    # A spreadsheet turns the name 010 into 10, which must not pass for the eleventh state.
-    takes_numbers = not any(np.isfinite(_number(name)) for name in states.names or ())
-    numbers = np.empty(len(cells))
+    meanings = states.numbers if states.takes_numbers else np.array(labels, object)
+    folded: dict[str, list[int]] = {"false": [0], "true": [1]} if labels == ["0", "1"] else {}
+    for index, label in enumerate(labels):
+        folded.setdefault(_fold(label), []).append(index)
+    values = np.empty(len(cells), meanings.dtype)
     for code, cell in enumerate(cells):
         if (index := states.index_of(cell)) >= 0:
-            numbers[code] = states.numbers[index]
+            values[code] = meanings[index]
         elif len(alike := folded.get(_fold(cell), [])) == 1:
-            numbers[code] = alike[0]
+            values[code] = meanings[alike[0]]
         elif cell.casefold() in MISSING:
-            numbers[code] = np.nan
+            values[code] = np.nan
+        elif np.isfinite(number := _number(cell)) and (states.length_of or states.index_of(number) >= 0):
+            values[code] = number if states.length_of else meanings[states.index_of(number)]
         else:
-            numbers[code] = _number(cell)
-            if not (
-                np.isfinite(numbers[code])
-                if states.length_of
-                else takes_numbers and states.index_of(numbers[code]) >= 0
-            ):
-                hint = suggestion(cell, labels) if states.names else f"The states are {states}."
-                line = column.index[(codes == code).argmax()]
-                raise DbnavError(f"{path}:{line}: '{cell}' in column '{column.name}' is no state. {hint}")
-    return numbers[codes]
+            hint = suggestion(cell, labels) if states.names else f"The states are {states}."
+            line = column.index[(codes == code).argmax()]
+            raise DbnavError(f"{path}:{line}: '{cell}' in column '{column.name}' is no state. {hint}")
+    return values[codes]
 
 
 def _fold(name: str) -> str:

@@ -111,6 +111,18 @@ def test_accents_may_be_composed_either_way(tmp_path):
     assert (found.names, found.frames[0]["m\xe9t\xe9o"].tolist()) == (["Zo\xeb"], [0, 1])
 
 
+def test_numbers_never_pass_for_the_positions_of_numerals_or_of_yes_and_no(run):
+    Path("m.yaml").write_text(
+        "nodes:\n  x: {states: [1, 2, 3+], table: [0.2, 0.3, 0.5]}\n  y: {states: [yes, no], table: [0.9, 0.1]}\n"
+    )
+    found = score(run, "x,y\n1,Yes\n2.0,\n3+,no\n", "m.yaml")["log_likelihood"]
+    assert found == pytest.approx(np.log(0.2 * 0.9 * 0.3 * 0.5 * 0.1))
+    for text in "x\n0\n", "y\n1\n":
+        Path("data.csv").write_text(text)
+        run("infer m.yaml data.csv", code=2)
+        assert "is no state" in run.err
+
+
 def test_impossible_data(run):
     report = score(run, "sequence,rain,wet_days\na,dry,0\nb,dry,0\nb,dry,1\n")
     assert report["log_likelihood"] is None
@@ -173,6 +185,7 @@ def test_npz_layouts(run):
         ({"x": x[0], "lengths": [3, 3]}, "add up to 4 frames"),
         ({"xx": x[0]}, "Did you mean 'x'"),
         ({"x": np.array([x[0], x[1, :2]], dtype=object)}, "Python objects"),
+        ({"x": x[0], "sequence": np.array([2**31], "u4").view("U1")}, "damaged"),
         ({"x": x[0] * 1j}, "real numbers or text"),
         ({"x": x[0], "lengths": [np.inf]}, "add up to 4 frames"),
         ({"x": x[0], "regime": [0, 1]}, "differ in their number of frames"),

@@ -94,8 +94,9 @@ def test_a_row_of_empty_cells_can_be_a_missing_frame(tmp_path):
     np.testing.assert_array_equal(table["a"], [np.nan, 1, np.nan, 3])
     table = read(tmp_path, 'a\n1\n""\n3\n\n', numeric=["a"], keep_empty_rows=True)
     np.testing.assert_array_equal(table["a"], [1, np.nan, 3])
-    with pytest.raises(DbnavError, match=r"t\.csv:3: a blank line"):
-        read(tmp_path, "a\n1\n\n3\n", numeric=["a"], keep_empty_rows=True)
+    for blank in "", "  ":
+        with pytest.raises(DbnavError, match=r"t\.csv:3: a blank line"):
+            read(tmp_path, f"a\n1\n{blank}\n3\n", numeric=["a"], keep_empty_rows=True)
 
 
 def test_a_table_of_many_blocks_keeps_every_digit_and_line(tmp_path):

@@ -22,10 +22,10 @@ def features(
     """Compute features of one recording."""
     import numpy as np
 
-    from dbnav.features import Recording, export, extract
+    from dbnav.features import Recording, export, extract, registry
 
     if list_all:
-        _list(export.catalogue(), as_json)
+        _list(registry.catalogue(), as_json)
         return
     if file is None or output is None:
         raise DbnavError("Give a recording and an output, as in: dbnav features talk.mp4 --feature mfcc -o talk.npz")

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from dbnav.model import Model
 
 LENGTH, LENGTH_UNTIL = 100, 100_000
-MAX_FRAMES = 100_000_000
 
 
 def sample(
@@ -47,8 +46,6 @@ def sample(
         is_npz(output)
         check_outputs([output], [given], model_files(model))
     conditions = _conditions(loaded, given, ignore or [], data.shared_inputs(loaded, inputs, text), length)
-    if not loaded.graph.until and count * sum(frames for frames, _, _ in conditions) > MAX_FRAMES:
-        raise DbnavError(f"that is over the limit of {MAX_FRAMES:,} frames; lower --length or --count")
     observes = any(node.observed for node in loaded.graph.nodes.values())
     left_out = set(loaded.graph.hidden if observes and not hidden else ())
     sequences, used, cut = [], [], 0

@@ -3,15 +3,15 @@
 import hashlib
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 
 import networkx as nx
 import numpy as np
 
 from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
+from dbnav.features.cache import content_digest
 from dbnav.media.audio import read_audio
-from dbnav.media.probe import folder_files, probe
+from dbnav.media.probe import probe
 from dbnav.media.recording import Recording
 from dbnav.speakers.workers import in_order
 
@@ -65,20 +65,9 @@ def inseparable(utterances: Sequence[Utterance], workers: int | None = None) -> 
     return sorted(sorted(n for n in part if isinstance(n, int)) for part in nx.connected_components(links))
 
 
-def file_digest(path: Path) -> str:
-    """Of a file's bytes, or of those of a folder's files."""
-    if path.is_dir():
-        return hashlib.sha256(repr([file_digest(file) for file in folder_files(path)]).encode()).hexdigest()
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise DbnavError(f"{path}: cannot read: {error.strerror}") from None
-
-
 def _contents(recording: Recording) -> list[str]:
     """Digests of the files and of the sound, which is the same under another header or in another lossless format."""
-    digests = [file_digest(path) for path in (recording.path, recording.video) if path]
+    digests = [content_digest(path) for path in (recording.path, recording.video) if path]
     if probe(recording.path).rate_hz and np.ptp(samples := read_audio(recording.path).samples):
         digests.append(hashlib.sha256(samples.tobytes()).hexdigest())
     return digests

@@ -12,8 +12,8 @@ from dbnav import storage
 from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
 from dbnav.features import FrontEnd
+from dbnav.features.cache import content_digest
 from dbnav.model import Model
-from dbnav.speakers.folds import file_digest
 
 _KIND = "fold of a comparison"
 
@@ -23,7 +23,12 @@ def corpus_digest(utterances: Sequence[Utterance]) -> str:
 
     def describe(each: Utterance) -> Any:
         files = each.recording.path, each.recording.video, each.recording.landmarks
-        return each.speaker, each.words, each.recording.fps, [file and (file.name, file_digest(file)) for file in files]
+        return (
+            each.speaker,
+            each.words,
+            each.recording.fps,
+            [file and (file.name, content_digest(file)) for file in files],
+        )
 
     return digest([describe(each) for each in utterances])
 
@@ -33,7 +38,7 @@ def model_digest(model: Model, front_end: FrontEnd) -> str:
     steps = [step for last in front_end.steps.values() for step in last.walk()]
     sources = [getattr(sys.modules.get(step.plugin.__module__), "__file__", None) for step in steps]
     files = [Path(source) for source in sources if source] + [file for step in steps for file in step.files]
-    named = [file_digest(file) for file in files if file.exists()]
+    named = [content_digest(file) for file in files if file.exists()]
     return digest(model.graph.document.plain(), front_end.state()[0], named, _code_digest())
 
 
@@ -56,4 +61,4 @@ def keep(path: Path, fold: dict[str, Any]) -> None:
 @cache
 def _code_digest() -> str:
     files = sorted(Path(dbnav.__file__).parent.rglob("*.p*"))
-    return digest([file_digest(file) for file in files if file.suffix in (".py", ".pyx", ".pxi")])
+    return digest([content_digest(file) for file in files if file.suffix in (".py", ".pyx", ".pxi")])

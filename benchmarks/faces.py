@@ -8,15 +8,12 @@ IMM: each person's ten images are fitted, with no hint of where the face is, by 
 The constants were tuned on the clips in TUNING_CLIPS and on IMM's people 1 to 6; those are reported apart.
 """
 
-import argparse
 import math
-import os
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
+from printing import report
 
 from dbnav.features import extract
 from dbnav.features.visual.deformable.plugin import PAPER_SHARE, training_frames
@@ -161,18 +158,6 @@ def measure(data: Path) -> dict[str, list[dict]]:
         "Against IMM's labels, on people left out of training": imm_table(data),
         "The landmarker against published labels": landmarker_table(data),
     }
-
-
-def report(description: str, measure: Callable[[Path], dict[str, list[dict]]]) -> None:
-    """Print the tables that `measure(folder of corpora)` returns, on one thread and with nothing cached."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "--data", type=Path, default=os.environ.get("DBNAV_DATA"), required="DBNAV_DATA" not in os.environ
-    )
-    os.environ["DBNAV_CACHE"] = "off"
-    with threadpool_limits(1):
-        for title, rows in measure(parser.parse_args().data).items():
-            print(title, pd.DataFrame(rows).round(2).to_string(index=False), "", sep="\n")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ The constants were tuned on every other adult, in order of name from the first. 
 from pathlib import Path
 
 import numpy as np
-from waveforms import HAS_PRAAT, extract, praat_sound, report, speeds
+from printing import report
+from waveforms import HAS_PRAAT, extract, praat_sound, speeds
 
 from dbnav.features.audio.formants import Formants
 from dbnav.media.audio import Audio, read_audio
@@ -41,7 +42,7 @@ def references(folder: Path, names: set[str]) -> dict[str, tuple[np.ndarray, np.
     return found
 
 
-def measure(data: Path, timed: bool) -> dict[str, list[dict]]:
+def measure(data: Path) -> dict[str, list[dict]]:
     folder = data / "formants_hillenbrand"
     sounds = {file.stem: read_audio(file) for file in sorted((folder / "wav").glob("*.wav"))}
     truth = references(folder, set(sounds))
@@ -58,7 +59,7 @@ def measure(data: Path, timed: bool) -> dict[str, list[dict]]:
             steady = {f"steady_F{i}": mean for i, mean in enumerate(np.nanmean(picked[:, 0, :3], axis=0), 1)}
             rows.append({"system": system_name, "part": part, "vowels": len(picked), **means, **steady})
     timings = {name: lambda audio, system=system: system(audio, "w", np.ones(1)) for name, system in systems.items()}
-    return {"Hillenbrand": rows} | ({"Speed": speeds(timings, list(sounds.values()))} if timed else {})
+    return {"Hillenbrand": rows, "Speed": speeds(timings, list(sounds.values()))}
 
 
 if __name__ == "__main__":

@@ -5,12 +5,11 @@ the speaker-ID accuracy of one 32-Gaussian mixture a speaker, trained at 30 dB o
 `htk file` goes through files written as AVLetters' are (no c0, lifter or pre-emphasis; normalised energy).
 """
 
-import argparse
-import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from printing import report
 from sklearn.mixture import GaussianMixture
 
 from dbnav.features import Recording, extract
@@ -50,25 +49,24 @@ def accuracies(files, by_snr):
         yield 100 * np.mean(names[np.argmax(scores, axis=0)] == speakers[is_test])
 
 
-def report(title, files, clean, routes):
-    scale, reference = np.vstack(clean).std(axis=0), routes["waveform"]
-    print(f"\n{title}\n{'':38}" + "".join(f"{snr_db:>5} dB" for snr_db in SNRS_DB))
+def table(files, clean, routes):
+    scale, reference, rows = np.vstack(clean).std(axis=0), routes["waveform"], {}
     for name, by_snr in {"clean": dict.fromkeys(SNRS_DB, clean), **routes}.items():
         if by_snr is not reference:
-            row = "".join(f"{distance(by_snr[snr_db], reference[snr_db], scale):8.2f}" for snr_db in SNRS_DB)
-            print(f"{'distance to waveform: ' + name:38}{row}")
-    for name, by_snr in routes.items():
-        print(f"{'accuracy %: ' + name:38}" + "".join(f"{accuracy:8.1f}" for accuracy in accuracies(files, by_snr)))
+            rows[f"distance to waveform: {name}"] = [distance(by_snr[snr], reference[snr], scale) for snr in SNRS_DB]
+    rows |= {f"accuracy %: {name}": accuracies(files, by_snr) for name, by_snr in routes.items()}
+    headings = [f"{snr_db} dB" for snr_db in SNRS_DB]
+    return [{"": name, **dict(zip(headings, row, strict=True))} for name, row in rows.items()]
 
 
-def main(folder):
-    files = sorted(folder.rglob("*.wav"))
+def measure(data):
+    files = sorted((data / "fsdd").rglob("*.wav"))
     routes = {
         "waveform": {snr_db: noisy(files, "mfcc", snr_db) for snr_db in SNRS_DB},
         "another seed": {snr_db: noisy(files, "mfcc", snr_db, seed=1) for snr_db in SNRS_DB},
         "mel": {snr_db: noisy(files, "mfcc(noise=mel)", snr_db) for snr_db in SNRS_DB},
     }
-    report("mfcc", files, [extract(file, "mfcc").values for file in files], routes)
+    plain = table(files, [extract(file, "mfcc").values for file in files], routes)
 
     clean = [normalised(extract(file, AVLETTERS_STYLE).values) for file in files]
     with tempfile.TemporaryDirectory() as scratch:
@@ -80,12 +78,8 @@ def main(folder):
             for seed, name in enumerate(("waveform", "another seed"))
         }
         routes["htk file"] = {snr_db: noisy(ready, "precomputed(audio)", snr_db) for snr_db in SNRS_DB}
-    report(AVLETTERS_STYLE, files, clean, routes)
+    return {"mfcc": plain, AVLETTERS_STYLE: table(files, clean, routes)}
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("DBNAV_DATA"), help="default: $DBNAV_DATA")
-    if not (data := parser.parse_args().data):
-        parser.error("name the folder of corpora with --data or DBNAV_DATA; see data/README.md")
-    main(data / "fsdd")
+    report(__doc__, measure)

@@ -7,8 +7,9 @@ Each reference frame is compared with the nearest output frame. A gross error is
 from pathlib import Path
 
 import numpy as np
+from printing import report
 from scipy.io import loadmat
-from waveforms import HAS_PRAAT, extract, praat_sound, report, speeds
+from waveforms import HAS_PRAAT, extract, praat_sound, speeds
 
 from dbnav.features.audio.pitch import Pitch
 from dbnav.media.audio import Audio, read_audio
@@ -64,7 +65,7 @@ def agreement_with_sun(path: Path) -> dict[str, float]:
     }
 
 
-def measure(data: Path, timed: bool) -> dict[str, list[dict]]:
+def measure(data: Path) -> dict[str, list[dict]]:
     files = sorted((data / "pitch_fda").glob("*.wav"))
     sounds, references = [read_audio(file) for file in files], [np.loadtxt(f.with_suffix(".f0ref")) for f in files]
     held_out = [i for i, file in enumerate(files) if int(file.stem[2:]) % 4 != 1]
@@ -80,7 +81,7 @@ def measure(data: Path, timed: bool) -> dict[str, list[dict]]:
         noisy = [system(sounds[i].with_noise(Noise(5, seed=0))) for i in held_out]
         rows.append({"system": name, "part": "held out, 5 dB", **accuracy(noisy, [references[i] for i in held_out])})
     tables = {"FDA": rows, "Sun's program": [agreement_with_sun(data / "shr_reference" / "shrp_data.mat")]}
-    return tables | ({"Speed": speeds(systems, sounds)} if timed else {})
+    return tables | {"Speed": speeds(systems, sounds)}
 
 
 if __name__ == "__main__":

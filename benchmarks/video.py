@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import av
-from faces import report
+from printing import report
 
 from dbnav.features import FrontEnd, Recording, extract
 from dbnav.features.memo import MEMO

@@ -3,9 +3,6 @@
 Two estimators of one quantity never agree exactly, so dbnav's answers are checked against published references.
 """
 
-import io
-import re
-from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,10 +19,9 @@ FLAT_MEMORY = 1.25
 def _mfcc(data):
     import mfcc
 
-    with redirect_stdout(io.StringIO()) as output:
-        mfcc.main(data / "htk_reference")
-    gap = max(map(float, re.findall(r"from HTK.*: (\S+)", output.getvalue())))
-    ms = {name: float(each) for name, each in re.findall(r"(.*?) +(\S+) ms a minute", output.getvalue())}
+    tables = mfcc.measure(data)
+    gap = max(row["largest_difference"] for row in tables["HTK"])
+    ms = {row["system"]: row["ms_per_minute"] for row in tables["Speed"]}
     rows = [{"": name, "ms a minute of 16 kHz speech": each} for name, each in ms.items()]
     print_table("MFCC", rows, f"dbnav differs from HTK's own output by at most {gap:.1g}.")
     librosa_ms = min((each for name, each in ms.items() if name.startswith("librosa")), default=ABSENT)
@@ -52,14 +48,14 @@ def _beside_praat(title, accuracy, speeds, errors, note):
 def _pitch(data):
     import pitch
 
-    tables, note = pitch.measure(data, True), "Gross errors are against FDA's laryngograph, on the held-out sentences."
+    tables, note = pitch.measure(data), "Gross errors are against FDA's laryngograph, on the held-out sentences."
     return _beside_praat("Pitch", tables["FDA"], tables["Speed"], ["gross_%"], note)
 
 
 def _formants(data):
     import formants
 
-    tables, note = formants.measure(data, True), "Mean errors in Hz on Hillenbrand's held-out adults."
+    tables, note = formants.measure(data), "Mean errors in Hz on Hillenbrand's held-out adults."
     return _beside_praat("Formants", tables["Hillenbrand"], tables["Speed"], ["F1", "F2", "F3"], note)
 
 

@@ -29,7 +29,7 @@ def accuracy(corpora):
 
     def tables(name):
         script = Path(__file__).parents[2] / "benchmarks" / f"{name}.py"
-        command = [sys.executable, script, "--data", corpora, "--no-speed", "--json"]
+        command = [sys.executable, script, "--data", corpora, "--json"]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
     return tables

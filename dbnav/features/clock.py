@@ -15,6 +15,11 @@ def period_s(times: np.ndarray) -> float:
     return float(np.sort(times[1:] - times[:-1])[len(times) // 2 - 1]) if len(times) > 1 else 0.0
 
 
+def nearest_frames(times: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each wanted time, the index of the nearest of the rising `times`."""
+    return np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
+
+
 def align(feature: Feature, clock: Feature, what: tuple[str, str], source: object) -> np.ndarray:
     """The (frames, dim) values of `feature` at the times of `clock`, each from the nearest frame.
 
@@ -33,7 +38,7 @@ def align(feature: Feature, clock: Feature, what: tuple[str, str], source: objec
             f"but {what[0]} lasts {_extent(start, end)}."
         )
     # The nanosecond sends a time that is half way, up to rounding, to the later frame: the one then on screen.
-    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, wanted + 1e-9)
+    nearest = nearest_frames(times, wanted + 1e-9)
     reach = np.where((wanted < times[0]) | (wanted > times[-1]), max(period / 2, _EDGE_S), max(1.5 * period, _HOLD_S))
     values = feature.matrix[nearest]
     values[np.abs(times[nearest] - wanted) > reach + 1e-9] = np.nan

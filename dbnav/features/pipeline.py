@@ -9,7 +9,6 @@ parsed with `ast` and never evaluated.
 
 import ast
 import hashlib
-import keyword
 import textwrap
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass
@@ -20,13 +19,12 @@ from typing import Any
 from dbnav.errors import DbnavError, suggestion
 from dbnav.features import registry
 from dbnav.features.plugin import REQUIRED, FittedPlugin, Plugin
-from dbnav.features.settings import setting_fields
+from dbnav.features.settings import WORDS, setting_fields, show_value
 from dbnav.files import PARSING
 from dbnav.media.recording import Recording
 
 _LONGEST_TEXT = 50_000
 _MOST_STEPS = 100
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +184,7 @@ def _value(node: ast.expr) -> Any:
     """A number, text or list. A bare word is text, apart from true, false and none."""
     match node:
         case ast.Name(word):
-            return _WORDS.get(word.lower(), word)
+            return WORDS.get(word.lower(), word)
         case ast.Constant(value):
             return value
         case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, ast.Constant(int() | float() as number)):
@@ -194,14 +192,3 @@ def _value(node: ast.expr) -> Any:
         case ast.List(items) | ast.Tuple(items):
             return tuple(_value(item) for item in items)
     raise DbnavError(f"'{ast.unparse(node)}' is not a number, a word, quoted text or a list.")
-
-
-def show_value(value: Any) -> str:
-    """A setting as pipeline text."""
-    if isinstance(value, tuple):
-        return f"[{', '.join(show_value(item) for item in value)}]"
-    if isinstance(value, str | Path):
-        text = str(value)
-        is_word = text.isascii() and text.isidentifier() and not keyword.iskeyword(text) and text.lower() not in _WORDS
-        return text if is_word else repr(text)
-    return repr(value).lower().removesuffix(".0")

@@ -5,14 +5,18 @@ packages add plug-ins through the entry-point group `dbnav.features`, and a scri
 """
 
 import importlib
+import inspect
 import re
+import typing
+from dataclasses import MISSING
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dbnav.errors import DbnavError, suggestion
 from dbnav.features.memo import MEMO
 from dbnav.features.plugin import Plugin
+from dbnav.features.settings import describe_type, setting_fields, show_value
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
@@ -45,6 +49,27 @@ def find(name: str) -> type[Plugin]:
         except (ImportError, AttributeError) as error:
             raise DbnavError(f"the feature '{name}' cannot be loaded from {entry.value}: {error}.") from error
     raise DbnavError(f"there is no feature '{name}'. {suggestion(name, names())}")
+
+
+def catalogue() -> dict[str, dict[str, Any]]:
+    """Each plug-in's description, version, default inputs and settings. This imports them all."""
+    entries = {}
+    for name in names():
+        plugin = find(name)
+        hints = typing.get_type_hints(plugin)
+        entries[name] = {
+            "description": inspect.getdoc(plugin) or "",
+            "version": plugin.version,
+            "inputs": [default or None for default in plugin.inputs],
+            "settings": {
+                field.name: {
+                    "type": describe_type(hints[field.name]),
+                    "default": None if field.default is MISSING else show_value(field.default),
+                }
+                for field in setting_fields(plugin)
+            },
+        }
+    return entries
 
 
 def _class_name(name: str) -> str:

@@ -1,6 +1,7 @@
 """Typed, checked settings: the dataclass fields of a plug-in."""
 
 import dataclasses
+import keyword
 import math
 import numbers
 import operator
@@ -11,6 +12,7 @@ from typing import Any, Literal
 
 from dbnav.errors import DbnavError
 
+WORDS = {"true": True, "false": False, "none": None, "null": None}
 _BOUNDS = {"above": operator.gt, "at least": operator.ge, "at most": operator.le}
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", Path: "a path"}
 
@@ -60,6 +62,17 @@ def describe_type(hint: Any) -> str:
     if origin is tuple:
         return f"a list, each item {describe_type(arguments[0])}"
     return "none" if hint is type(None) else _TYPE_NAMES.get(hint, str(hint))
+
+
+def show_value(value: Any) -> str:
+    """A setting as pipeline text."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(show_value(item) for item in value)}]"
+    if isinstance(value, str | Path):
+        text = str(value)
+        is_word = text.isascii() and text.isidentifier() and not keyword.iskeyword(text) and text.lower() not in WORDS
+        return text if is_word else repr(text)
+    return repr(value).lower().removesuffix(".0")
 
 
 def _convert(value: Any, hint: Any) -> Any:

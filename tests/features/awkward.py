@@ -12,8 +12,8 @@ from synchrony.talker import face, voice
 
 from dbnav.errors import DbnavError
 from dbnav.features import REQUIRED, FrontEnd, Recording, extract, names, registry
-from dbnav.features.pipeline import parse, show_value
-from dbnav.features.settings import setting_fields
+from dbnav.features.pipeline import parse
+from dbnav.features.settings import setting_fields, show_value
 
 NUMBERS = [0, 1, -1, 2, 3, 0.5, 1e-9, 5e-324, 67, 1e3, 1e6, 2**31, 2**63, 1e30, 1e308, -1e308]
 VALUES = [*NUMBERS, np.nan, np.inf, -np.inf]

@@ -9,6 +9,7 @@ from synchrony.talker import RATE_HZ, face, recording, voice
 
 from dbnav.analysis.synchrony import report, study_clip
 from dbnav.cli import main
+from dbnav.errors import DbnavError
 from dbnav.media.audio import Audio, read_audio
 from dbnav.media.video import read_video
 from dbnav.media.writing import write_video
@@ -104,6 +105,12 @@ def test_mistakes_are_named(sync, tmp_path):
     assert "one clip" in sync(talk.path, talk.path, "--audio", talk.path, code=2).err
     (table := tmp_path / "regions.csv").write_text("x_0,y_0")
     assert "overwrite" in sync(talk.path, "--landmarks", table, "-o", tmp_path, code=2).err
+
+
+@pytest.mark.parametrize("setting", [{"sound": "pich"}, {"window_ms": float("nan")}, {"search_ms": 1e12}])
+def test_settings_are_checked_in_python_too(tmp_path, setting):
+    with pytest.raises(DbnavError, match=next(iter(setting))):
+        study_clip(recording(tmp_path, voice(2), face(2)), **setting)
 
 
 def test_clips_of_one_name_get_files_of_their_own(tmp_path):

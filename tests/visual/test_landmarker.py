@@ -34,7 +34,7 @@ def centres(feature):
 
 def test_without_the_extra_the_error_says_how_to_get_it(monkeypatch, save_video):
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
-    with pytest.raises(DbnavError, match="needs dbnav's extra `face`"):
+    with pytest.raises(DbnavError, match=r'pip install "\.\[face\]"'):
         extract(save_video(np.zeros((1, 32, 32), np.uint8)), "lips")
 
 

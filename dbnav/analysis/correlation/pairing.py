@@ -10,6 +10,7 @@ from dbnav.analysis.correlation.corpus import Corpus, Stream
 from dbnav.analysis.correlation.labelling import Spans, labels_at
 from dbnav.errors import DbnavError
 from dbnav.features import Feature
+from dbnav.features.clock import nearest_frames
 from dbnav.features.joint.context import with_context
 from dbnav.features.joint.regression import Sums, add_to
 
@@ -65,6 +66,5 @@ class Pair:
         if predictor == OTHER:  # stretched to this one's length, so that the pauses at both ends still line up
             other = self.video.features[self.corpus.partners[number]]
             places = np.interp(own.times, own.times[[0, -1]], other.times[[0, -1]])
-            nearest = np.searchsorted((other.times[1:] + other.times[:-1]) / 2, places)
-            return replace(own, values=other.values[nearest])
+            return replace(own, values=other.values[nearest_frames(other.times, places)])
         return own

@@ -12,7 +12,7 @@ from dbnav.features.extraction import Extraction
 from dbnav.features.feature import Feature
 from dbnav.features.front_end import shared_feature
 from dbnav.features.joint import cues, face
-from dbnav.features.joint.synchrony import KINDS, WINDOW_MS, check_spans, checked_window
+from dbnav.features.joint.synchrony import KINDS, WINDOW_MS, Synchrony, check_spans, checked_window
 from dbnav.features.joint.voice import Sound, Voice, describe_sound
 from dbnav.features.pipeline import parse
 from dbnav.features.plugin import Clip
@@ -21,6 +21,7 @@ from dbnav.media.recording import Recording
 from dbnav.media.spool import blocks
 
 SHORTEST_S = 1.0
+NARROWEST_SEARCH_MS, WIDEST_SEARCH_MS = 50, 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,8 @@ def study_clip(
 
     The control's trials take the audio of `control`, or else the clip's own audio backwards. `tracker` is a pipeline.
     """
-    clip, points = _open(recording, tracker)
+    Synchrony(sound=sound, window_ms=window_ms)  # the plug-in checks the settings that it shares
+    clip, points = _open(recording, tracker, search_ms)
     times, period = points.times, period_s(points.times)
     if (duration_s := times[-1] - times[0] + period) < SHORTEST_S - 1e-6:
         raise DbnavError(
@@ -99,7 +101,7 @@ def study_clip(
 
 def measure_offset(recording: Recording, search_ms: float = SEARCH_MS, seed: int = 0) -> Offset:
     """The offset alone."""
-    return _offset(*_open(recording, "landmarks"), search_ms, seed)
+    return _offset(*_open(recording, "landmarks", search_ms), search_ms, seed)
 
 
 def _offset(clip: Clip, points: Feature, search_ms: float, seed: int) -> Offset:
@@ -116,5 +118,7 @@ def _listen(recording: Recording) -> Clip:
     return Extraction(recording).clip(step, [])
 
 
-def _open(recording: Recording, tracker: str) -> tuple[Clip, Feature]:
+def _open(recording: Recording, tracker: str, search_ms: float) -> tuple[Clip, Feature]:
+    if not NARROWEST_SEARCH_MS <= search_ms <= WIDEST_SEARCH_MS:
+        raise DbnavError(f"'search_ms' must be from {NARROWEST_SEARCH_MS} to {WIDEST_SEARCH_MS}, not {search_ms}.")
     return _listen(recording), shared_feature(recording, tracker)

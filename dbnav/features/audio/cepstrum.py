@@ -8,7 +8,7 @@ import numpy as np
 from numpy.fft import rfft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dbnav.features.audio.framing import BLOCK_SAMPLES, mel
+from dbnav.features.audio.framing import BLOCK_SAMPLES, fft_size, mel
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def mel_analysis(
     rate_hz: int, window: int, channels: int, low_hz: float, high_hz: float, preemphasis: float
 ) -> MelAnalysis:
     """The analysis for frames of `window` samples."""
-    size = 1 << (window - 1).bit_length()
+    size = fft_size(window)
     bins = np.arange(size // 2 + 1)
     edges = np.linspace(mel(low_hz), mel(high_hz), channels + 2)
     distance = np.abs(mel(bins * rate_hz / size)[:, None] - edges[1:-1]) / (edges[1] - edges[0])

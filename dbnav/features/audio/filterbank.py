@@ -6,8 +6,10 @@ from typing import Literal
 import numpy as np
 from scipy import fft, signal
 
-from dbnav.features.audio.framing import INT16_SCALE, in_blocks, mel, split_frames
+from dbnav.features.audio.framing import INT16_SCALE, fft_size, in_blocks, mel, split_frames
 from dbnav.features.plugin import Clip, Feature, Plugin, setting
+from dbnav.media.audio import Audio
+from dbnav.media.spool import Spool, blocks
 
 LOWEST_HZ = 64.0
 LOG_FLOOR = -50.0
@@ -29,28 +31,32 @@ class Filterbank(Plugin):
     rate_hz: int | None = setting(None, at_least=1000, at_most=192_000)
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
-        audio = clip.audio(self.rate_hz)
-        # Offset removal, (1 - 1/z) / (1 - 0.999/z), and pre-emphasis, 1 - 0.97/z, as one filter.
-        samples = signal.lfilter(INT16_SCALE * np.convolve([1, -1], [1, -0.97]), [1, -0.999], audio.samples)
-        frames, times = split_frames(
-            replace(audio, samples=samples), self.window_ms, self.shift_ms, clip.recording.path
-        )
-        window = np.hamming(frames.shape[1])
-        size = 1 << (len(window) - 1).bit_length()
+        audio = _emphasised(clip.audio(self.rate_hz))
+        frames, times = split_frames(audio, self.window_ms, self.shift_ms, clip.recording.path)
+        window, size = np.hamming(frames.shape[1]), fft_size(frames.shape[1])
         weights = triangles(self.channels, size, audio.rate_hz)
         exponent = 2 if self.spectrum == "power" else 1
         sums = in_blocks(lambda block: np.abs(fft.rfft(block * window, size)) ** exponent @ weights, frames)
         return Feature(np.log(np.maximum(sums, np.exp(LOG_FLOOR))), times)
 
 
-def triangles(channels: int, fft_size: int, rate_hz: int) -> np.ndarray:
-    """The weight of each FFT bin in each channel, (fft_size / 2 + 1, channels).
+def _emphasised(audio: Audio) -> Audio:
+    """Offset removal, (1 - 1/z) / (1 - 0.999/z), and pre-emphasis, 1 - 0.97/z, as one filter."""
+    samples, state = Spool(), np.zeros(2)
+    for block in blocks(audio.samples):
+        filtered, state = signal.lfilter(INT16_SCALE * np.convolve([1, -1], [1, -0.97]), [1, -0.999], block, zi=state)
+        samples.extend(filtered)
+    return replace(audio, samples=samples.array())
+
+
+def triangles(channels: int, size: int, rate_hz: int) -> np.ndarray:
+    """The weight of each FFT bin in each channel, (size / 2 + 1, channels).
 
     Corners are equally spaced in mel and rounded to bins. A triangle reaches zero one bin outside its neighbours'
     centres, so no channel is empty, however coarse the bins.
     """
     corners_hz = 700 * np.expm1(np.linspace(mel(LOWEST_HZ), mel(rate_hz / 2), channels + 2) / 1127)
-    corners = np.round(corners_hz * fft_size / rate_hz)
+    corners = np.round(corners_hz * size / rate_hz)
     low, centre, high = corners[:-2] - 1, corners[1:-1], corners[2:] + 1
-    bins = np.arange(fft_size // 2 + 1)[:, None]
+    bins = np.arange(size // 2 + 1)[:, None]
     return np.maximum(0, np.minimum((bins - low) / (centre - low), (high - bins) / (high - centre)))

@@ -10,9 +10,11 @@ from scipy import fft, ndimage
 from dbnav.errors import DbnavError
 from dbnav.features.audio import kalman
 from dbnav.features.audio.best_path import best_path
-from dbnav.features.audio.framing import in_blocks, split_frames
+from dbnav.features.audio.framing import fft_size, in_blocks, split_frames
 from dbnav.features.audio.linear_prediction import poles
 from dbnav.features.plugin import Clip, Feature, Plugin, setting
+from dbnav.media.audio import Audio
+from dbnav.media.spool import Spool, blocks
 
 RATE_HZ = 16_000
 LOWEST_RATE_HZ = 6000
@@ -60,12 +62,8 @@ class Formants(Plugin):
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         if (rate_hz := clip.audio().rate_hz) < LOWEST_RATE_HZ:
             raise DbnavError(f"{clip.recording.path}: formants need {LOWEST_RATE_HZ} Hz or more, not {rate_hz} Hz.")
-        audio = clip.audio(RATE_HZ)
-        samples = audio.samples.copy()
-        samples[1:] -= PRE_EMPHASIS * samples[:-1]
-        frames, times = split_frames(
-            replace(audio, samples=samples), self.window_ms, self.shift_ms, clip.recording.path
-        )
+        audio = _emphasised(clip.audio(RATE_HZ))
+        frames, times = split_frames(audio, self.window_ms, self.shift_ms, clip.recording.path)
         ceilings_hz = (self.ceiling_hz,) if self.ceiling_hz else CEILINGS_HZ
         # A recording with a low rate has fewer resonances to find, in the band that it does have.
         bands_hz = [min(ceiling_hz, rate_hz / 2) for ceiling_hz in ceilings_hz]
@@ -110,13 +108,21 @@ class Formants(Plugin):
         return Track(frequencies_hz[taken], bandwidths_hz[taken], costs[frames, path] + steps)
 
 
+def _emphasised(audio: Audio) -> Audio:
+    samples, before = Spool(), 0.0
+    for block in blocks(audio.samples):
+        samples.extend(block - PRE_EMPHASIS * np.append(before, block[:-1]))
+        before = block[-1]
+    return replace(audio, samples=samples.array())
+
+
 def band_autocorrelations(frames: np.ndarray, bands_hz: list[float]) -> np.ndarray:
     """Each frame's autocorrelation as if resampled to twice each band's width: (frames, bands, lags).
 
     This is Makhoul's selective linear prediction: the cosine transform of the band's part of one power spectrum.
     """
     window = np.hamming(frames.shape[1])
-    size = 1 << (len(window) + 4 * RESONANCES).bit_length()
+    size = fft_size(len(window) + 4 * RESONANCES + 1)
     hz = fft.rfftfreq(size, 1 / RATE_HZ)[:, None, None]
     bands = np.array(bands_hz)[:, None]
     # The share of each bin that lies inside the band.

@@ -1,5 +1,6 @@
 """The one rule for cutting a waveform into frames, and the mel scale."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ INT16_SCALE = 32768.0
 """HTK and ETSI take samples as 16-bit integers, so their levels and floors assume this full scale."""
 
 BLOCK_SAMPLES = 1 << 15
+LONGEST_MS = 10_000
 
 
 def sample_count(length_ms: float, rate_hz: int) -> int:
@@ -20,8 +22,15 @@ def sample_count(length_ms: float, rate_hz: int) -> int:
     return int(length_ms * rate_hz / 1000 + 1e-6)
 
 
+def fft_size(at_least: float) -> int:
+    """The next power of two."""
+    return 1 << (math.ceil(at_least) - 1).bit_length()
+
+
 def split_frames(audio: Audio, window_ms: float, shift_ms: float, source: Path) -> tuple[np.ndarray, np.ndarray]:
     """A read-only (frames, window) view of the samples, and each frame's centre in seconds. Windows are whole."""
+    if max(window_ms, shift_ms) > LONGEST_MS:
+        raise DbnavError(f"{source}: a frame's window and shift may be {LONGEST_MS:,} ms at most.")
     window, shift = sample_count(window_ms, audio.rate_hz), sample_count(shift_ms, audio.rate_hz)
     if window < 2 or shift < 1:
         raise DbnavError(

@@ -9,7 +9,7 @@ from scipy import fft, ndimage
 
 from dbnav.errors import DbnavError
 from dbnav.features.audio.best_path import best_path
-from dbnav.features.audio.framing import in_blocks, split_frames
+from dbnav.features.audio.framing import fft_size, in_blocks, split_frames
 from dbnav.features.audio.peaks import highest_peaks
 from dbnav.features.audio.subharmonics import CEILING_HZ, make_comb, plain_pitch
 from dbnav.features.plugin import Clip, Feature, Plugin, setting
@@ -93,7 +93,7 @@ class Pitch(Plugin):
         count = int((len(every_window) - 1) * 1000 / audio.rate_hz / self.shift_ms) + 1
         centres_ms = self.window_ms / 2 + self.shift_ms * np.arange(count)
         starts = np.floor(centres_ms * audio.rate_hz / 1000 + 0.5).astype(int) - (length + 1) // 2 - 1
-        size = _fft_size(1.5 * length)
+        size = fft_size(1.5 * length)
         comb, offset = make_comb(audio.rate_hz / size, self.min_hz, self.max_hz), audio.samples.mean()
 
         def blocks() -> Iterator[np.ndarray]:
@@ -104,10 +104,6 @@ class Pitch(Plugin):
         return np.concatenate(list(blocks())), audio.start_s + centres_ms / 1000
 
 
-def _fft_size(at_least: float) -> int:
-    return 2 ** int(np.ceil(np.log2(at_least)))
-
-
 @lru_cache(maxsize=8)
 def _salience_weights(length: int, min_hz: float, max_hz: float) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
     """The FFT size, the pitches, and two matrices (bins, pitches) that turn a spectrum into the terms of salience.
@@ -115,7 +111,7 @@ def _salience_weights(length: int, min_hz: float, max_hz: float) -> tuple[int, n
     The first term is Sun's difference function. The second is periodicity: the cosine transform of the magnitudes at
     each pitch's period, divided by the window's own, whose taper would put low voices at a loss.
     """
-    size = _fft_size(3 * length)
+    size = fft_size(3 * length)
     # The margins let a pitch at either limit be a peak.
     comb = make_comb(TRACKING_RATE_HZ / size, min_hz / 1.03, max_hz * 1.03)
     cosines = np.cos(2 * np.pi * np.outer(fft.rfftfreq(size, 1 / TRACKING_RATE_HZ), 1 / comb.pitches_hz))

@@ -45,9 +45,7 @@ class Pca(FittedPlugin):
         if count <= self.components:
             raise DbnavError(f"pca: {self.components} components need more than the {count} complete training frames.")
         axes = _leading_axes(scatter - np.outer(total, total / count), self.components)
-        # An eigenvector's sign is arbitrary: make its largest entry positive.
-        axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(self.components)])
-        return {"mean": origin + total / count, "axes": axes}
+        return {"mean": origin + total / count, "axes": axes * axis_signs(axes)}
 
     def layout(self) -> Layout:
         return {"mean": (float, "dim"), "axes": (float, "dim", self.components)}
@@ -61,6 +59,11 @@ class Pca(FittedPlugin):
             raise DbnavError(f"pca: {self.components} components were asked of an input with {dim} values a frame.")
         if dim > _WIDEST_INPUT:
             raise DbnavError(f"pca: the input has {dim} values a frame, and the limit is {_WIDEST_INPUT}.")
+
+
+def axis_signs(axes: np.ndarray) -> np.ndarray:
+    """(count,) the sign of each column's largest entry. An axis has no sign of its own, and LAPACKs differ."""
+    return np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
 def _leading_axes(scatter: np.ndarray, count: int) -> np.ndarray:

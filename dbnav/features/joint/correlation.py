@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from dbnav.errors import DbnavError
+from dbnav.features.general.pca import axis_signs
 from dbnav.features.joint.context import with_context
 from dbnav.features.joint.regression import STRENGTHS, Standardized, Sums, add_to, choose_strength, ridge, total
 from dbnav.features.plugin import Clip, Example, Feature, FittedPlugin, Layout, setting
@@ -85,8 +86,7 @@ class Correlation(FittedPlugin):
         to_video, to_audio = _whitening(video.xx, strength), _whitening(audio.xx, min(strength, STRENGTHS[0]))
         left, _, right = np.linalg.svd(to_video @ (video.xy * audio.scale) @ to_audio.T, full_matrices=False)
         video_axes, audio_axes = (to_video.T @ left)[:, : self.components], (right @ to_audio)[: self.components].T
-        # A pair's sign is arbitrary: make the audio's largest weight positive.
-        signs = np.sign(audio_axes[np.abs(audio_axes).argmax(axis=0), np.arange(self.components)])
+        signs = axis_signs(audio_axes)
         return {"from_video": _scores(video, video_axes * signs), "from_audio": _scores(audio, audio_axes * signs)}
 
 

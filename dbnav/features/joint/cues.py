@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from dbnav.features.audio.framing import in_blocks, split_frames
-from dbnav.features.clock import period_s
+from dbnav.features.clock import nearest_frames, period_s
 from dbnav.features.joint.face import mouth_distances
 from dbnav.features.plugin import Clip, Feature
 
@@ -67,7 +67,7 @@ def mouth_cues(clip: Clip, landmarks: Feature) -> Feature:
         return Feature(np.zeros((len(times), *SHARES.shape)), times)
     known = landmarks.times[seen]
     filled = np.column_stack([np.interp(times, known, column) for column in distances[seen].T])
-    nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, times)]
+    nearest = known[nearest_frames(known, times)]
     covered = np.abs(nearest - times) <= 1.5 * period_s(landmarks.times)
     return Feature(_cues(filled, MOUTH_WEIGHTS, least=1e-5) * covered[:, None, None], times)
 

@@ -5,7 +5,7 @@ import numpy as np
 from dbnav.errors import DbnavError
 from dbnav.features.plugin import Clip
 from dbnav.features.visual.geometry import from_pairs
-from dbnav.features.visual.layouts import LAYOUTS, fullest_frames, point_count
+from dbnav.features.visual.layouts import LAYOUTS, fullest_frames, landmark_source, point_count
 from dbnav.media.spool import columns, rows
 
 REGIONS = ("brows", "eyes", "nose", "cheeks", "lips", "jaw")
@@ -57,7 +57,7 @@ def mean_of_present(values: np.ndarray, members: np.ndarray) -> np.ndarray:
 def _known_count(clip: Clip, points: np.ndarray) -> int:
     if (count := point_count(clip, points[0])) not in _MIDLINE:
         raise DbnavError(
-            f"{clip.recording.landmarks or clip.recording.video_path}: synchrony needs landmarks in a known layout "
+            f"{landmark_source(clip)}: synchrony needs landmarks in a known layout "
             f"({', '.join(map(str, _MIDLINE))} points), and these have {count}."
         )
     return count

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from dbnav.features.audio.framing import in_blocks
+from dbnav.features.clock import nearest_frames
 from dbnav.features.joint import cues, information
 from dbnav.features.plugin import Clip, Feature
 from dbnav.media.spool import blocks
@@ -46,8 +47,7 @@ class Voice:
     @classmethod
     def at(cls, times: np.ndarray, described: Feature, sound: Sound) -> "Voice":
         """The nearest frames of `describe_sound`. To interpolate would invent pitches at the edges of voicing."""
-        nearest = np.searchsorted((described.times[1:] + described.times[:-1]) / 2, times)
-        return cls(sound, *described.values[nearest].T)
+        return cls(sound, *described.values[nearest_frames(described.times, times)].T)
 
     def take(self, frames: np.ndarray) -> "Voice":
         """The sound of these frames, wrapping round at the ends."""

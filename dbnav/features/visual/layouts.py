@@ -1,5 +1,6 @@
 """Which landmarks are the eyes, the lips and the rigid parts of the face."""
 
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ def part_indices(clip: Clip, frame: np.ndarray, part: Part, named: tuple[int, ..
 
     `frame` is one frame of the landmarks, (points, 2).
     """
-    source, meaning = clip.recording.landmarks or clip.recording.video_path, _MEANINGS[part]
+    source, meaning = landmark_source(clip), _MEANINGS[part]
     count = point_count(clip, frame)
     if named is None:
         if count not in LAYOUTS:
@@ -52,6 +53,11 @@ def part_indices(clip: Clip, frame: np.ndarray, part: Part, named: tuple[int, ..
     if outside := [index for index in named if not 0 <= index < count]:
         raise DbnavError(f"{source}: '{part}' names point {outside[0]}, but the points are 0 to {count - 1}.")
     return list(named)
+
+
+def landmark_source(clip: Clip) -> Path:
+    """The file that the landmarks come from, for messages."""
+    return clip.recording.landmarks or clip.recording.video_path
 
 
 def fullest_frames(points: np.ndarray) -> np.ndarray:

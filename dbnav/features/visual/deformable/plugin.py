@@ -13,7 +13,7 @@ from dbnav.features.visual.deformable.shape import radius
 from dbnav.features.visual.geometry import from_pairs
 from dbnav.features.visual.landmark_files import MOST_POINTS
 from dbnav.features.visual.landmarks import counting_missing
-from dbnav.features.visual.layouts import fullest_frames, point_count
+from dbnav.features.visual.layouts import fullest_frames, landmark_source, point_count
 from dbnav.media.recording import Recording
 
 PAPER_SHARE = 0.05
@@ -59,11 +59,11 @@ class DeformablePlugin(FittedPlugin):
         kept: dict[int, LabelledImage] = {}
         generator, seen, points = np.random.default_rng(0), 0, None
         for clip, (landmarks,) in examples:
-            count = point_count(clip, landmarks.values[0])
+            source, count = landmark_source(clip), point_count(clip, landmarks.values[0])
             if not 3 <= count <= MOST_POINTS:
-                raise DbnavError(f"{_source(clip)}: a shape model needs 3 to {MOST_POINTS:,} points, not {count}.")
+                raise DbnavError(f"{source}: a shape model needs 3 to {MOST_POINTS:,} points, not {count}.")
             if count != (points := points or count):
-                raise DbnavError(f"{_source(clip)}: {count} points a frame, where earlier recordings have {points}.")
+                raise DbnavError(f"{source}: {count} points a frame, where earlier recordings have {points}.")
             slots = {}
             for index in self._chosen_frames(clip, landmarks):
                 seen += 1
@@ -74,13 +74,13 @@ class DeformablePlugin(FittedPlugin):
                     shape = _checked(clip, frame.index, frame.gray, from_pairs(landmarks.values[frame.index]))
                     kept[slots[frame.index]] = LabelledImage.cut_from(frame.gray, shape)
         if not kept:
-            raise DbnavError(f"{_source(clip)}: the landmarks are of frames that the video does not have.")
+            raise DbnavError(f"{source}: the landmarks are of frames that the video does not have.")
         return list(kept.values())
 
     def _chosen_frames(self, clip: Clip, landmarks: Feature) -> np.ndarray:
         labelled = fullest_frames(landmarks.values)
         if not np.isfinite(landmarks.values[labelled[0]]).all():
-            raise DbnavError(f"{_source(clip)}: no frame has all of its points, so there is nothing to train on.")
+            raise DbnavError(f"{landmark_source(clip)}: no frame has all of its points, so none can be trained on.")
         share = self.share or (1 if clip.recording.landmarks else PAPER_SHARE)
         return training_frames(labelled, math.ceil(round(share * len(landmarks.values), 6)))
 
@@ -99,17 +99,11 @@ class DeformablePlugin(FittedPlugin):
         return Feature.from_rows(counting_missing(rows(), clip.recording.video_path, clip.note, lack))
 
 
-def _source(clip: Clip) -> str:
-    return str(clip.recording.landmarks or clip.recording.video_path)
-
-
 def _checked(clip: Clip, index: int, image: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    (height, width), centre = image.shape, shape.mean()
+    source, (height, width), centre = landmark_source(clip), image.shape, shape.mean()
     narrow, long = np.linalg.eigvalsh(np.cov(shape.real, shape.imag))
     if radius(shape) < SMALLEST_RADIUS or narrow < THINNEST**2 * long:
-        raise DbnavError(f"{_source(clip)}: the points of frame {index} (from 0) lie in one spot or on one line.")
+        raise DbnavError(f"{source}: the points of frame {index} (from 0) lie in one spot or on one line.")
     if not (0 <= centre.real < width and 0 <= centre.imag < height and radius(shape) < max(height, width)):
-        raise DbnavError(
-            f"{_source(clip)}: the points of frame {index} (from 0) lie outside the {width}x{height} picture."
-        )
+        raise DbnavError(f"{source}: the points of frame {index} (from 0) lie outside the {width}x{height} picture.")
     return shape

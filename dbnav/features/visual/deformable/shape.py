@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dbnav.features.general.pca import axis_signs
 from dbnav.features.visual.geometry import Similarity, as_coordinates, as_points
 
 LIMIT = 3.0  # deviations
@@ -23,10 +24,7 @@ def principal_axes(rows: np.ndarray, kept_variance: float, most: int) -> tuple[n
     energy = singular**2
     before = np.cumsum(energy) - energy
     count = min(most, int(np.sum((before < kept_variance * energy.sum()) & (singular > 1e-5))))
-    axes = axes[:count]
-    # An axis has no sign of its own; fixing one makes parameters the same with every LAPACK.
-    signs = np.sign(axes[np.arange(count), np.abs(axes).argmax(axis=1)])
-    return axes * signs[:, None], singular[:count]
+    return axes[:count] * axis_signs(axes[:count].T)[:, None], singular[:count]
 
 
 def radius(shape: np.ndarray) -> float:

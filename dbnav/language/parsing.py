@@ -170,7 +170,9 @@ class _Parser:
         match node:
             case ast.Constant(value=str(name)):
                 return [self.state(name, states)]
-            case ast.Constant(value=int(number) | float(number)) if abs(number) < 1e300:
+            case ast.Constant(value=int(number) | float(number)):
+                if number > 1e308:
+                    raise self.error("a number is above 1e308")
                 if self.scope.find_nodes(str(number)) and type(number) is int:
                     raise self.error(f"{number} is both a number and a node", "Start the node's name with a letter.")
                 return [self.literal(number, states)]

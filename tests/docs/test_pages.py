@@ -22,8 +22,9 @@ import dbnav
 from dbnav import cli
 from dbnav.cli import demo
 from dbnav.features import registry
-from dbnav.features.visual.landmarker import tracker
 from docs import stock
+
+tracker = pytest.importorskip("dbnav.features.visual.landmarker.tracker", reason="the extra `face` is not installed")
 
 LEFT_OUT = re.compile(
     r"pip install |python3? -m venv |(\.|source) \.venv/bin/activate|git clone |cd "  # installation
@@ -53,7 +54,6 @@ class Reader:
                     patch.setattr(tracker.FaceTracker, "__init__", needs_face)
                     getattr(self, example.kind)(example)
             except NeedsFace:
-                pytest.importorskip("ai_edge_litert", reason="the extra `face` is not installed")
                 with real_faces(self.request.getfixturevalue("corpora")):
                     getattr(self, example.kind)(example)
         except pytest.skip.Exception:

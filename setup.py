@@ -1,6 +1,7 @@
 """Builds the Cython extensions. Everything else about the package is in pyproject.toml."""
 
 import os
+import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -47,6 +48,9 @@ class BuildForCompiler(build_ext):
 
     def build_extensions(self) -> None:
         flags = GNU_FLAGS if self.compiles(GNU, GNU_FLAGS) else []
+        if flags:  # The modules load only the C library, and a wheel should not search its builder's folders for it.
+            own = f"-Wl,-rpath,{sys.base_prefix}"
+            self.compiler.linker_so = [word for word in self.compiler.linker_so if not word.startswith(own)]
         refused = [wide for _, wide in BUILDS.values() if wide and not self.compiles(WIDE, wide)]
         self.extensions = [module for module in self.extensions if module.extra_compile_args not in refused]
         translated = cythonize(

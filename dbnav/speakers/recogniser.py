@@ -17,7 +17,7 @@ from dbnav.speakers.conditions import check_noise, in_noise, noisy_copies
 from dbnav.speakers.feeding import Fed, Known, feed, refuse
 from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.reliability import WEIGHT, Reliability, deviations, with_given_weights, without_frozen
-from dbnav.speakers.training import adapt_speakers, fit_fed
+from dbnav.speakers.training import adapt_speakers, fit_fed, fit_quickly
 
 PROTOCOLS = ("robust", "paper")
 PAPER_SNR_DB = 30.0
@@ -142,9 +142,9 @@ def is_robust(protocol: str) -> bool:
 def _fit_shared(model: Model, fed: Fed, originals: int, seed: int, settings: Settings) -> Model:
     """Most steps see one random copy of each recording, which takes a third of the time of using all throughout."""
     if (copies := len(fed.frames) // originals) == 1:
-        return fit_fed(model, fed, seed=seed, **settings)
+        return fit_quickly(model, fed, seed=seed, **settings)
     chosen = np.random.default_rng(seed).permutation(originals) % copies * originals + np.arange(originals)
-    begun = fit_fed(model, fed.take(chosen.tolist()), seed=seed, **settings)
+    begun = fit_quickly(model, fed.take(chosen.tolist()), seed=seed, **settings)
     return fit_fed(begun, fed, seed=seed, max_iter=STEPS_ON_ALL_COPIES, **settings)
 
 

@@ -17,7 +17,7 @@ TOLERANCE = 1e-3
 """Speech models gain little after the steps that grow their mixtures, so they stop sooner than `Model.fit` would."""
 START_WITH = "start_with"
 """A model's constant that gives other values to its constants, under which training is cheaper."""
-MAX_ITER_AFTER_START = 3
+STEPS_AFTER_START = 3
 
 
 def fit_recordings(
@@ -36,25 +36,29 @@ def fit_recordings(
 
 
 def fit_fed(model: Model, fed: Fed, **settings: Any) -> Model:
-    """`Model.fit`, started from a guess at the word times, or from the cheaper model that `START_WITH` describes."""
-    if model.constants.get(START_WITH) and not model.ready:
-        start = fit_fed(
-            _cheaper(model), fed, **{k: v for k, v in settings.items() if k not in ("max_iter", "callback")}
-        )
-        model, settings = with_numbers_of(start, model), {"max_iter": MAX_ITER_AFTER_START, **settings, "restarts": 1}
-    else:
-        settings = {"max_iter": MAX_ITER, "guesses": guess_words(model, fed), **settings}
+    defaults = {"max_iter": MAX_ITER, "tolerance": TOLERANCE, "guesses": guess_words(model, fed)}
     with fed.naming_files():
-        return model.fit(fed.frames, fed.inputs, **{"tolerance": TOLERANCE, **settings})
+        return model.fit(fed.frames, fed.inputs, **{**defaults, **settings})
+
+
+def fit_quickly(model: Model, fed: Fed, **settings: Any) -> Model:
+    """Mostly under the constants `START_WITH`, if there are any. It tells speakers apart as well, but aligns worse."""
+    if model.ready or not (constants := model.constants.get(START_WITH)):
+        return fit_fed(model, fed, **settings)
+    if not isinstance(constants, Mapping):
+        raise DbnavError(f"model '{model.name}': `{START_WITH}` must give constants other values, as in {{limit: 0}}")
+    start = fit_fed(load(model.graph.document.plain(), constants), fed, **settings)
+    return fit_fed(with_numbers_of(start, model), fed, max_iter=STEPS_AFTER_START, **settings)
 
 
 def with_numbers_of(trained: Model, model: Model) -> Model:
     """`model` with the learnt numbers of each of `trained`'s distributions that has the same name, states and size."""
     distributions = dict(model.distributions)
     for name, own in model.distributions.items():
-        theirs = trained.distributions.get(name)
-        if theirs and not own.declaration.fixed and own.declaration.states == theirs.declaration.states:
-            with suppress(DbnavError):  # another shape
+        if own.declaration.fixed or (theirs := trained.distributions.get(name)) is None:
+            continue
+        if (own.declaration.states, own.declaration.shape) == (theirs.declaration.states, theirs.declaration.shape):
+            with suppress(DbnavError):  # another kind or dimension
                 if not (taken := own.restore(theirs.arrays)).grow():
                     distributions[name] = taken
     return replace(model, distributions=distributions)
@@ -70,9 +74,3 @@ def adapt_speakers(shared: Model, fed: Fed, **settings: Any) -> dict[str, Model]
         with own.naming_files():
             speakers[speaker] = shared.adapt(own.frames, own.inputs, **settings)
     return speakers
-
-
-def _cheaper(model: Model) -> Model:
-    if not isinstance(constants := model.constants[START_WITH], Mapping):
-        raise DbnavError(f"model '{model.name}': `{START_WITH}` must give constants other values, as in {{limit: 0}}")
-    return load(model.graph.document.plain(), {**constants, START_WITH: None})

@@ -7,8 +7,8 @@ import dbnav
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import read_truth, simulate
 from dbnav.speakers.alignment import word_times
-from dbnav.speakers.feeding import load_for
-from dbnav.speakers.training import fit_recordings
+from dbnav.speakers.feeding import choose_front_end, feed, load_for
+from dbnav.speakers.training import fit_quickly, fit_recordings, with_numbers_of
 
 FRAME_S = 0.011
 
@@ -61,3 +61,22 @@ def test_from_the_simulated_sound_and_lips(corpus):
     assert found["lead_s"][inner].corr(truth["lead_s"]) > 0.6
     true, learnt = limits(model, truth, truth["lead_s"] / FRAME_S)
     assert np.abs(true - learnt).mean() < 3  # one video frame
+
+
+def test_a_cheaper_start_learns_the_real_limits_and_fits_nearly_as_well(corpus):
+    utterances = corpus[0][:15]
+    model = load_for("durational-avcm", utterances, {"mixtures": 1})
+    fed = feed(model, choose_front_end(model, utterances, {}), utterances)
+    quick, (full, _) = fit_quickly(model, fed), fit_recordings(model, utterances, {})
+    assert quick.constants == model.constants and quick.parameters["max_advance"]["values"].max() > 2
+    assert len(quick.history.objective) <= 4 < len(full.history.objective)
+    gap = full.score(fed.frames, fed.inputs).sum() - quick.score(fed.frames, fed.inputs).sum()
+    assert gap / sum(map(len, fed.times)) < 0.3  # nats a frame, of about 30
+
+    def left_open(**constants):
+        started = with_numbers_of(quick, load_for("durational-avcm", utterances, {"mixtures": 1, **constants}))
+        return {each.declaration.node for each in started.distributions.values() if not each.ready}
+
+    assert left_open(lead_limit=20) == {"max_advance"}
+    assert left_open(mixtures=2) == {"audio.observation", "video.observation"}
+    assert left_open(video_states=2) == {"video.observation"}

@@ -8,6 +8,8 @@ import numpy as np
 from dbnav.cpds.distribution import Data, Distribution, log
 from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
 
+MAX_LOG = 1_000_000
+
 
 class SoftEvidence(Distribution):
     """Each frame holds one score for each row. A classifier's posteriors become likelihoods through `class_priors`."""
@@ -39,10 +41,9 @@ class SoftEvidence(Distribution):
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         partial = np.isnan(values) & ~np.isnan(values).all(axis=1, keepdims=True)
-        wrong = partial | (values > MAX_MAGNITUDE) | (not self.in_logs) & (values < 0)
-        return wrong, (
-            "a log score" if self.in_logs else "a score of 0 or more"
-        ) + ", unless the whole frame is missing"
+        wrong = partial | (values > (MAX_LOG if self.in_logs else MAX_MAGNITUDE)) | (not self.in_logs) & (values < 0)
+        expected = f"a log score of at most {MAX_LOG:,}" if self.in_logs else "a score of 0 or more"
+        return wrong, f"{expected}, unless the whole frame is missing"
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
         scores = data.values[:, rows] if self.in_logs else log(data.values[:, rows])

@@ -14,7 +14,7 @@ from dbnav.engine.batches import Batch, make_batches
 from dbnav.engine.binding import Parameters
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.options import Options
-from dbnav.engine.runs import LEAST_RESOLVED, BeamTooNarrow, ImpossibleEvidence, Run
+from dbnav.engine.runs import MOST_RESOLVED, BeamTooNarrow, ImpossibleEvidence, Run
 from dbnav.errors import DbnavError
 from dbnav.language.expressions import Var
 from dbnav.threads import side_by_side
@@ -127,7 +127,7 @@ def score(job: Job, sets: Sequence[Parameters], batches: Sequence[Batch] | None 
 
     scores = np.empty((len(job.sequences), len(sets)))
     job.run(work, batches or job.batches(len(sets), looks_back=False), take)
-    if scores.size and not scores.min() > LEAST_RESOLVED:
+    if scores.size and not scores.min() > -MOST_RESOLVED:
         job.scrutinise()
     return scores
 

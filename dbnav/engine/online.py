@@ -11,7 +11,7 @@ from dbnav.engine.binding import Parameters
 from dbnav.engine.evidence import Evidence, Inputs, Reader
 from dbnav.engine.inference import Job, tapped
 from dbnav.engine.options import Options, check_number
-from dbnav.engine.runs import LEAST_RESOLVED, TOO_UNLIKELY, Run, impossible
+from dbnav.engine.runs import MOST_RESOLVED, TOO_UNLIKELY, Run, impossible
 from dbnav.engine.scores import Window
 from dbnav.errors import DbnavError
 
@@ -90,7 +90,7 @@ class OnlineFilter:
         run.call("filter", Window(batch, past, past + count), start, run.outputs(taps, start), carry)
         if run.deaths[0] >= 0:
             raise impossible(0, run.deaths[0], start + count)
-        if not run.log_likelihoods[0] > LEAST_RESOLVED:
+        if not abs(run.log_likelihoods[0]) < MOST_RESOLVED:
             raise DbnavError(f"frame {start}: {TOO_UNLIKELY}")
         [found] = tapped(batch, taps, run, self.exact, True)
         marginals = {name: found.by_state(name, self.plan.graph.states) for name in found.taps}

@@ -17,10 +17,10 @@ from dbnav.engine.scores import Window
 
 SHARPNESS = 1e6
 """Raised to this power, a sum of probabilities is its largest term to within a millionth of a nat per term."""
-LEAST_RESOLVED = -4e15
-"""Below this log-likelihood the exponents are no longer exact, and so states cannot be told apart."""
+MOST_RESOLVED = 4e15
+"""Past a log-likelihood of this size the exponents are no longer exact, and so states cannot be told apart."""
 TOO_UNLIKELY = (
-    f"its log-likelihood is below {LEAST_RESOLVED:g}, where states cannot be told apart. Are its values in the model's "
+    f"its log-likelihood passes {MOST_RESOLVED:g} in size, where states cannot be told apart. Are its values in the model's "
     "units? A missing value must be NaN, not a huge number"
 )
 
@@ -65,7 +65,7 @@ class Run:
         self.program = program(batch.plan, kernels, marked, online, batch.inner, log_entries)
         jobs = np.array([2**52]) if endless else lengths, firsts, bindings
         arguments = self.program, *jobs, log_entries, self.counts, self.log_likelihoods, self.deaths
-        self.least = LEAST_RESOLVED * (SHARPNESS if maximise and not batch.plan.exact else 1)
+        self.most = MOST_RESOLVED * (SHARPNESS if maximise and not batch.plan.exact else 1)
         if batch.plan.exact:
             self.kernel = kernels.Exact(*arguments)
             self.kernel.configure(maximise, options.beam or 0.0)
@@ -113,12 +113,12 @@ class Run:
 
     def require_possible(self) -> None:
         """Filter the first impossible sequence, to say at which frame it becomes so."""
-        if all(total > self.least for total in self.log_likelihoods.tolist()):
+        if all(abs(total) < self.most for total in self.log_likelihoods.tolist()):
             return
         if self.options.beam:
             raise BeamTooNarrow
         batch = self.batch
-        job = min(np.flatnonzero(~(self.log_likelihoods > self.least)), key=batch.members.__getitem__)
+        job = min(np.flatnonzero(~(np.abs(self.log_likelihoods) < self.most)), key=batch.members.__getitem__)
         if self.log_likelihoods[job] > -np.inf:
             raise ImpossibleEvidence(batch.members[job], TOO_UNLIKELY)
         alone = Batch(batch.plan, [batch.members[job]], [batch.sequences[job]], batch.sets, batch.window)

@@ -14,6 +14,8 @@ from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Rule
 
+MAX_WEIGHT = 1_000_000
+
 
 class Window:
     """All the frames of a batch, or the frames start:stop of its only sequence."""
@@ -47,7 +49,8 @@ class Window:
                 if slots is not None:
                     out[:, slots] = part
         if (weights := self.weights(factor)) is not None:
-            np.multiply(scores, weights, out=scores, where=weights > 0)
+            with np.errstate(over="ignore"):  # to -inf, which is as good
+                np.multiply(scores, weights, out=scores, where=weights > 0)
             np.copyto(scores, 0.0, where=weights == 0)
         return scores.reshape(-1, len(factor))
 
@@ -90,8 +93,10 @@ class Window:
             columns[var] = self.data(var.name).joined().values
         assignment = Assignment(self.graph, columns, self.batch.binding.inputs, self.binding_rows()[:, None])
         weights = assignment.evaluate(weight)
-        if (wrong := ~(np.isfinite(weights) & (weights >= 0))).any():
-            raise assignment.error(factor.node, weight, wrong, "but a weight must be finite and at least 0")
+        if (wrong := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
+            raise assignment.error(
+                factor.node, weight, wrong, f"but a weight must be at least 0, and at most {MAX_WEIGHT:,}"
+            )
         return weights
 
 

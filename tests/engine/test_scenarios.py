@@ -252,7 +252,7 @@ def test_an_outlier_leaves_the_other_frames_their_digits_or_is_refused(method):
     model, data = two_states(0.1, (0, 1)), np.array([0.3, 0.6, 0.0, 0.2, 0.9])
     near, far = (model.smooth({"x": data + outlier * (data == 0)})["state"] for outlier in (100, 1e7))
     assert_allclose(far, near, atol=1e-12)
-    with pytest.raises(DbnavError, match=r"sequence 0: its log-likelihood is below .* must be NaN"):
+    with pytest.raises(DbnavError, match=r"sequence 0: its log-likelihood passes .* must be NaN"):
         getattr(model, method)({"x": data + 9.97e36 * (data == 0)})
     with pytest.raises(DbnavError, match=r"frame 2 of 'x' has 1e\+200"):
         model.score({"x": data + 1e200 * (data == 0)})
@@ -284,6 +284,13 @@ def test_a_number_is_a_name_where_the_names_look_like_numbers():
     model = dbnav.load({"nodes": {"x": {"states": [1, 2, "3+"], "observed": True, "table": [0.2, 0.3, 0.5]}}})
     for frames in [1, None, "3+"], np.array([1, np.nan, 1]):
         assert_allclose(model.score({"x": frames}), np.log(0.2 * (0.5 if frames[2] == "3+" else 0.2)), rtol=1e-12)
+
+
+def test_a_huge_weight_is_refused():
+    spec = hmm([0.5, 0.5], np.eye(2), [0, 1], [1e-9, 1])
+    spec["nodes"]["x"]["weight"] = 1e99
+    with pytest.raises(DbnavError, match="at most 1,000,000"):
+        dbnav.load(spec).smooth({"x": [0.0]})
 
 
 def test_slow_counters_are_refused_too():

@@ -45,6 +45,7 @@ def plain_warnings() -> Iterator[dict[str, type[Warning]]]:
         shown[str(message)] = category
 
     with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.simplefilter("ignore", DeprecationWarning)  # some libraries' are a UserWarning too
         warnings.showwarning = show
         yield shown
 

@@ -24,9 +24,7 @@ def fit(
     model: options.ModelArgument,
     files: data.Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The trained model, such as trained.dbn.")],
-    max_iter: Annotated[
-        int | None, typer.Option(min=0, help="EM steps.  [default: 100; 10 on recordings]")
-    ] = None,
+    max_iter: Annotated[int | None, typer.Option(min=0, help="EM steps.  [default: 100; 10 on recordings]")] = None,
     tolerance: Annotated[
         float | None, typer.Option(help="Stop at this gain, in nats a frame.  [default: 1e-6; 1e-3 on recordings]")
     ] = None,

@@ -4,7 +4,7 @@ extends: word-streams
 
 constants:
   lead_limit: 12              # frames; the loose limit under which the real ones are learnt
-  start_with: {lead_limit: 0} # on recordings, training starts with this far smaller model, which is nearly AVCM
+  start_with: {lead_limit: 0} # `compare` and `enroll` start with this far smaller model, which is nearly AVCM
 
 plates:
   stream:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cross_decomposition import CCA
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -22,7 +22,8 @@ def test_every_size_agrees_with_its_own_regression(seed, dims, fault):
     found = nested_errors(Sums.of(x[:60], y[:60]), Sums.of(x[60:], y[60:]))
     for size in range(1, dims + 2):
         columns = [column for column in range(size) if column != 1 or fault == "plain"]
-        predicted = LinearRegression(tol=1e-12).fit(x[:60, columns], y[:60]).predict(x[60:, columns])
+        design = np.column_stack([np.ones(len(x)), x[:, columns]])
+        predicted = design[60:] @ np.linalg.lstsq(design[:60], y[:60])[0]
         assert found[size] == pytest.approx(((predicted - y[60:]) ** 2).sum(axis=0), rel=1e-6)
 
 

@@ -15,7 +15,7 @@ from dbnav.compiler.timing import Operation
 from dbnav.compiler.units import Division, Unit, exact_unit
 from dbnav.language.expressions import Var
 
-MIN_ROUNDS, ARCS_PER_ROUND = 100, 50
+MIN_ROUNDS, ARCS_PER_ROUND = 100, 160
 """Each round of the search finds one more frame's states. Rounds are charged to the budget, or a few slow counters
 could take minutes to be refused."""
 

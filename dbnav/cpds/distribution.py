@@ -209,7 +209,7 @@ class Distribution(ABC):
         sizes |= {"states": len(declared.states)} if declared.states else {"dim": declared.dim} if declared.dim else {}
         for name, array in arrays.items():
             axes = self.axes.get(name, ())
-            valid = array.dtype.kind in "fi" and array.ndim == len(axes) > 0
+            valid: Any = array.dtype.kind in "fi" and array.ndim == len(axes) > 0
             valid = valid and (np.abs(array.astype(float)) <= MAX_STORED).all()
             valid = valid and array.shape == tuple(map(sizes.setdefault, axes, array.shape))
             valid = valid and all(sizes[axis] or axis in ("stored", "covariates") for axis in axes)

@@ -63,6 +63,12 @@ class LinearGaussian(Gaussian, Affine):
             **self.spread(np.broadcast_to(np.diag(variance), (*shape, len(variance))), variance),
         }
 
+    def _cholesky(self, covariances: np.ndarray) -> np.ndarray:
+        try:
+            return np.linalg.cholesky(covariances)
+        except np.linalg.LinAlgError:
+            raise self.declaration.error("a covariance is too near singular", "Rescale its data.") from None
+
     def _blocks(self, data: Data, rows: np.ndarray) -> Iterator[_Block]:
         known = ~np.isnan(data.values)
         patterns, which = (known[:1], np.zeros(len(known))) if known.all() else np.unique(known, False, True, axis=0)
@@ -70,7 +76,7 @@ class LinearGaussian(Gaussian, Affine):
         for number, pattern in enumerate(patterns):
             if not (present := np.flatnonzero(pattern)).size:
                 continue
-            roots = np.linalg.cholesky(self.covariances[rows][..., present[:, None], present])
+            roots = self._cholesky(self.covariances[rows][..., present[:, None], present])
             whiten = np.linalg.inv(roots)
             offsets = log(weights) - np.log(np.sqrt(2 * np.pi) * np.diagonal(roots, axis1=-2, axis2=-1)).sum(axis=-1)
             matching = np.flatnonzero(which == number)
@@ -146,7 +152,7 @@ class LinearGaussian(Gaussian, Affine):
 
     @cached_property
     def _roots(self) -> np.ndarray:
-        return np.linalg.cholesky(self.covariances)
+        return self._cholesky(self.covariances)
 
     def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         chosen = rows, draw(self.arrays["weights"].__getitem__, rows, rng)

@@ -20,8 +20,8 @@ SHARPNESS = 1e6
 MOST_RESOLVED = 4e15
 """Past a log-likelihood of this size the exponents are no longer exact, and so states cannot be told apart."""
 TOO_UNLIKELY = (
-    f"its log-likelihood passes {MOST_RESOLVED:g} in size, where states cannot be told apart. Are its values in the model's "
-    "units? A missing value must be NaN, not a huge number"
+    f"its log-likelihood passes {MOST_RESOLVED:g} in size, where states cannot be told apart. Are its values in "
+    "the model's units? A missing value must be NaN, not a huge number"
 )
 
 

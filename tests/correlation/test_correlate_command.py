@@ -5,6 +5,8 @@ import sys
 import pytest
 
 from dbnav.analysis.correlation import correlate
+from dbnav.corpora.manifest import read_manifest
+from dbnav.corpora.simulator import simulate
 from dbnav.plots.correlation import save_figures
 from dbnav.speakers.comparison import Protocol, compare
 from dbnav.tables import read_table
@@ -38,6 +40,7 @@ def test_labels_stay_text(ready, tmp_path):
     assert ",'=b," in (tmp_path / "out/classes.csv").read_text()
 
 
-def test_the_shipped_model_identifies_speakers(simulated):
-    (row,) = compare(simulated, ["avcm-correlation"], Protocol(snrs_db=[30], folds=2)).results.to_dict("records")
-    assert row["accuracy"] > 70 and "correlation = correlation(" in row["features"]
+def test_the_shipped_model_identifies_speakers(tmp_path):
+    corpus = read_manifest(simulate(tmp_path, speakers=3, sentences=2, repetitions=4, seed=0))
+    (row,) = compare(corpus, ["avcm-correlation"], Protocol(snrs_db=[30], folds=2)).results.to_dict("records")
+    assert row["accuracy"] > 80 and "correlation = correlation(" in row["features"]

@@ -67,7 +67,7 @@ def align(
     say(fed.notes)
     if plot:
         words, recording = table[table["utterance"] == number], utterances[number].recording
-        figures.save_figure(leads.word_leads(loaded, recording, words, simulated=simulated), plot)
+        figures.save_figure(leads.plot_leads(loaded, recording, words, simulated=simulated), plot)
     if as_json:
         print_json({"output": output and str(output), "simulated": simulated, "words": table.to_dict("records")})
         return

@@ -83,10 +83,10 @@ def plot(
     if kind == Kind.LEARNING:
         distinct = len({each.name for each in models}) == len(models)
         named = models if distinct else dict(zip(sources, models, strict=True))
-        figure = learning.learning_curves(named, simulated=simulated)
+        figure = learning.plot_learning(named, simulated=simulated)
     elif kind == Kind.LATTICE:
         pairs = [(each, shown) for each, shown in zip(models, found, strict=True) if shown]
-        figure = lattice.lattice(
+        figure = lattice.plot_lattice(
             models,
             [shown.inputs for _, shown in pairs] or given,
             paths=[each.viterbi(shown.frames, shown.inputs, **settings) for each, shown in pairs],
@@ -95,7 +95,7 @@ def plot(
         )
     else:
         shown = found[0] or _sampled(models[0], given[0], length, seed)
-        draw = posteriors.posteriors if kind == Kind.POSTERIORS else posteriors.exact_and_factored
+        draw = posteriors.plot_posteriors if kind == Kind.POSTERIORS else posteriors.plot_factored
         simulated = simulated or shown.simulated
         figure = draw(
             models[0], shown.frames, shown.inputs, nodes=node, times=shown.times, simulated=simulated, **settings

@@ -1,1 +1,5 @@
 """Manifests, the recipes that write them for known corpora, word labels, and a simulated corpus."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

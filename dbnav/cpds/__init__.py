@@ -3,11 +3,11 @@
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from dbnav.cpds.distribution import Affine, Categorical, Data, Distribution, Pieces, Prior
+from dbnav.cpds.distribution import Affine, Categorical, Data, Distribution, Prior
 from dbnav.language.declaration import Declaration
 from dbnav.language.source import about_node
 
-__all__ = ["Affine", "Categorical", "Data", "Declaration", "Distribution", "Pieces", "Prior", "declare", "kinds"]
+__all__ = ["Affine", "Categorical", "Data", "Declaration", "Distribution", "Prior"]
 
 GROUP = "dbnav.distributions"
 _BUILT_IN = {

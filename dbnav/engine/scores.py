@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from dbnav.compiler.plan import Factor
-from dbnav.cpds import Data, Distribution, Pieces
+from dbnav.cpds import Data, Distribution
+from dbnav.cpds.distribution import Pieces
 from dbnav.engine.batches import Batch
 from dbnav.engine.binding import Parameters
 from dbnav.language.assignment import Assignment

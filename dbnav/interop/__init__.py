@@ -1,6 +1,5 @@
-"""Other libraries: pgmpy's networks, BIF and XMLBIF files, and, in `classifier`, scikit-learn."""
+"""Other libraries: pgmpy's networks, BIF and XMLBIF files, and scikit-learn."""
 
-from dbnav.interop.bif import read_bif, write_bif
-from dbnav.interop.networks import from_pgmpy, to_pgmpy, unroll
+import lazy_loader
 
-__all__ = ["from_pgmpy", "read_bif", "to_pgmpy", "unroll", "write_bif"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,7 +12,7 @@ _MARKERS = "osD^v<>PX*"
 _MOST_NAMED_SPEAKERS = 20
 
 
-def accuracy_figure(results: pd.DataFrame) -> Figure:
+def plot_accuracy(results: pd.DataFrame) -> Figure:
     """Accuracy against SNR, with intervals. The models are set slightly apart, so that equal ones stay visible."""
     figure = Figure((8.5, 4), layout="constrained")
     axes, levels = figure.subplots(), results["snr"].unique()

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from dbnav.files import atomic_path
 from dbnav.plots import accuracy_table
-from dbnav.plots.comparison_figures import accuracy_figure, confusion_figure, lead_figure
+from dbnav.plots.comparison_figures import confusion_figure, lead_figure, plot_accuracy
 from dbnav.plots.figures import printable, svg_text
 
 REPORT_FILES = ("report.html", "results.md", "results.tex")
@@ -39,7 +39,7 @@ def write_report(
         snrs=results["snr"].unique(),
         tests=tables["tests"].to_dict("records"),
         models=tables["models"].to_dict("records"),
-        accuracy=_embedded(accuracy_figure(results)),
+        accuracy=_embedded(plot_accuracy(results)),
         confusions=_embedded(confusion_figure(tables["confusions"], simulated)),
         leads=_embedded(lead_figure(leads, simulated)) if len(leads) else None,
         settings=settings,

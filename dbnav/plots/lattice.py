@@ -60,7 +60,7 @@ def lattice_of(model: Model, inputs: Inputs | None = None, sides: Sequence[Seque
     return Lattice(nodes, (labels[0], labels[1]), allowed, states.shape[1], numbers)
 
 
-def lattice(
+def plot_lattice(
     models: Model | Sequence[Model],
     inputs: Inputs | Sequence[Inputs] | None = None,
     *,

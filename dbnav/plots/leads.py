@@ -28,7 +28,7 @@ PREEMPHASIS = 0.9
 LIP_MEASURES = ("mouth width", "upper lip", "lower lip")
 
 
-def word_leads(model: Model, recording: Recording, words: pd.DataFrame, *, simulated: bool = False) -> Figure:
+def plot_leads(model: Model, recording: Recording, words: pd.DataFrame, *, simulated: bool = False) -> Figure:
     """The spectrogram above, the lips below, and between them the words of both streams.
 
     `words` are this recording's rows of `speakers.alignment.word_times`. Ready audio features stand in for the

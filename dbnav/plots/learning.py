@@ -19,7 +19,7 @@ ENDINGS = {
 }
 
 
-def learning_curves(models: Model | Sequence[Model] | Mapping[str, Model], *, simulated: bool = False) -> Figure:
+def plot_learning(models: Model | Sequence[Model] | Mapping[str, Model], *, simulated: bool = False) -> Figure:
     """EM's objective at each step, and each step's gain. A mapping gives the curves other names than the models'."""
     models = [models] if isinstance(models, Model) else models
     named = list(models.items()) if isinstance(models, Mapping) else [(model.name, model) for model in models]

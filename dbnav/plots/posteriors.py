@@ -24,7 +24,7 @@ VISIBLE = 1e-3
 """Of a node with many states, those that never get this likely are left out."""
 
 
-def posteriors(
+def plot_posteriors(
     model: Model,
     frames: Frames,
     inputs: Inputs | None = None,
@@ -68,7 +68,7 @@ def posteriors(
     return finish(figure, f"{model.name}: posteriors, {how}", simulated)
 
 
-def exact_and_factored(
+def plot_factored(
     model: Model,
     frames: Frames,
     inputs: Inputs | None = None,

@@ -15,7 +15,7 @@ from dbnav.sequences.sequences import Sequences, own_names
 from dbnav.sequences.table import read_csv
 from dbnav.tables import has_column, write_table
 
-__all__ = ["TABLE_SUFFIXES", "Sequences", "holds_sequences", "is_npz", "read_sequences", "write_sequences"]
+__all__ = ["Sequences", "read_sequences", "write_sequences"]
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 

@@ -10,10 +10,10 @@ from dbnav.cli import main
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import simulate
 from dbnav.plots.figures import save_figure
-from dbnav.plots.lattice import lattice, lattice_of
-from dbnav.plots.leads import word_leads
-from dbnav.plots.learning import learning_curves
-from dbnav.plots.posteriors import exact_and_factored, posteriors
+from dbnav.plots.lattice import lattice_of, plot_lattice
+from dbnav.plots.leads import plot_leads
+from dbnav.plots.learning import plot_learning
+from dbnav.plots.posteriors import plot_factored, plot_posteriors
 from dbnav.speakers.alignment import word_times
 from dbnav.speakers.feeding import load_for
 from dbnav.speakers.training import fit_recordings
@@ -56,7 +56,7 @@ def test_results_convert_to_pandas():
 
 
 def test_posteriors_draw_the_models_numbers():
-    seen, rain, days = posteriors(UMBRELLA, DAYS).axes[:3]
+    seen, rain, days = plot_posteriors(UMBRELLA, DAYS).axes[:3]
     smoothed, path = UMBRELLA.smooth(DAYS), UMBRELLA.viterbi(DAYS)
     np.testing.assert_array_equal(seen.lines[0].get_ydata(), [1, 1, 0, np.nan, 1])
     np.testing.assert_allclose(rain.lines[0].get_ydata(), smoothed["rain"][:, 1])
@@ -69,7 +69,7 @@ def test_posteriors_draw_the_models_numbers():
 
 def test_exact_is_left_and_factored_is_beside_it():
     model, frames = dbnav.load("coupled-chains"), {"chain0.y": [1, 0, 1, 1], "chain1.y": [0, 1, 1, 0]}
-    left, middle, right = exact_and_factored(model, frames, nodes="chain1.x", sweeps=2).axes
+    left, middle, right = plot_factored(model, frames, nodes="chain1.x", sweeps=2).axes
     exact, factored = (model.smooth(frames, inference=how, sweeps=2)["chain1.x"][:, 1] for how in ("exact", "ff"))
     np.testing.assert_allclose(left.lines[0].get_ydata(), exact)
     np.testing.assert_allclose(middle.lines[0].get_ydata(), factored)
@@ -103,7 +103,7 @@ def test_a_learnt_limit_narrows_the_lattice_and_the_path_stays_inside(spoken):
         assert found.allowed[row, column] == (i == j or ahead)
     assert found.frontier_states < model.plan(inputs).sizes[0]
     path = model.viterbi(fed.frames[0], inputs)
-    x, y = lattice(model, inputs, paths=path).axes[0].lines[-1].get_data()
+    x, y = plot_lattice(model, inputs, paths=path).axes[0].lines[-1].get_data()
     np.testing.assert_array_equal(x, 5 * path["audio.word_pos"] + path["audio.state_pos"])
     np.testing.assert_array_equal(y, 3 * path["video.word_pos"] + path["video.state_pos"])
     assert found.allowed[x, y].all()
@@ -122,7 +122,7 @@ def test_dead_ends_are_not_allowed():
 def test_word_boundaries_and_leads_are_where_the_alignment_has_them(spoken):
     model, fed, *_ = spoken
     words = word_times(model, fed.take([0]))
-    sound, tiers, lips = word_leads(model, fed.utterances[0].recording, words).axes
+    sound, tiers, lips = plot_leads(model, fed.utterances[0].recording, words).axes
     assert [line.get_xdata()[0] for line in sound.lines][:-1] == list(words["audio_start_s"])
     assert [line.get_xdata()[0] for line in lips.lines[3:]][:-1] == list(words["video_start_s"])
     marked = [text.get_text() for text in tiers.texts if text.get_text().isdigit()]
@@ -131,7 +131,7 @@ def test_word_boundaries_and_leads_are_where_the_alignment_has_them(spoken):
 
 def test_learning_curves_draw_the_history():
     trained = UMBRELLA.fit(UMBRELLA.sample(80, seed=0) | {"rain": None, "wet_days": None}, max_iter=4)
-    values, gains = learning_curves(trained).axes
+    values, gains = plot_learning(trained).axes
     np.testing.assert_array_equal(values.lines[0].get_ydata(), trained.history.objective)
     np.testing.assert_allclose(gains.lines[0].get_ydata(), np.diff(trained.history.objective))
 
@@ -145,7 +145,7 @@ def test_names_come_out_as_typed(tmp_path):
         nodes[f"{node}_seen"] = {"observed": True, "parents": [node], "gaussian": "learn"}
     frames = {node: np.arange(9.0) % 3 for node in nodes if node.endswith("seen")}
     model = dbnav.load({"name": name, "nodes": nodes}).fit(frames, max_iter=2)
-    figures = [posteriors(model, frames), exact_and_factored(model, frames), lattice(model), learning_curves(model)]
+    figures = [plot_posteriors(model, frames), plot_factored(model, frames), plot_lattice(model), plot_learning(model)]
     for number, figure in enumerate(figures):
         save_figure(figure, tmp_path / "figure.svg")
         found = texts_in(tmp_path / "figure.svg")
@@ -155,7 +155,7 @@ def test_names_come_out_as_typed(tmp_path):
 
 
 def test_a_character_that_no_font_has_is_announced(tmp_path):
-    figure = lattice(dbnav.load({"extends": "chmm", "name": "\U0010fffd"}))
+    figure = plot_lattice(dbnav.load({"extends": "chmm", "name": "\U0010fffd"}))
     with pytest.warns(UserWarning, match="write SVG"):
         save_figure(figure, tmp_path / "figure.png")
 

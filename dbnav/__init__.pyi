@@ -1,0 +1,5 @@
+from .engine.inference import ApproximationWarning as ApproximationWarning
+from .errors import DbnavError as DbnavError
+from .loading import load as load
+from .model import Model as Model
+from .model import score_models as score_models

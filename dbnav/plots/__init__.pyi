@@ -1,0 +1,9 @@
+from .comparison_figures import plot_accuracy as plot_accuracy
+from .comparison_report import write_report as write_report
+from .figures import save_figure as save_figure
+from .lattice import lattice_of as lattice_of
+from .lattice import plot_lattice as plot_lattice
+from .leads import plot_leads as plot_leads
+from .learning import plot_learning as plot_learning
+from .posteriors import plot_factored as plot_factored
+from .posteriors import plot_posteriors as plot_posteriors

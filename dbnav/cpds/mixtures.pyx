@@ -106,6 +106,7 @@ cdef class Mixtures:
                     self.log_sums(scores)
                     for i in range(min(BLOCK, self.end - frame)):
                         row = &out[frame + i, self.slot]
+                        PREFETCH(row + 2 * BLOCK * slots)
                         if self.missing[i] == self.dim:
                             memset(row, 0, self.width * sizeof(double))
                         elif self.width == LANES or (self.width == slots and (self.end - frame - i) * slots >= LANES):
@@ -198,6 +199,7 @@ cdef class Mixtures:
                 totals[i] = self.offsets[v]
             for d in range(dim):
                 mean, scale = self.means[v * dim + d], self.scales[v * dim + d]
+                PREFETCH(x[0] + BLOCK * (2 * dim + d))  # the block after next, a cache line at a time
                 for i in range(BLOCK):
                     difference = x[i][d] - mean
                     totals[i] = totals[i] - difference * difference * scale

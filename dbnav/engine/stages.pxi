@@ -52,11 +52,13 @@ cdef inline void end_sums(const Summing* summing, int states, Numbers* numbers) 
 
 cdef inline Wide with_factors(Wide value, const Stage* stage, int target, const Wide* board) noexcept nogil:
     cdef const int* slots = stage.factors + <Py_ssize_t> target * stage.factor_count
-    cdef int k
-    for k in range(stage.factor_count):
+    cdef Py_ssize_t k, left = stage.factor_count
+    while left > 32:  # before the mantissa could leave its range
+        for k in range(left - 32, left):
+            value = times(value, board[slots[k]])
+        value, left = tidy(value), left - 32
+    for k in range(left):
         value = times(value, board[slots[k]])
-        if k & 31 == 31:
-            value = tidy(value)
     return value
 
 

@@ -20,12 +20,14 @@ cdef inline vec as_plain(Wide number, vec top) noexcept nogil:
 
 
 cdef inline void use_plain(Summing* summing, int count, vec* plain) noexcept nogil:
-    cdef vec top = splat(-INFINITY)
-    cdef int s
+    cdef const Wide* values = summing.values
+    cdef vec top = splat(-INFINITY), other = top
+    cdef Py_ssize_t s
+    for s in range((count + 1) // 2):  # from both ends, so that each maximum need not wait for the last
+        top, other = larger(values[s].exponent, top), larger(values[count - 1 - s].exponent, other)
+    top = larger(top, other)
     for s in range(count):
-        top = larger(summing.values[s].exponent, top)
-    for s in range(count):
-        plain[s] = as_plain(summing.values[s], top)
+        plain[s] = as_plain(values[s], top)
     summing.plain, summing.top = plain, top
     summing.enough = if_greater(top, splat(-INFINITY), splat(3.9e-121), splat(0.0))  # a lane of zeros needs no second look
 

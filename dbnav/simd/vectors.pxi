@@ -1,5 +1,5 @@
-# A `vec` is LANES doubles on which + - * / act lane by lane. The C below only names that type, its `>` and its
-# maximum; a compiler without vector types gets one lane. Everything done with them is Cython.
+# A `vec` is LANES doubles on which + - * / act lane by lane. The C below only names that type, its `>`, its
+# maximum and minimum, and a prefetch; a compiler without vector types gets one lane. Everything done with them is Cython.
 
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY
@@ -11,31 +11,39 @@ cdef extern from *:
     typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
     typedef unsigned long long vec_bits __attribute__((vector_size(8 * LANES), aligned(8)));
     #define GREATER(a, b) ((vec_bits) ((a) > (b)))
+    #define PREFETCH __builtin_prefetch
     #else
     #undef LANES
     #define LANES 1
     typedef double vec;
     typedef unsigned long long vec_bits;
     #define GREATER(a, b) (0ULL - ((a) > (b)))
+    #define PREFETCH(address)
     #endif
     #if LANES > 1 && defined(__SSE2__)
     #include <immintrin.h>
     #endif
     #if LANES == 8
     #define LARGER _mm512_max_pd
+    #define SMALLER _mm512_min_pd
     #elif LANES == 4
     #define LARGER _mm256_max_pd
+    #define SMALLER _mm256_min_pd
     #elif LANES == 2 && defined(__SSE2__)
     #define LARGER _mm_max_pd
+    #define SMALLER _mm_min_pd
     #else
     #define LARGER(a, b) if_greater(a, b, a, b)
+    #define SMALLER(a, b) if_greater(b, a, a, b)
     #endif
     """
     ctypedef double vec
     ctypedef unsigned long long vec_bits
     enum: LANES
     vec_bits GREATER(vec a, vec b) noexcept nogil  # all ones in the lanes where a > b
+    void PREFETCH(const double* address) noexcept nogil  # a hint, which may point anywhere
     vec larger "LARGER"(vec a, vec b) noexcept nogil  # the maximum; b where a is NaN
+    vec smaller "SMALLER"(vec a, vec b) noexcept nogil
 
 import numpy as np
 
@@ -77,10 +85,6 @@ cdef inline vec if_greater "if_greater"(vec a, vec b, vec then, vec otherwise) n
     p.whole, q.whole = then, otherwise
     p.bits = (p.bits & mask) | (q.bits & ~mask)
     return p.whole
-
-
-cdef inline vec smaller(vec a, vec b) noexcept nogil:
-    return -larger(-a, -b)
 
 
 cdef inline bint any_greater(vec a, vec b) noexcept nogil:

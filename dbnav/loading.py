@@ -1,11 +1,11 @@
 """Making a `Model` from a model file, a built-in's name, a dictionary or a saved model."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from dbnav import cpds, storage
-from dbnav.errors import DbnavError
+from dbnav.errors import DbnavError, suggestion
 from dbnav.language.building import build_graph
 from dbnav.language.documents import find_model, read_document
 from dbnav.language.reading import read_python
@@ -36,6 +36,16 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], constants: Mapping[
     if constants:
         raise DbnavError(f"{found}: the constants of a saved model cannot be changed")
     return from_stored(storage.read(found, "model"), str(found))
+
+
+def share_out(constants: Mapping[str, Any], sources: Sequence[str | os.PathLike[str]]) -> list[dict[str, Any]]:
+    """For each model, the constants that it has."""
+    if len(sources) == 1 or not constants:
+        return [dict(constants) for _ in sources]
+    declared = [load(source).constants for source in sources]
+    for name in sorted(constants.keys() - (known := {name for each in declared for name in each})):
+        raise DbnavError(f"none of the models has a constant '{name}'. {suggestion(name, sorted(known))}")
+    return [{name: value for name, value in constants.items() if name in own} for own in declared]
 
 
 def from_stored(stored: storage.Stored, file: str) -> Model:

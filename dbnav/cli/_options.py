@@ -54,15 +54,5 @@ def constants(items: list[str] | None) -> dict[str, Any]:
     return {name: read_yaml(text, f"--set {name}").plain() for name, text in pairs("--set", items).items()}
 
 
-def constants_for(sources: list[str], items: list[str] | None) -> list[dict[str, Any]]:
-    """Each model takes the constants that it has. One that none has goes to them all, and so is refused."""
-    from dbnav.loading import load
-
-    chosen = constants(items)
-    known = [load(source).constants.keys() if chosen and len(sources) > 1 else () for source in sources]
-    anywhere = {name for own in known for name in own}
-    return [{name: value for name, value in chosen.items() if name in own or name not in anywhere} for own in known]
-
-
 def settings(inference: str, sweeps: int, beam: float | None, workers: int | None) -> "Settings":
     return {"inference": inference.lower(), "sweeps": sweeps, "beam": beam, "workers": workers}

@@ -25,11 +25,11 @@ def draw(
 
     Squares are discrete, circles continuous, shaded nodes observed, and double outlines deterministic.
     """
-    from dbnav.loading import load
+    from dbnav.loading import load, share_out
     from dbnav.plots import drawing
 
     check_outputs([output], model_files(model, diff))
-    own, *others = options.constants_for([model, *filter(None, [diff])], constants)
+    own, *others = share_out(options.constants(constants), [model, *filter(None, [diff])])
     loaded, other = load(model, own), load(diff, *others) if diff else None
     labels = options.pairs("--label", label)
     drawing.save(loaded, output, diff=other, hide=hide or (), labels=labels, expand=expand, frames=frames)

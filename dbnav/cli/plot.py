@@ -57,7 +57,7 @@ def plot(
 
     Without DATA or --observe, posteriors and factored use a sequence sampled from the model, and lattice has no path.
     """
-    from dbnav.loading import load
+    from dbnav.loading import load, share_out
     from dbnav.plots import figures, lattice, learning, posteriors
 
     over_time = kind in (Kind.POSTERIORS, Kind.FACTORED)
@@ -73,7 +73,7 @@ def plot(
     sources = [model, *(others or ())]
     figures.check_name(output)
     check_outputs([output], [file], model_files(*sources))
-    models = list(map(load, sources, options.constants_for(sources, constants)))
+    models = list(map(load, sources, share_out(options.constants(constants), sources)))
     settings = options.settings(inference, sweeps, None, None)
     given = [data.shared_inputs(each, inputs, text) for each in models]
     found = [

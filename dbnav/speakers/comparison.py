@@ -14,9 +14,9 @@ import pandas as pd
 
 from dbnav.corpora.manifest import Manifest, Utterance
 from dbnav.engine.options import Settings, read_options
-from dbnav.errors import DbnavError, suggestion
+from dbnav.errors import DbnavError
 from dbnav.features import FrontEnd
-from dbnav.loading import load
+from dbnav.loading import share_out
 from dbnav.model import Model
 from dbnav.speakers import resuming, statistics
 from dbnav.speakers.alignment import word_times
@@ -114,12 +114,8 @@ def _load(
 ) -> dict[str, Model]:
     if not (sources := list(dict.fromkeys(sources))):
         raise DbnavError("a comparison needs at least one model")
-    declared = [load(source).constants for source in sources]
-    for name in protocol.constants.keys() - (known := {name for each in declared for name in each}):
-        raise DbnavError(f"none of the models has a constant '{name}'. {suggestion(name, sorted(known))}")
     models = []
-    for source, own in zip(sources, declared, strict=True):
-        constants = {name: value for name, value in protocol.constants.items() if name in own}
+    for source, constants in zip(sources, share_out(protocol.constants, sources), strict=True):
         models.append(model := load_for(source, utterances, constants, protocol.silence))
         read_options(model.graph, protocol.settings)
         if model.history.stopped:

@@ -44,6 +44,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     gc.set_threshold(FIRST_GC_OBJECTS)
     gc.callbacks.append(lambda *_: gc.set_threshold(*usual))
     atexit.register(gc.freeze)
+    # From Python 3.14 a helper process frees the thread pool's locks after Ctrl-C, and would report them as leaked.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     if (status := _run(sys.argv[1:])) == INTERRUPTED:

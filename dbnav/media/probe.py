@@ -64,4 +64,5 @@ def _probe(path: Path, _: Stamp) -> Contents:
         raise DbnavError(f"{path}: cannot read: {error.strerror}.") from error
     with open_media(path) as container:
         audio = track(container, "audio")
-        return Contents("media", (audio and audio.rate) or None, track(container, "video") is not None)
+        rate_hz = audio and audio.codec_context.sample_rate
+        return Contents("media", rate_hz or None, track(container, "video") is not None)

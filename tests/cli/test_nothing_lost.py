@@ -147,7 +147,7 @@ def test_a_comparison_that_is_interrupted_and_then_killed_resumes(stocked, tmp_p
             assert int(process.stderr.readline()[1]) >= done
             done = int(process.stderr.readline()[1])
             process.send_signal(stop)
-            assert all(line.startswith("[") for line in process.stderr)
+            assert [line for line in process.stderr if not line.startswith("[")] == []
         assert process.returncode == -stop
     assert 2 <= done <= len(list((tmp_path / ".folds").iterdir())) < 8
     assert (tmp_path / "results.csv").read_text() == "earlier"

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -11,7 +12,7 @@ from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
 from dbnav.features.cache import content_digest
 from dbnav.media.audio import read_audio
-from dbnav.media.probe import probe
+from dbnav.media.probe import folder_files, probe
 from dbnav.media.recording import Recording
 from dbnav.speakers.workers import in_order
 
@@ -65,9 +66,14 @@ def inseparable(utterances: Sequence[Utterance], workers: int | None = None) -> 
     return sorted(sorted(n for n in part if isinstance(n, int)) for part in nx.connected_components(links))
 
 
+def _nameless_digest(path: Path) -> str:
+    """A copy of a folder of images is a duplicate, whatever its files are called."""
+    return "".join(map(content_digest, folder_files(path) if path.is_dir() else [path]))
+
+
 def _contents(recording: Recording) -> list[str]:
     """Digests of the files and of the sound, which is the same under another header or in another lossless format."""
-    digests = [content_digest(path) for path in (recording.path, recording.video) if path]
+    digests = [_nameless_digest(path) for path in (recording.path, recording.video) if path]
     if probe(recording.path).rate_hz and np.ptp(samples := read_audio(recording.path).samples):
         digests.append(hashlib.sha256(samples.tobytes()).hexdigest())
     return digests

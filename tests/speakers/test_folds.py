@@ -36,6 +36,17 @@ def test_duplicates_stay_together(small_corpus, tmp_path, kind):
     assert folds[0] == folds[1] != folds[2]
 
 
+def test_a_folder_of_renamed_images_is_a_duplicate(small_corpus, tmp_path):
+    utterances = list(small_corpus.utterances)
+    for number in 0, 1:
+        (folder := tmp_path / f"take{number}").mkdir()
+        for frame in 1, 2:
+            (folder / f"take{number}_{frame}.png").write_text(f"picture {frame}")
+        utterances[number] = replace(utterances[number], recording=replace(utterances[number].recording, video=folder))
+    folds = assign_folds(utterances, 2)
+    assert folds[0] == folds[1] != folds[2]
+
+
 def test_a_speaker_with_one_recording_is_named(small_corpus):
     with pytest.raises(DbnavError, match=r"these have one: sim01$"):
         assign_folds(small_corpus.utterances[3:])

@@ -38,14 +38,17 @@ def check_outputs(outputs: Iterable[Path | None], *inputs: Iterable[Path | None]
 
 def model_files(*sources: str | None) -> Iterator[Path]:
     """The files of models: their own, those that they extend, and those that their feature pipelines name."""
-    from dbnav.language.documents import find_model
+    from dbnav import cpds, storage
+    from dbnav.language.documents import find_model, read_document
     from dbnav.loading import load
 
     for source in filter(None, sources):
-        yield find_model(source)
-        graph = load(source).graph
-        yield from map(Path, set(_written_in(graph.document)))
-        yield from pipeline_files(*chain(*graph.streams.values()))
+        yield (path := find_model(source))
+        # Reading it is enough, and it may not build until its constants are set.
+        document = load(path).graph.document if storage.is_archive(path) else read_document(path, {}, cpds.kinds())
+        yield from map(Path, set(_written_in(document)))
+        streams = document.mapping().get("streams", document.holding(None)).mapping()
+        yield from pipeline_files(*(item.text() for each in streams.values() for item in each.items()))
 
 
 def pipeline_files(*pipelines: str | None) -> Iterator[Path]:

@@ -92,6 +92,14 @@ def test_an_output_that_is_linked_to_an_input_is_refused(refusal, line, output, 
             output.unlink()
 
 
+def test_an_output_is_replaced_though_the_model_needs_its_constants_set(tmp_path):
+    (model := tmp_path / "model.yaml").write_text("constants: {n: 0}\nnodes: {x: {states: n, table: null}}")
+    (output := tmp_path / "model.dot").write_text("earlier")
+    with pytest.raises(SystemExit) as stop:
+        main(["draw", str(model), "--set", "n=2", "-o", str(output)])
+    assert stop.value.code == 0 and "digraph" in output.read_text()
+
+
 def test_an_input_under_another_spelling_or_in_the_output_folder(refusal):
     assert "would overwrite an input" in refusal("infer umbrella data.csv -o frames/../data.csv")
     assert "a file of its own" in refusal("infer umbrella data.csv -o a.csv --viterbi frames/../a.csv")

@@ -1,7 +1,7 @@
 """A speaker set of format 1, and damaged copies of it.
 
-It was enrolled on two simulated speakers. It stands for users' files, and the recording beside it for theirs, so never
-rewrite them.
+It was enrolled on two simulated speakers. The recording beside it is `sim02/001_8` of `simulate(folder, 2, 1, 8)`.
+They stand for users' files, so never rewrite them.
 """
 
 import io

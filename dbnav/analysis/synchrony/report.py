@@ -11,7 +11,7 @@ import pandas as pd
 from dbnav.analysis.synchrony.offset import Offset
 from dbnav.analysis.synchrony.study import Study
 from dbnav.analysis.synchrony.trials import STAGES, Trial, percent_won
-from dbnav.files import atomic_path
+from dbnav.archives import write_arrays
 from dbnav.tables import write_table
 
 TABLES = ("offsets.csv", "trials.csv", "regions.csv")
@@ -84,9 +84,8 @@ def save_frames(study: Study, folder: Path, clip: str) -> None:
         for motion, stages in study.synchrony.items()
         for stage, values in zip(STAGES, stages, strict=True)
     }
-    named: dict[str, Any] = {f"{motion}_{stage}": values for (motion, stage), values in arrays.items()}
-    with atomic_path(archive) as scratch:
-        np.savez(scratch, times=times, regions=study.regions, landmarks=study.landmarks.values, **named)
+    named = {f"{motion}_{stage}": values for (motion, stage), values in arrays.items()}
+    write_arrays(archive, {"times": times, "regions": study.regions, "landmarks": study.landmarks.values, **named})
     columns = [f"{region}_{index}" for index, region in enumerate(study.regions)]
     rows = pd.MultiIndex.from_product([study.synchrony, STAGES, times.round(4)], names=["motion", "stage", "time_s"])
     write_table(pd.DataFrame(np.concatenate(list(arrays.values())).round(4), rows, columns).reset_index(), table)

@@ -43,4 +43,4 @@ def test_labels_stay_text(ready, tmp_path):
 def test_the_shipped_model_identifies_speakers(tmp_path):
     corpus = read_manifest(simulate(tmp_path, speakers=3, sentences=2, repetitions=4, seed=0))
     (row,) = compare(corpus, ["avcm-correlation"], Protocol(snrs_db=[30], folds=2)).results.to_dict("records")
-    assert row["accuracy"] > 80 and "correlation = correlation(" in row["features"]
+    assert row["accuracy"] > 90 and "correlation = correlation(" in row["features"]

@@ -12,7 +12,7 @@ from importlib.resources import files
 
 import numpy as np
 from matplotlib.figure import Figure
-from workloads import w4
+from speed.workloads import w4
 
 import dbnav
 from dbnav.interop import read_bif

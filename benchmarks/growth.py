@@ -20,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from workloads import w4
+from speed.workloads import w4
 
 import dbnav
 from dbnav.corpora.simulator import simulate

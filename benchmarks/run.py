@@ -22,8 +22,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-import workloads
-from speed import chains, front_ends, hmms, machine, sentences
+from speed import chains, front_ends, hmms, machine, sentences, workloads
 from speed.measuring import isolated
 from speed.reporting import ABSENT, print_table
 

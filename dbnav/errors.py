@@ -1,11 +1,23 @@
 """The errors that a user can cause."""
 
+import math
+import numbers
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 
 class DbnavError(Exception):
     """A mistake in a model, a data file or a call. The message names the place and the cause."""
+
+
+def check_number(name: str, value: Any, lowest: float, highest: float = math.inf, whole: bool = False) -> None:
+    """Refuse an argument that is no number within the limits."""
+    if isinstance(value, (int, numbers.Integral if whole else numbers.Real)) and lowest <= value <= highest:
+        return
+    kind = "whole number" if whole else "number"
+    limits = f"from {lowest:,} to {highest:,}" if highest < math.inf else f"of {lowest:,} or more"
+    raise DbnavError(f"`{name}` must be a {kind} {limits}, not {value!r}")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

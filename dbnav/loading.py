@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
-from dbnav import cpds, storage
+from dbnav import cpds
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.building import build_graph
 from dbnav.language.documents import find_model, read_document
@@ -12,6 +12,7 @@ from dbnav.language.reading import read_python
 from dbnav.language.source import Entry
 from dbnav.learning.em import History, Reason
 from dbnav.model import Model, make_planner
+from dbnav.support import storage
 
 FRONT_END = "front_end"
 

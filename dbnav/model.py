@@ -9,7 +9,6 @@ from typing import Any, TypeGuard, Unpack, overload
 
 import numpy as np
 
-from dbnav import storage
 from dbnav.compiler.plan import Plan, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.cpds import Categorical
@@ -18,12 +17,13 @@ from dbnav.engine.binding import Parameters
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
 from dbnav.engine.inference import Job
 from dbnav.engine.online import OnlineFilter
-from dbnav.engine.options import Settings, check_number, read_options
+from dbnav.engine.options import Settings, read_options
 from dbnav.engine.results import Marginals, Passes, Path
-from dbnav.errors import DbnavError, suggestion
+from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.graph import Graph
 from dbnav.learning import fitting
 from dbnav.learning.em import History
+from dbnav.support import storage
 
 AnyInputs = Inputs | Sequence[Inputs] | None
 Nodes = Collection[str] | str | None

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dbnav
-from dbnav import DbnavError, storage
+from dbnav import DbnavError
+from dbnav.support import storage
 
 FRAMES = {"umbrella": [1, 1, 0], "humidity": [[75.0], [np.nan], [42.0]]}
 TRAINED = dbnav.load("umbrella").fit([FRAMES, {"umbrella": [0, 1], "humidity": [50, 71]}], max_iter=2)

@@ -3,9 +3,9 @@
 import importlib
 
 import numpy as np
-import workloads
 
 import dbnav
+from speed import workloads
 from speed.measuring import installed, isolated, once, peak_mb, resident_mb, timed
 from speed.reporting import ABSENT, DISAGREES, LINEAR, Target, print_table, ratio
 
@@ -30,7 +30,7 @@ def measure_dbnav(nodes, frames, inference):
 
 
 def measure_peer(peer, nodes, frames):
-    seconds, answer = timed(importlib.import_module(f"peers.{peer}").chains(nodes, frames))
+    seconds, answer = timed(importlib.import_module(f"speed.peers.{peer}").chains(nodes, frames))
     return seconds, np.asarray(answer), peak_mb()
 
 

@@ -3,11 +3,15 @@
 Two estimators of one quantity never agree exactly, so dbnav's answers are checked against published references.
 """
 
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from speed.measuring import isolated
 from speed.reporting import ABSENT, DISAGREES, Target, print_table, ratio
+
+# The front-ends' scripts run on their own too, so each imports its neighbours by their bare names.
+sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("features", "synchrony")]
 
 HTK_TOLERANCE = 1e-3
 ERROR_MARGIN = 1.5
@@ -77,7 +81,7 @@ def _video(data):
 
 
 def _sync(data):
-    from synchrony_speed import MONOLOGUES, PARTS, join, measure
+    from timing import MONOLOGUES, PARTS, join, measure
 
     grid, rows = PARTS["s1, other half"], []
     with TemporaryDirectory() as folder:

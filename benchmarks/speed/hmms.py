@@ -5,11 +5,11 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-import workloads
-from peers import Problem
 
+from speed import workloads
 from speed.agreement import Comparison
 from speed.measuring import installed, isolated, peak_mb, timed
+from speed.peers import Problem
 from speed.reporting import ABSENT, DISAGREES, Target, print_table, ratio, text
 
 TASKS = "score", "smooth", "Viterbi", "EM step"
@@ -91,7 +91,7 @@ def measure_dbnav(workload, tasks):
 
 
 def measure_peer(peer, problem, tasks):
-    measured = measure(importlib.import_module(f"peers.{peer.module}").hmm(problem, **peer.settings), tasks)
+    measured = measure(importlib.import_module(f"speed.peers.{peer.module}").hmm(problem, **peer.settings), tasks)
     for task, answer in measured.answers.items():  # as NumPy arrays, so that the parent need not load the library
         measured.answers[task] = answer._make(map(np.asarray, answer)) if task == "EM step" else np.asarray(answer)
     return measured

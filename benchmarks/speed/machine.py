@@ -7,10 +7,10 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import workloads
 
 import dbnav
 from dbnav.cpds import Data
+from speed import workloads
 from speed.hmms import dbnav_tasks, step_seconds
 from speed.measuring import isolated, once, peak_mb, resident_mb, timed
 from speed.reporting import DISAGREES, LINEAR, Target, print_table, ratio

@@ -3,9 +3,9 @@
 from functools import cache
 
 import numpy as np
-import workloads
 
 import dbnav
+from speed import workloads
 from speed.measuring import installed, isolated, once, peak_mb, timed
 from speed.reporting import ABSENT, DISAGREES, Target, print_table, ratio
 
@@ -55,7 +55,7 @@ def flatten(model, sentence):
 
 def measure_hmmlearn(frames, inputs):
     """Seconds for a frame under one speaker, the scores of PEER_PAIRS, and the peak memory."""
-    from peers.hmmlearn import sentences
+    from speed.peers.hmmlearn import sentences
 
     models = speakers("chmm")
     flats = [flatten(models[speaker], inputs[sentence]["sentence"]) for sentence, speaker in PEER_PAIRS]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
+from dbnav.support.files import atomic_path
 
 if TYPE_CHECKING:
     from dbnav.corpora.manifest import Utterance
@@ -38,9 +38,10 @@ def check_outputs(outputs: Iterable[Path | None], *inputs: Iterable[Path | None]
 
 def model_files(*sources: str | None) -> Iterator[Path]:
     """The files of models: their own, those that they extend, and those that their feature pipelines name."""
-    from dbnav import cpds, storage
+    from dbnav import cpds
     from dbnav.language.documents import find_model, read_document
     from dbnav.loading import load
+    from dbnav.support import storage
 
     for source in filter(None, sources):
         yield (path := find_model(source))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dbnav.cli._outputs import check_outputs
-from dbnav.files import atomic_path
+from dbnav.support.files import atomic_path
 
 
 def schema(

@@ -8,8 +8,8 @@ from pathlib import Path, PureWindowsPath
 
 from dbnav.corpora.spans import MAX_BYTES, NUMBER, PAUSES, Span, Tiers
 from dbnav.errors import DbnavError
-from dbnav.files import read_text
 from dbnav.media.probe import Stamp, stamp
+from dbnav.support.files import read_text
 
 GRID_TICKS_PER_S = 25_000
 HTK_TICKS_PER_S = 10_000_000

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dbnav.errors import DbnavError
 from dbnav.media.recording import Recording
-from dbnav.tables import read_table, write_table
+from dbnav.support.tables import read_table, write_table
 
 REQUIRED = ("speaker", "path")
 OPTIONAL = ("text", "session", "video", "landmarks", "alignment", "simulated")

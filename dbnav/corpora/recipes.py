@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dbnav.corpora.manifest import Row, write_manifest
 from dbnav.errors import DbnavError, suggestion
-from dbnav.files import read_text
+from dbnav.support.files import read_text
 
 MAX_TRANSCRIPT_BYTES = 2**20
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")

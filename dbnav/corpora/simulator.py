@@ -11,9 +11,9 @@ from dbnav.corpora.manifest import Row, write_manifest
 from dbnav.corpora.recipes import DIGITS
 from dbnav.corpora.voices import SAMPLE_RATE, Voice
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
 from dbnav.media.arrays import write_array
-from dbnav.tables import read_table, write_table
+from dbnav.support.files import atomic_path
+from dbnav.support.tables import read_table, write_table
 
 TRUTH_FILE = "truth.csv"
 MIN_WORD_S = 0.2

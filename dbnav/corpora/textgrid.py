@@ -8,7 +8,7 @@ from typing import Any
 
 from dbnav.corpora.spans import MAX_BYTES, NUMBER, Span, Tiers
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path, read_text
+from dbnav.support.files import atomic_path, read_text
 
 _TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|![^\n]*|([^\s"=]+)')
 _ADVICE = "In Praat, choose UTF-8 in the text writing settings, and save it again as a text file."

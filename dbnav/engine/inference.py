@@ -17,7 +17,7 @@ from dbnav.engine.options import Options
 from dbnav.engine.runs import MOST_RESOLVED, BeamTooNarrow, ImpossibleEvidence, Run
 from dbnav.errors import DbnavError
 from dbnav.language.expressions import Var
-from dbnav.threads import side_by_side
+from dbnav.support.parallel import side_by_side
 
 Result = TypeVar("Result")
 

@@ -10,10 +10,10 @@ from dbnav.engine.batches import Batch
 from dbnav.engine.binding import Parameters
 from dbnav.engine.evidence import Evidence, Inputs, Reader
 from dbnav.engine.inference import Job, tapped
-from dbnav.engine.options import Options, check_number
+from dbnav.engine.options import Options
 from dbnav.engine.runs import MOST_RESOLVED, TOO_UNLIKELY, Run, impossible
 from dbnav.engine.scores import Window
-from dbnav.errors import DbnavError
+from dbnav.errors import DbnavError, check_number
 
 
 class OnlineFilter:

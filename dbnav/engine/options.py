@@ -1,17 +1,16 @@
 """The settings that every kind of inference takes."""
 
 import math
-import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from dbnav.compiler.plan import BUDGET, Clusters
-from dbnav.errors import DbnavError, suggestion
+from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.building import read_clusters
 from dbnav.language.graph import Graph
 from dbnav.language.reading import read_python
-from dbnav.threads import cores
+from dbnav.support.parallel import cores
 
 METHODS = ("auto", "exact", "ff")
 _RANGES = {
@@ -63,10 +62,3 @@ def read_options(graph: Graph, settings: Mapping[str, Any]) -> Options:
     if options.clusters is None:
         return options
     return replace(options, clusters=read_clusters(read_python(options.clusters, "clusters"), graph))
-
-
-def check_number(name: str, value: Any, lowest: float, highest: float = math.inf, whole: bool = False) -> None:
-    is_number = isinstance(value, (int, numbers.Integral if whole else numbers.Real))
-    if not is_number or not lowest <= value <= highest:
-        limits = f"from {lowest:,} to {highest:,}" if highest < math.inf else f"of {lowest:,} or more"
-        raise DbnavError(f"`{name}` must be a {'whole ' * whole}number {limits}, not {value!r}")

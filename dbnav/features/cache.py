@@ -17,9 +17,9 @@ import numpy as np
 from dbnav.errors import DbnavError
 from dbnav.features.feature import Feature
 from dbnav.features.pipeline import Step
-from dbnav.files import atomic_path, reading
 from dbnav.media.probe import Stamp, folder_files, stamp
 from dbnav.media.spool import BLOCK_BYTES, Spool, blocks
+from dbnav.support.files import atomic_path, reading
 
 WORTH_KEEPING_S = 0.02
 """A feature that was computed faster than this is not written: the file would cost more than it saves."""

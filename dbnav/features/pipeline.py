@@ -20,8 +20,8 @@ from dbnav.errors import DbnavError, suggestion
 from dbnav.features import registry
 from dbnav.features.plugin import REQUIRED, FittedPlugin, Plugin
 from dbnav.features.settings import WORDS, setting_fields, show_value
-from dbnav.files import PARSING
 from dbnav.media.recording import Recording
+from dbnav.support.files import PARSING
 
 _LONGEST_TEXT = 50_000
 _MOST_STEPS = 100

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path, reading
 from dbnav.interop.networks import Names, from_pgmpy, pgmpy, unroll
 from dbnav.interop.tabulating import MAX_ENTRIES
 from dbnav.model import Model
+from dbnav.support.files import atomic_path, reading
 
 MAX_CHARACTERS = 64 << 20
 _IS_XML = {".bif": False, ".xml": True, ".xmlbif": True}

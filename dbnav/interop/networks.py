@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dbnav.engine.options import check_number
-from dbnav.errors import DbnavError
+from dbnav.errors import DbnavError, check_number
 from dbnav.interop.folding import fold, split_slices
 from dbnav.interop.tabulating import Cpt, Tabulator
 from dbnav.language.expressions import Var

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from dbnav.errors import DbnavError, suggestion
-from dbnav.files import read_text
 from dbnav.language.reading import read_python, read_yaml
 from dbnav.language.source import Entry
+from dbnav.support.files import read_text
 
 MAX_FILE_BYTES = 64 << 20
 MAX_EXTENDS = 64

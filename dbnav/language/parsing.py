@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbnav.errors import suggestion
-from dbnav.files import PARSING
 from dbnav.language.expressions import OPERATIONS, Environment, Expression, Term, Var
 from dbnav.language.reading import scalar
 from dbnav.language.scope import MAX_LAG, Scope
 from dbnav.language.source import Entry, ModelError, Place
 from dbnav.language.states import States
+from dbnav.support.files import PARSING
 
 MAX_EXPRESSION_LENGTH = 4000
 MAX_EXPRESSION_DEPTH = 100

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dbnav.archives import array_names, read_arrays, write_arrays
 from dbnav.errors import DbnavError
 from dbnav.media.matlab import read_matrices
+from dbnav.support.archives import array_names, read_arrays, write_arrays
 
 
 def read_array(path: Path) -> tuple[np.ndarray, np.ndarray | None]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbnav.archives import MAX_BYTES
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path, reading
+from dbnav.support.archives import MAX_BYTES
+from dbnav.support.files import atomic_path, reading
 
 SUFFIXES = {".htk", ".mfc", ".mfcc", ".plp", ".fbk", ".fea"}
 

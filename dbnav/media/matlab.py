@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dbnav.archives import MAX_BYTES
 from dbnav.errors import DbnavError
-from dbnav.files import reading
+from dbnav.support.archives import MAX_BYTES
+from dbnav.support.files import reading
 
 _HEADER_BYTES = 128
 _NUMBERS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}

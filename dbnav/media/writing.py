@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dbnav.files import atomic_path
 from dbnav.media.audio import Audio
+from dbnav.support.files import atomic_path
 
 _TICK = Fraction(1, 90_000)
 _RATE_HZ = 48_000  # AAC takes only certain rates

@@ -10,10 +10,10 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dbnav.files import atomic_path
 from dbnav.plots import accuracy_table
 from dbnav.plots.comparison_figures import confusion_figure, lead_figure, plot_accuracy
 from dbnav.plots.figures import printable, svg_text
+from dbnav.support.files import atomic_path
 
 REPORT_FILES = ("report.html", "results.md", "results.tex")
 

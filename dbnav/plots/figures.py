@@ -16,9 +16,9 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
 from dbnav.language.graph import Graph
 from dbnav.plots.fonts import Fonts, ignoring_missing_glyphs
+from dbnav.support.files import atomic_path
 
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
 SUFFIXES = (".svg", ".png", ".pdf")

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dbnav.archives import array_names, write_arrays
 from dbnav.errors import DbnavError
 from dbnav.model import Model
 from dbnav.sequences.npz import read_npz
 from dbnav.sequences.sequences import Sequences, own_names
 from dbnav.sequences.table import read_csv
-from dbnav.tables import has_column, write_table
+from dbnav.support.archives import array_names, write_arrays
+from dbnav.support.tables import has_column, write_table
 
 __all__ = ["Sequences", "read_sequences", "write_sequences"]
 

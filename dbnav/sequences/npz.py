@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dbnav.archives import read_arrays
 from dbnav.errors import DbnavError
 from dbnav.language.graph import Graph
 from dbnav.sequences.sequences import Sequences, check_count, no_nodes, own_names, unknown
+from dbnav.support.archives import read_arrays
 
 
 def read_npz(path: Path, graph: Graph, ignore: Collection[str]) -> Sequences:

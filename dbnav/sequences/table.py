@@ -12,7 +12,7 @@ from dbnav.errors import DbnavError, suggestion
 from dbnav.language.states import States
 from dbnav.model import Model
 from dbnav.sequences.sequences import Sequences, check_count, no_nodes, own_names, unknown
-from dbnav.tables import MISSING, read_table
+from dbnav.support.tables import MISSING, read_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -47,7 +47,7 @@ cdef extern from *:
 
 import numpy as np
 
-from dbnav.threads import stop_if_asked
+from dbnav.support.parallel import stop_if_asked
 
 lanes = LANES
 

@@ -15,7 +15,7 @@ from dbnav.corpora.textgrid import write_textgrid
 from dbnav.errors import DbnavError
 from dbnav.model import Model
 from dbnav.speakers.feeding import POSITION, SENTENCE, SILENCE, Fed, position_nodes
-from dbnav.tables import write_table
+from dbnav.support.tables import write_table
 
 TABLE = "words.csv"
 

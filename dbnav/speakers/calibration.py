@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from dbnav.corpora.manifest import Utterance
-from dbnav.engine.options import Settings, check_number
+from dbnav.engine.options import Settings
+from dbnav.errors import check_number
 from dbnav.speakers.folds import inseparable
 from dbnav.speakers.recogniser import Recogniser
 from dbnav.speakers.statistics import equal_error

@@ -34,7 +34,7 @@ from dbnav.speakers.feeding import (
 from dbnav.speakers.folds import assign_folds
 from dbnav.speakers.recogniser import Recogniser, Training
 from dbnav.speakers.workers import as_finished, threads_each
-from dbnav.tables import write_table
+from dbnav.support.tables import write_table
 
 TABLES = ("results", "trials", "tests", "confusions", "models", "leads")
 Progress = Callable[[int, int, str], None]

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from dbnav import storage
 from dbnav.corpora.manifest import Utterance, split_words
 from dbnav.engine.evidence import SequenceError
 from dbnav.errors import DbnavError, suggestion
@@ -25,6 +24,7 @@ from dbnav.loading import FRONT_END, load
 from dbnav.media.probe import probe
 from dbnav.model import Model
 from dbnav.speakers.workers import in_order
+from dbnav.support import storage
 
 SENTENCE, WORDS, POSITION, SILENCE = "sentence", "words", "word_pos", "<sil>"
 SHOWN_PROBLEMS = 50

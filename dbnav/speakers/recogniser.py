@@ -9,8 +9,8 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from dbnav.corpora.manifest import Utterance
-from dbnav.engine.options import Settings, check_number
-from dbnav.errors import DbnavError, suggestion
+from dbnav.engine.options import Settings
+from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.features import FrontEnd
 from dbnav.model import Model, score_models
 from dbnav.speakers.conditions import check_noise, in_noise, noisy_copies

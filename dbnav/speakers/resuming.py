@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import dbnav
-from dbnav import storage
 from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
 from dbnav.features import FrontEnd
 from dbnav.features.cache import content_digest
 from dbnav.model import Model
+from dbnav.support import storage
 
 _KIND = "fold of a comparison"
 

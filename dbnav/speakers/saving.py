@@ -1,4 +1,4 @@
-"""A `Recogniser` as settings and arrays, for `dbnav.storage`."""
+"""A `Recogniser` as settings and arrays, for `dbnav.support.storage`."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -12,7 +12,7 @@ from dbnav.speakers.feeding import front_end_of, with_front_end
 from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.recogniser import Recogniser, Training
 from dbnav.speakers.reliability import Reliability
-from dbnav.storage import Stored
+from dbnav.support.storage import Stored
 
 
 def nest(parts: Mapping[str, Stored]) -> Stored:

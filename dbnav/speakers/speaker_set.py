@@ -9,16 +9,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from dbnav import storage
 from dbnav.corpora.manifest import Manifest, Utterance, read_manifest
 from dbnav.corpora.recipes import prepare
-from dbnav.engine.options import Settings, check_number
-from dbnav.errors import DbnavError
+from dbnav.engine.options import Settings
+from dbnav.errors import DbnavError, check_number
 from dbnav.features import Recording
 from dbnav.speakers import saving
 from dbnav.speakers.calibration import Calibration
 from dbnav.speakers.feeding import check_transcripts, refuse, spoken
 from dbnav.speakers.recogniser import Recogniser
+from dbnav.support import storage
 
 WITH_TEXT, WITHOUT_TEXT = "with_text", "without_text"
 _KIND = "speaker set"

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import threadpool_limits
 
-from dbnav.engine.options import check_number
+from dbnav.errors import check_number
 
 Result = TypeVar("Result")
 

@@ -28,7 +28,7 @@ def accuracy(corpora):
     """The accuracy tables of a script in benchmarks/."""
 
     def tables(name):
-        script = Path(__file__).parents[2] / "benchmarks" / f"{name}.py"
+        script = Path(__file__).parents[2] / "benchmarks" / "features" / f"{name}.py"
         command = [sys.executable, script, "--data", corpora, "--json"]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 

@@ -9,7 +9,7 @@ from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import simulate
 from dbnav.plots.correlation import save_figures
 from dbnav.speakers.comparison import Protocol, compare
-from dbnav.tables import read_table
+from dbnav.support.tables import read_table
 
 
 def run(*arguments):

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from dbnav.threads import side_by_side, stop_if_asked
+from dbnav.support.parallel import side_by_side, stop_if_asked
 
 
 @pytest.mark.parametrize("threads", [2, 3])

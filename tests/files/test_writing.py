@@ -13,14 +13,14 @@ import pytest
 from media.synthetic import babble, ramp
 
 import dbnav
-from dbnav.archives import write_arrays
 from dbnav.corpora.spans import Span
 from dbnav.corpora.textgrid import write_textgrid
-from dbnav.files import UNFINISHED, atomic_path
 from dbnav.media.audio import Audio
 from dbnav.media.htk import USER, HtkFile, write_htk
 from dbnav.media.writing import write_video
-from dbnav.tables import write_table
+from dbnav.support.archives import write_arrays
+from dbnav.support.files import UNFINISHED, atomic_path
+from dbnav.support.tables import write_table
 
 resource = pytest.importorskip("resource")
 
@@ -69,7 +69,7 @@ def test_a_disk_that_turns_out_full_only_on_syncing(tmp_path, monkeypatch):
 def test_a_kill(tmp_path):
     save(path := tmp_path / "a.txt", "old")
     script = (
-        "import os, sys\nfrom dbnav.files import atomic_path\n"
+        "import os, sys\nfrom dbnav.support.files import atomic_path\n"
         "with atomic_path(sys.argv[1]) as scratch:\n    scratch.write_text('ne')\n    os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dbnav
-from dbnav import DbnavError, storage
+from dbnav import DbnavError
 from dbnav.loading import from_stored
+from dbnav.support import storage
 
 NAMES = ["umbrella", "autoregressive-hmm", "explicit-duration-hmm", "factorial", "hybrid-hmm", "poisson-hmm"]
 NUMBERS = [0, -1, 2, 7, 0.5, 1e-300, 1e99, 1e300, np.nan, np.inf]

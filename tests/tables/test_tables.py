@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbnav import tables
 from dbnav.errors import DbnavError
-from dbnav.tables import has_column, read_table, write_table
+from dbnav.support import tables
+from dbnav.support.tables import has_column, read_table, write_table
 
 
 def read(tmp_path, content, **options):

@@ -16,9 +16,9 @@ from dbnav.analysis.correlation.pairing import VIDEO, Pair
 from dbnav.analysis.correlation.sweep import RATE_HZ, sweep
 from dbnav.corpora.manifest import Manifest
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
 from dbnav.media.probe import probe
-from dbnav.tables import write_table
+from dbnav.support.files import atomic_path
+from dbnav.support.tables import write_table
 
 AUDIO = (f"filterbank(spectrum=power, rate_hz={RATE_HZ})", "precomputed(audio)")
 VISUAL = ("mouth_dct", "precomputed(video)")

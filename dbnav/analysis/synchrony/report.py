@@ -11,8 +11,8 @@ import pandas as pd
 from dbnav.analysis.synchrony.offset import Offset
 from dbnav.analysis.synchrony.study import Study
 from dbnav.analysis.synchrony.trials import STAGES, Trial, percent_won
-from dbnav.archives import write_arrays
-from dbnav.tables import write_table
+from dbnav.support.archives import write_arrays
+from dbnav.support.tables import write_table
 
 TABLES = ("offsets.csv", "trials.csv", "regions.csv")
 FRAME_SUFFIXES = (".synchrony.npz", ".synchrony.csv")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbnav.threads import stop_if_asked
+from dbnav.support.parallel import stop_if_asked
 
 from libc.math cimport INFINITY, fabs, isnan
 

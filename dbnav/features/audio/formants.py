@@ -22,7 +22,7 @@ RESONANCES = 5
 # Every way to take F1 to F4, in order, from a frame's resonances.
 ASSIGNMENTS = np.array(list(combinations(range(RESONANCES), 4)))
 
-# These constants were tuned on the half of Hillenbrand's adults that benchmarks/formants.py names.
+# These constants were tuned on the half of Hillenbrand's adults that benchmarks/features/formants.py names.
 CEILINGS_HZ = (4200.0, 4800.0, 5500.0, 6300.0)  # from a long vocal tract to a short one
 PRE_EMPHASIS = 0.9
 NEUTRAL = np.array([0.10, 0.30, 0.52, 0.74])  # a neutral vowel's F1 to F4, as shares of the ceiling

@@ -17,7 +17,7 @@ from dbnav.features.plugin import Clip, Feature, Plugin, setting
 TRACKING_RATE_HZ = 4000
 CANDIDATES = 6
 
-# Tuned on the half of FDA that benchmarks/pitch.py names. Thresholds and costs are in units of salience.
+# Tuned on the half of FDA that benchmarks/features/pitch.py names. Thresholds and costs are in units of salience.
 PERIODICITY_WEIGHT = 0.5
 TAPER_EXPONENT = 1.3
 TAPER_FLOOR = 0.2

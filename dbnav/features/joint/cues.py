@@ -4,7 +4,7 @@
     teeth:   the lips part over a closed jaw, and energy moves from the middle of the spectrum to its ends.
 
 Unlike mutual information, a pair has a sign, so chance agreement cancels out. Each cue is taken at three time scales.
-The constants were chosen on the half of GRID's first speaker that benchmarks/synchrony_clips.py names.
+The constants were chosen on the half of GRID's first speaker that benchmarks/synchrony/clips.py names.
 """
 
 import numpy as np

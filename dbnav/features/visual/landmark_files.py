@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.files import read_text
 from dbnav.media.arrays import read_array
 from dbnav.media.probe import folder_files
-from dbnav.tables import read_table
+from dbnav.support.files import read_text
+from dbnav.support.tables import read_table
 
 if TYPE_CHECKING:
     import pandas as pd

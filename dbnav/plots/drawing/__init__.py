@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 from matplotlib.figure import Figure
 
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
 from dbnav.plots.drawing.graphviz import write_dot
 from dbnav.plots.drawing.labels import labels_of
 from dbnav.plots.drawing.painting import paint
 from dbnav.plots.drawing.sketch import Sketch, check_names, difference, sketch_of
 from dbnav.plots.figures import printable, save_figure, svg_text
+from dbnav.support.files import atomic_path
 
 if TYPE_CHECKING:
     from dbnav.model import Model

@@ -12,7 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path
+from dbnav.support.files import atomic_path
 
 WHEEL = "mediapipe==0.10.21"
 DETECTOR = "face_detection_short_range.tflite"

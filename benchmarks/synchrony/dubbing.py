@@ -9,8 +9,8 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from clips import MONOLOGUES, PARTS, dubbed, groups, monologue_with, samples_of, with_sound
 from scipy import ndimage
-from synchrony_clips import MONOLOGUES, PARTS, dubbed, groups, monologue_with, samples_of, with_sound
 
 import dbnav
 from dbnav.analysis.synchrony import measure_offset

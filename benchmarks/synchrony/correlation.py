@@ -1,6 +1,6 @@
 """The correlation study on GRID's speaker 1, its agreement with scikit-learn, and the speed of the sweep.
 
-    python benchmarks/correlation.py GRID_MANIFEST.csv
+    python benchmarks/synchrony/correlation.py GRID_MANIFEST.csv
 
 `BEST` was chosen on the manifest's first, third, fifth ... rows. The other rows had no part in that choice.
 """

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from dynamax.hidden_markov_model import DiagonalGaussianHMM, DiagonalGaussianMixtureHMM, hmm_smoother
 
-from peers import Step, flatten_chains
+from speed.peers import Step, flatten_chains
 
 FLAT_PRIOR = 1 + 1e-6  # a Dirichlet with a concentration of exactly 1 has no mode
 BATCH_SIZE = 10  # sequences to a `vmap`; all at once would not fit in the cache

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from synchrony_clips import MONOLOGUES, PARTS
+from clips import MONOLOGUES, PARTS
 
 from dbnav.media.audio import Audio, read_audio
 from dbnav.media.video import read_video

@@ -6,7 +6,7 @@ from pomegranate.distributions import Normal
 from pomegranate.gmm import GeneralMixtureModel
 from pomegranate.hmm import DenseHMM, SparseHMM
 
-from peers import Step
+from speed.peers import Step
 
 torch.set_num_threads(1)
 torch.set_grad_enabled(False)

@@ -1,6 +1,6 @@
 """The tables of docs/results.md, as Markdown.
 
-    python benchmarks/speakers.py DATA OUTPUT [ladder] [fsdd] [unseen] [ff] [unknown]
+    python benchmarks/speakers/results.py DATA OUTPUT [ladder] [fsdd] [unseen] [ff] [unknown]
 
 DATA holds the folders `avletters` and `fsdd`. OUTPUT gets the manifests and each comparison's report. Everything has
 three folds and seed 0.

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 from hmmlearn.hmm import GMMHMM, CategoricalHMM, GaussianHMM
-from speed.measuring import timed
 
-from peers import Step, flatten_chains
+from speed.measuring import timed
+from speed.peers import Step, flatten_chains
 
 TRIAL_FRAMES = 100
 

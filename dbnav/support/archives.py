@@ -15,7 +15,7 @@ from typing import IO
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.files import PARSING, atomic_path, reading
+from dbnav.support.files import PARSING, atomic_path, reading
 
 MAX_BYTES = 8 << 30
 # What zipfile, its decompressors and NumPy's parser of headers raise for a damaged file.

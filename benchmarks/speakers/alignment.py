@@ -1,6 +1,6 @@
 """Forced alignment against known times: word boundaries on GRID, and lead limits on the simulated corpus.
 
-    python benchmarks/alignment.py [GRID_FOLDER]
+    python benchmarks/speakers/alignment.py [GRID_FOLDER]
 
 The models train from the transcripts alone; the known times are used only to measure.
 """

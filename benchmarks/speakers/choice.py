@@ -1,6 +1,6 @@
 """Ways of coping with noise, compared inside the first fold's training part. That fold's test part is never read.
 
-    python benchmarks/speakers_choice.py MANIFEST.csv MODEL
+    python benchmarks/speakers/choice.py MANIFEST.csv MODEL
 
 Of three folds, the second trains and the third tests. A row is a method and a column a test noise.
 """

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbnav.archives import DAMAGE, read_member
 from dbnav.errors import DbnavError
-from dbnav.files import atomic_path, reading
+from dbnav.support.archives import DAMAGE, read_member
+from dbnav.support.files import atomic_path, reading
 
 FORMAT = 1
 MAX_EXPANSION_BYTES = 16 << 20

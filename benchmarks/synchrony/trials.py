@@ -1,7 +1,7 @@
 """The paper's experiment: the percentage of trials that the unshifted audio wins, with the control's beside it."""
 
 import pandas as pd
-from synchrony_clips import MONOLOGUES, PARTS, groups, samples_of, with_sound
+from clips import MONOLOGUES, PARTS, groups, samples_of, with_sound
 
 from dbnav.analysis.synchrony import study_clip
 from dbnav.analysis.synchrony.trials import percent_won

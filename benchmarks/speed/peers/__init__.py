@@ -14,7 +14,8 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from workloads import Flat
+
+from speed.workloads import Flat
 
 
 class Problem(NamedTuple):

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, TextIO
 import numpy as np
 
 from dbnav.errors import DbnavError, suggestion
-from dbnav.files import atomic_path, reading
+from dbnav.support.files import atomic_path, reading
 
 if TYPE_CHECKING:
     import pandas as pd

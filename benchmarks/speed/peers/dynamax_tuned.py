@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode, hmm_smoother
-from speed.measuring import timed
 
-from peers.dynamax import compiled
+from speed.measuring import timed
+from speed.peers.dynamax import compiled
 
 BATCH_SIZES = 1, 5, 20
 TRIAL_FRAMES = 300

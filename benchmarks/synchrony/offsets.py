@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from synchrony_clips import MONOLOGUES, PARTS, SENTENCE_S, delayed, groups, monologue_with, samples_of, with_sound
+from clips import MONOLOGUES, PARTS, SENTENCE_S, delayed, groups, monologue_with, samples_of, with_sound
 
 from dbnav.analysis.synchrony import Offset, measure_offset
 from dbnav.features import Recording

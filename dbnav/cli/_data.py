@@ -44,7 +44,8 @@ def are_recordings(model: "Model", paths: Sequence[Path]) -> bool:
 
 def shared_inputs(model: "Model", inputs: list[str] | None, text: str | None) -> dict[str, str]:
     given = pairs("--input", inputs) | ({} if text is None else {"sentence": text})
-    for name in given.keys() - model.graph.inputs.keys():
+    if unknown := given.keys() - model.graph.inputs.keys():
+        name = min(unknown)
         raise DbnavError(f"model '{model.name}' has no input '{name}'. {suggestion(name, model.graph.inputs)}".strip())
     return given
 
@@ -54,9 +55,10 @@ def with_inputs(model: "Model", found: "Sequences", shared: Mapping[str, str]) -
 
     with found.naming_places():
         for number, own in enumerate(found.inputs):
-            for name in own.keys() & shared.keys():
-                raise SequenceError(number, f"the input '{name}' is both in the file and on the command line")
-            for name in model.graph.inputs.keys() - own.keys() - shared.keys():
+            if twice := own.keys() & shared.keys():
+                raise SequenceError(number, f"the input '{min(twice)}' is both in the file and on the command line")
+            if lacking := model.graph.inputs.keys() - own.keys() - shared.keys():
+                name = min(lacking)
                 raise SequenceError(number, f"it lacks the input '{name}'. Give it a column, or --input {name}=...")
     return replace(found, inputs=[{**own, **shared} for own in found.inputs])
 
@@ -99,7 +101,8 @@ def utterances(
             if value is not None:
                 raise DbnavError(f"{path}: a manifest has the column '{column}' for that, so it takes no --{column}")
         manifest = read_manifest(path)
-        say([f"{path}: the corpus is SIMULATED"] * manifest.simulated)
+        if manifest.simulated:
+            say([f"{path}: the corpus is SIMULATED"])
         found, simulated = [*found, *manifest.utterances], simulated or manifest.simulated
     return found, simulated
 
@@ -118,5 +121,6 @@ def require_numbers(model: "Model") -> None:
 
 
 def require_inputs(model: "Model", given: Mapping[str, str]) -> None:
-    for name in model.graph.inputs.keys() - given.keys():
+    if lacking := model.graph.inputs.keys() - given.keys():
+        name = min(lacking)
         raise DbnavError(f"model '{model.name}' needs the input '{name}'. Give it with --input {name}=...")

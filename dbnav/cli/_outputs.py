@@ -30,7 +30,7 @@ def check_outputs(outputs: Iterable[Path | None], *inputs: Iterable[Path | None]
         for given in filter(None, chain(*inputs)):
             for file in given.iterdir() if os.path.isdir(given) else [given]:
                 if (identity := _identity(file)) in existing:
-                    alias = f", {file}" * (file != existing[identity])
+                    alias = "" if file == existing[identity] else f", {file}"
                     raise DbnavError(f"{existing[identity]}: the output would overwrite an input{alias}.")
     for path in targets.values():
         _try_writing(path)

@@ -15,11 +15,12 @@ def say(notes: Iterable[str]) -> None:
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def print_json(report: Mapping[str, Any]) -> None:
@@ -41,7 +42,8 @@ def plain_warnings() -> Iterator[dict[str, type[Warning]]]:
     shown: dict[str, type[Warning]] = {}
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-        say([str(message)] * (str(message) not in shown))
+        if str(message) not in shown:
+            say([str(message)])
         shown[str(message)] = category
 
     with warnings.catch_warnings(action="always", category=UserWarning):

@@ -72,11 +72,10 @@ def align(
         print_json({"output": output and str(output), "simulated": simulated, "words": table.to_dict("records")})
         return
     if len(utterances) == 1 or not (output or plot):
-        hidden = ["utterance", "speaker", *["path"] * (len(utterances) == 1)]
+        hidden = ["utterance", "speaker", "path"] if len(utterances) == 1 else ["utterance", "speaker"]
         print(table.drop(columns=hidden).to_string(index=False, float_format="{:.3f}".format))
-    print(
-        f"Aligned {counted(len(table), 'word')} of {counted(len(utterances), 'SIMULATED ' * simulated + 'recording')}."
-    )
+    recordings = counted(len(utterances), "SIMULATED recording" if simulated else "recording")
+    print(f"Aligned {counted(len(table), 'word')} of {recordings}.")
     if len(streams) > 1:
         first, second, lead_ms = *streams[:2], 1000 * table["lead_s"]
         shares = f"{first} leads at {(lead_ms > 0).mean():.0%} of word starts, {second} at {(lead_ms < 0).mean():.0%}"

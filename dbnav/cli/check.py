@@ -51,15 +51,15 @@ def check(
 def _described(report: dict[str, Any]) -> str:
     free, inputs = report["free_parameters"], ", ".join(f"{k} = '{v}'" for k, v in report["inputs"].items())
     untrained = "no, but it has all its numbers" if report["ready"] else "no; `dbnav fit` finds its numbers"
-    frontier = counted(report["frontier_states"], "state") + f" in {report['clusters']:,} clusters" * (
-        not report["exact"]
-    )
+    frontier = counted(report["frontier_states"], "state")
+    if not report["exact"]:
+        frontier += f" in {report['clusters']:,} clusters"
     rows = {
         **{kind: listed(report[kind]) for kind in ("hidden", "observed", "given")},
         "constants": listed(list(report["constants"])),
         "free parameters": "not known until training gives each node its `dim`" if free is None else f"{free:,}",
         "trained": f"yes (stopped: {report['stopped']})" if report["trained"] else untrained,
-        "frontier": f"{frontier}, {counted(report['arcs'], 'arc')} a frame" + f", for {inputs}" * bool(inputs),
+        "frontier": f"{frontier}, {counted(report['arcs'], 'arc')} a frame" + (f", for {inputs}" if inputs else ""),
         "inference": "exact" if report["exact"] else "approximate (factored frontier)",
     }
     title = f"{report['name']} is valid. {report['description']}".strip()

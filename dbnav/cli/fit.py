@@ -83,7 +83,8 @@ def _report(trained: "Model", found: "Sequences", log_likelihood: float, output:
     steps = len(history.objective) - 1
     say(
         f"'{name}' keeps its starting numbers where the data never reach it"
-        + f": {'; '.join(rows[:3])}{'; ...' * (len(rows) > 3)}" * any(rows)
+        + (f": {'; '.join(rows[:3])}" if any(rows) else "")
+        + ("; ..." if len(rows) > 3 else "")
         for name, rows in history.unvisited.items()
     )
     if as_json:

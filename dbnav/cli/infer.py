@@ -93,7 +93,8 @@ def infer(
 
 def _nodes(model: "Model", asked: list[str] | None) -> list[str]:
     discrete = [name for name, node in model.graph.nodes.items() if node.states]
-    for name in set(asked or ()) - set(discrete):
+    if unknown := set(asked or ()) - set(discrete):
+        name = min(unknown)
         raise DbnavError(f"model '{model.name}' has no discrete node '{name}'. {suggestion(name, discrete)}")
     if not (nodes := asked or list(model.graph.hidden)):
         raise DbnavError(f"model '{model.name}' has no hidden nodes. Name the nodes to write with --node.")
@@ -129,7 +130,9 @@ def _report(rows: list[dict[str, Any]], exact: bool, outputs: Mapping[str, Path]
         return
     size = f"{counted(len(rows), 'sequence')}, {counted(frames, 'frame')}"
     print(f"Log-likelihood: {total:.6f} ({'exact' if exact else 'approximate'}; {size})")
-    shown = rows if "words" in rows[0] else rows[:SHOWN_SEQUENCES] * (len(rows) > 1)
+    shown = rows[:SHOWN_SEQUENCES] if len(rows) > 1 else []
+    if "words" in rows[0]:
+        shown = rows
     for row in shown:
         print(f"  {row['name']}: {row['log_likelihood']:.6f}  {row.get('words', '')}".rstrip())
     if 0 < len(shown) < len(rows):

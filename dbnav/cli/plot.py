@@ -68,8 +68,9 @@ def plot(
         "--length": length and (file or observe or not over_time),
         "DATA or --observe": (file or observe) and kind == Kind.LEARNING,
     }
-    for flag in (flag for flag, given in unused.items() if given):
-        raise DbnavError(f"this {kind} plot has no use for {flag}. See `dbnav plot --help`.")
+    for flag, is_given in unused.items():
+        if is_given:
+            raise DbnavError(f"this {kind} plot has no use for {flag}. See `dbnav plot --help`.")
     sources = [model, *(others or ())]
     figures.check_name(output)
     check_outputs([output], [file], model_files(*sources))

@@ -65,7 +65,8 @@ def sample(
             print_json({"output": str(output), "nodes": list(sequences[0]), "lengths": lengths})
         else:
             size = f"{counted(len(lengths), 'sequence')}, {counted(sum(lengths), 'frame')}"
-            print(f"Wrote {output} ({size})." + " --hidden adds the hidden nodes." * bool(left_out))
+            hint = " --hidden adds the hidden nodes." if left_out else ""
+            print(f"Wrote {output} ({size}).{hint}")
     elif as_json:
         print_json({"sequences": [{name: array.tolist() for name, array in each.items()} for each in sequences]})
     else:

@@ -36,7 +36,8 @@ def rule_facts(model: Model) -> dict[str, Any]:
     for name, (entry, scope) in graph.written.items():
         said = _node(model, graph.nodes[name], entry, scope.instance)
         alike = groups.setdefault(generic_name(graph, name), {}).setdefault(repr(said), {**said, "instances": []})
-        alike["instances"] += [scope.instance] * bool(scope.plate)
+        if scope.plate:
+            alike["instances"].append(scope.instance)
     plates = {
         name: {
             instance: {key: _value(entry.plain()) for key, entry in own.items()}
@@ -57,7 +58,7 @@ def _node(model: Model, node: Node, entry: Entry, instance: str) -> dict[str, An
     role = "given" if node.given else "observed" if node.observed else "computed" if node.is_deterministic else "hidden"
     dim = next((model.distributions[rule.parameter].dim for rule in node.rules if rule.parameter), node.dim)
     if node.states is None:
-        values = f"{dim} number{'s' * (dim > 1)}" if dim else "a vector"
+        values = f"{dim} number{'s' if dim > 1 else ''}" if dim else "a vector"
     elif instance and isinstance(typed := parts["states"].value, str) and not node.states.length_of:
         values = f"states: {_code(typed)}"  # each instance may have its own number of them
     else:
@@ -79,13 +80,16 @@ def _cases(
     parts = entry.mapping() if entry else {}
     written = [case.mapping() for case in parts["cases"].items()] if "cases" in parts else [parts]
     for number, (rule, typed) in enumerate(zip(rules, written, strict=False)):
-        condition = f"{'else ' * bool(number)}if {rule.when.text}" if rule.when else "otherwise" * bool(number)
+        if number == 0:
+            opening = [when, f"if {rule.when.text}" if rule.when else ""]
+        else:
+            opening = [f"else if {rule.when.text}" if rule.when else "otherwise"]
         if rule.equals:
             does, numbers = f"it equals {rule.equals.text}", []
         else:
             distribution = model.distributions[rule.parameter or ""]
             does, numbers = _drawn(rule, distribution, typed, instance), _numbers(distribution, rule, typed, instance)
-        sentence = ", ".join(filter(None, [when * (not number), condition, does]))
+        sentence = ", ".join(filter(None, [*opening, does]))
         yield {"text": f"{sentence[0].upper()}{sentence[1:]}.", "numbers": numbers}
 
 
@@ -101,14 +105,23 @@ def _drawn(rule: Rule, distribution: Distribution, typed: dict[str, Entry], inst
     how = KINDS.get(declared.kind, f"drawn from the distribution `{declared.kind}`")
     if declared.kind == "gaussian":
         how = f"drawn from a mixture of {count} Gaussians" if (count := declared.integer("mixtures", 1)) > 1 else how
-        how += " with full covariance" * ("covariances" in distribution.axes)
+        if "covariances" in distribution.axes:
+            how += " with full covariance"
     parents, notes = _parents(rule, typed, instance), []
     if "backoff" in declared.settings:
         fewer = _and([item.text() for item in declared.settings["backoff"].items()])
         notes.append(f"rare rows lean on a table given {fewer or 'nothing'}")
-    notes += [f"shared as '{declared.name}'"] * ("tie" in typed) + ["fixed"] * declared.fixed
-    notes += ["no numbers until it is trained"] * (not distribution.ready)
-    return f"it is {how}" + f", given {_and(parents)}" * bool(parents) + f" ({'; '.join(notes)})" * bool(notes)
+    if "tie" in typed:
+        notes.append(f"shared as '{declared.name}'")
+    if declared.fixed:
+        notes.append("fixed")
+    if not distribution.ready:
+        notes.append("no numbers until it is trained")
+    if parents:
+        how += f", given {_and(parents)}"
+    if notes:
+        how += f" ({'; '.join(notes)})"
+    return f"it is {how}"
 
 
 def _numbers(distribution: Distribution, rule: Rule, typed: dict[str, Entry], instance: str) -> list[str]:
@@ -138,7 +151,8 @@ def _numbers(distribution: Distribution, rule: Rule, typed: dict[str, Entry], in
         )
         for index in np.ndindex(declared.shape)
     ]
-    return [f"{head}:  " * bool(head) + ", ".join(row) for head, row in zip(heads, cells, strict=False)] + shared
+    texts = [", ".join(row) for row in cells]
+    return [f"{head}:  {text}" if head else text for head, text in zip(heads, texts, strict=False)] + shared
 
 
 def _and(names: list[str]) -> str:

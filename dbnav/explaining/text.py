@@ -28,7 +28,7 @@ def _heading(facts: Facts) -> Iterator[str]:
     if facts["constants"]:
         yield _wrapped(f"Constants: {_assigned(facts['constants'])}")
     for name, value in facts["inputs"].items():
-        example = f" (an example; choose another with --input {name}=...)" * (name in facts["example_inputs"])
+        example = f" (an example; choose another with --input {name}=...)" if name in facts["example_inputs"] else ""
         yield _wrapped(f"Input: {name} = {value}{example}")
 
 
@@ -36,11 +36,12 @@ def _nodes(facts: Facts) -> Iterator[str]:
     for plate, instances in facts["plates"].items():
         yield _wrapped(f"Each {plate}.* node exists once for each of: {_listed(list(instances), 4)}.")
         for name, own in list(instances.items())[:MOST_LISTED]:
-            yield from [_wrapped(f"{name} has {_assigned(own)}", 2)] * bool(own)
+            if own:
+                yield _wrapped(f"{name} has {_assigned(own)}", 2)
         yield ""
     for node in facts["nodes"][:MOST_NODES]:
         for form in node["forms"][:MOST_FORMS]:
-            only = f" in {_listed(form['instances'], 3)}" * (len(node["forms"]) > 1)
+            only = f" in {_listed(form['instances'], 3)}" if len(node["forms"]) > 1 else ""
             yield _wrapped(f"{node['name']}{only} ({form['role']}; {form['values']}) {form['description']}")
             for rule in form["rules"]:
                 yield _wrapped(rule["text"], 4)
@@ -115,14 +116,14 @@ def _forward(facts: Facts) -> Iterator[str]:
         if not step["states"] or len(facts["frontier"]["variables"]) > 1:  # One node's marginals are the table itself.
             for name, each in step["marginals"].items():
                 yield f"  {name}, " + ";  ".join(f"{kind}: {_likeliest(each['states'], each[kind])}" for kind in kinds)
-        carried = f", after a factor of {step['carried']:.6g} for getting here" * (abs(step["carried"] - 1) > 1e-9)
-        total = f"total = {_exp(step['log_total'])}{carried}"
+        total = f"total = {_exp(step['log_total'])}"
+        if abs(step["carried"] - 1) > 1e-9:
+            total += f", after a factor of {step['carried']:.6g} for getting here"
         yield f"  {total};  log p(frames so far) = {step['log_likelihood']:.6f}"
-    yield from [
-        "",
-        *[f"These are the first {len(steps)} of {forward['frames']:,} frames."] * (len(steps) < forward["frames"]),
-    ]
-    ending = ", which counts that the sequence ends there" * bool(facts["until"])
+    yield ""
+    if len(steps) < forward["frames"]:
+        yield f"These are the first {len(steps)} of {forward['frames']:,} frames."
+    ending = ", which counts that the sequence ends there" if facts["until"] else ""
     yield f"Log-likelihood of the whole sequence{ending}: {forward['score']:.6f}"
 
 
@@ -137,13 +138,14 @@ def _joint(step: Facts) -> Iterator[str]:
         for row in step["states"]
     ]
     yield from _table([*names, "predicted", "likelihood", "product", "filtered"], rows, "<" * len(names) + ">>>>")
-    yield from [f"  ... and {step['states_left_out']:,} less likely states"] * bool(step["states_left_out"])
+    if step["states_left_out"]:
+        yield f"  ... and {step['states_left_out']:,} less likely states"
 
 
 def _likeliest(states: Sequence[Any], probabilities: Sequence[float]) -> str:
     shown = [index for index in sorted(np.argsort(probabilities)[-4:]) if probabilities[index] > 0]
-    more = sum(map(bool, probabilities)) > len(shown)
-    return ", ".join(f"p({states[index]}) = {probabilities[index]:.4g}" for index in shown) + ", ..." * more
+    more = ", ..." if np.count_nonzero(probabilities) > len(shown) else ""
+    return ", ".join(f"p({states[index]}) = {probabilities[index]:.4g}" for index in shown) + more
 
 
 def _exp(log: float) -> str:
@@ -168,13 +170,15 @@ def _assigned(values: Mapping[str, str]) -> str:
 
 
 def _listed(items: Sequence[str], most: int = MOST_LISTED) -> str:
-    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
 def _rest(items: Sequence[Any], shown: int, what: str) -> list[str]:
-    return [f"  ... and {len(items) - shown:,} more {what}; --json has them all"] * (len(items) > shown)
+    return [f"  ... and {len(items) - shown:,} more {what}; --json has them all"] if len(items) > shown else []
 
 
 def _wrapped(text: str, indent: int = 0) -> str:
-    first, later = " " * indent, " " * (indent + 2 * bool(indent))
+    first = " " * indent
+    later = first + "  " if indent else ""
     return textwrap.TextWrapper(WIDTH, first, later, break_long_words=False, break_on_hyphens=False).fill(text)

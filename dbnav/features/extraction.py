@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dbnav.errors import DbnavError
 from dbnav.features import cache
@@ -214,5 +215,12 @@ class Extraction:
         """The files and conditions that the step's output depends on. Video does not depend on the noise."""
         recording, hears, sees = self._recording, "audio" in step.streams, "video" in step.streams
         sounds = (recording.path, *(recording.noise.talkers if recording.noise else ()))
-        files = sounds * hears + (recording.video_path, recording.landmarks) * sees + step.files
-        return files, (recording.noise, self._rate_hz) * hears + (recording.fps,) * sees
+        files: list[Any] = []
+        settings: list[Any] = []
+        if hears:
+            files += sounds
+            settings += [recording.noise, self._rate_hz]
+        if sees:
+            files += [recording.video_path, recording.landmarks]
+            settings.append(recording.fps)
+        return (*files, *step.files), tuple(settings)

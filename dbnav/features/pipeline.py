@@ -173,7 +173,7 @@ def _with_default_inputs(name: str, plugin: type[Plugin], inputs: list[Step]) ->
     if len(inputs) > wanted and not plugin.any_inputs:
         if not wanted:
             raise DbnavError(f"'{name}' reads the recording itself, so it must start a pipeline.")
-        raise DbnavError(f"'{name}' takes {wanted} input{'s' * (wanted > 1)}, not {len(inputs)}.")
+        raise DbnavError(f"'{name}' takes {wanted} input{'s' if wanted > 1 else ''}, not {len(inputs)}.")
     if REQUIRED in (defaults := plugin.inputs[len(inputs) :]):
         example = f"mfcc | {name}" if wanted == 1 else f"{name}({', '.join(['...'] * wanted)})"
         raise DbnavError(f"'{name}' needs {'an input' if wanted == 1 else f'{wanted} inputs'}, as in '{example}'.")

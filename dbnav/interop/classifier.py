@@ -112,9 +112,10 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
     @_as_invalid_input()
     def predict_log_proba(self, X: Sequence[Any]) -> np.ndarray:
         joint = self.predict_joint_log_proba(X)
-        for number in np.flatnonzero(np.isneginf(joint).all(axis=1)).tolist():
+        impossible = np.isneginf(joint).all(axis=1)
+        if impossible.any():
             cause = "it is impossible in every class. A `prior` on a table keeps what training never saw possible."
-            raise SequenceError(number, cause)
+            raise SequenceError(int(impossible.argmax()), cause)
         return log_softmax(joint, axis=1)
 
     def predict_proba(self, X: Sequence[Any]) -> np.ndarray:

@@ -89,8 +89,8 @@ def from_pgmpy(network: Any, observed: Names = (), name: str | None = None) -> M
     for cpd in sorted(network.cpds, key=lambda cpd: _unnamed(cpd.state_names[cpd.variable])):
         states.setdefault(places[cpd.variable][0], list(cpd.state_names[cpd.variable]))
     slices: dict[str, dict[int, Cpt]] = {node: {} for node, _ in places.values()}
-    for node in slices.keys() - states.keys():
-        raise DbnavError(f"node '{node}' has no CPD")
+    if lacking := slices.keys() - states.keys():
+        raise DbnavError(f"node '{min(lacking)}' has no CPD")
     for cpd in network.cpds:
         if set(cpd.variables[1:]) != set(network.predecessors(cpd.variable)):
             raise DbnavError(f"the CPD of {cpd.variable} and the network's edges disagree about its parents")

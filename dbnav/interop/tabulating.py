@@ -31,14 +31,15 @@ class Tabulator:
         known = Reader(model.graph, model.distributions).inputs(inputs or {})
         self.inputs = {name: values[None] for name, values in known.items()}
         self.graph, self.distributions = model.graph.sized(self.inputs), model.distributions
-        for name in set(without) - self.graph.nodes.keys():
+        if unknown := set(without) - self.graph.nodes.keys():
+            name = min(unknown)
             raise DbnavError(f"the model has no node '{name}'. {suggestion(name, self.graph.nodes)}")
         self.nodes = {name: node for name, node in self.graph.nodes.items() if name not in without}
         if self.graph.until:
             raise DbnavError(f"pgmpy cannot hold model '{model.name}': its networks have no `until`")
         for name, node in self.nodes.items():
             if objection := self._objection(node):
-                hint = f" Leave it out with without=['{name}']." * (name not in self.graph.with_children)
+                hint = "" if name in self.graph.with_children else f" Leave it out with without=['{name}']."
                 raise DbnavError(f"pgmpy cannot hold node '{name}' of model '{model.name}': {objection}.{hint}")
 
     def labels(self, name: str) -> list[Any]:
@@ -75,10 +76,12 @@ class Tabulator:
             return "it is `given`, so it has no distribution"
         if node.states is None:
             return "it is continuous"
-        for each in (each for each in used if not isinstance(each, Categorical)):
-            return f"a `{each.declaration.kind}` is no table"
-        for var in (var for var in node.parents if var.name not in self.nodes):
-            return f"its parent '{var.name}' was left out"
+        for each in used:
+            if not isinstance(each, Categorical):
+                return f"a `{each.declaration.kind}` is no table"
+        for var in node.parents:
+            if var.name not in self.nodes:
+                return f"its parent '{var.name}' was left out"
         if node.weight and not (node.weight.term.operation == "constant" and node.weight.term.data == 1):
             return "it has a `weight`"
         return "" if all(each.ready for each in used) else "it has no numbers yet, so train the model first"

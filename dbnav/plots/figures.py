@@ -35,7 +35,8 @@ def printable(text: str) -> str:
 def finish(figure: Figure, title: str, simulated: bool) -> Figure:
     """Add the title, and make every text plain: matplotlib would read `$a$` as mathematics."""
     # matplotlib's own wrapping reads mathematics whatever it is told.
-    lines = textwrap.wrap(printable(title) + " (SIMULATED data)" * simulated, int(9 * figure.get_figwidth()))
+    label = " (SIMULATED data)" if simulated else ""
+    lines = textwrap.wrap(printable(title) + label, int(9 * figure.get_figwidth()))
     figure.suptitle("\n".join(lines), fontsize=12, fontweight="bold")
     texts = figure.findobj(Text)
     families = Fonts(text.get_text() for text in texts).families

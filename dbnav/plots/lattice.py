@@ -110,7 +110,8 @@ def _sides(plan: Plan, asked: Sequence[Sequence[str] | str]) -> tuple[list[str],
         return mine or found
 
     sides = [[side] if isinstance(side, str) else list(side) for side in asked]
-    for name in (name for side in sides for name in side if name not in held):
+    if unknown := [name for side in sides for name in side if name not in held]:
+        name = unknown[0]
         raise DbnavError(f"'{name}' is not in the frontier of model '{graph.name}'. {suggestion(name, held)}")
     observed = (own(name) for name, node in graph.nodes.items() if node.observed)
     sides = sides or list(itertools.islice(filter(None, observed), 2))
@@ -167,12 +168,15 @@ def _label_side(axes: Axes, model: Model, found: Lattice, side: int) -> None:
     labels = state_names(model.graph, found.inputs, names[0], labels)
     every = -(-len(labels) // 16)
     axis.set_ticks(((ends[1:] + ends[:-1]) / 2)[::every], labels[::every], fontsize=9)
-    axis.set_tick_params(length=0, labelrotation=60 * (not side and sum(len(each) + 2 for each in labels) > 48))
+    crowded = not side and sum(len(each) + 2 for each in labels) > 48
+    axis.set_tick_params(length=0, labelrotation=60 if crowded else 0)
     for end in ends[1:-1] if len(names) > 1 and every == 1 else ():
         rule(end, color="#BBBBBB", lw=0.7)
     streams = {name.rpartition(".")[0] for name in names}
     stream = streams.pop() if len(streams) == 1 else ""
-    text = f"{stream}: " * bool(stream) + ", ".join(name.removeprefix(f"{stream}.") for name in names)
+    text = ", ".join(name.removeprefix(f"{stream}.") for name in names)
+    if stream:
+        text = f"{stream}: {text}"
     axis.set_label_text("the same nodes" if side and names == found.nodes[0] else text)
 
 

@@ -40,7 +40,7 @@ def plot_leads(model: Model, recording: Recording, words: pd.DataFrame, *, simul
         raise DbnavError(f"{recording.path}: a plot shows at most {MOST_WORDS} words, not {len(words):,}")
     front_end, streams = front_end_of(model), list(stream_positions(model))[:2]
     sound, lips = (_pipeline(front_end, stream) for stream in ("audio", "video"))
-    heights = {"sound": 2.0 * bool(sound), "words": 0.45 + 0.8 * (len(streams) - 1), "lips": 1.6 * bool(lips)}
+    heights = {"sound": 2.0 if sound else 0, "words": 0.45 + 0.8 * (len(streams) - 1), "lips": 1.6 if lips else 0}
     heights = {name: height for name, height in heights.items() if height}
     figure = Figure((max(9.5, 0.9 * len(words)), 1.3 + sum(heights.values())), layout="constrained")
     column = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=list(heights.values()))[:, 0]

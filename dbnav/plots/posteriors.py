@@ -112,7 +112,7 @@ def plot_factored(
     clusters, sweeps = len(model.plan(inputs, **parts).frontier), max(1, len(factored.changes))
     heads = [
         f"Exact\nlog-likelihood {exact.log_likelihood:.2f}",
-        f"Factored: {clusters} cluster{'s' * (clusters > 1)}, {sweeps} sweep{'s' * (sweeps > 1)}\n"
+        f"Factored: {clusters} cluster{'s' if clusters > 1 else ''}, {sweeps} sweep{'s' if sweeps > 1 else ''}\n"
         f"log-likelihood {factored.log_likelihood:.2f}",
         "Error\n(total variation)",
     ]
@@ -177,7 +177,7 @@ def _probabilities(
     """A curve for two states, and otherwise a row of shades for each of those `shown`, named `states`."""
     if table.shape[1] == 2:
         axes.fill_between(x, table.iloc[:, 1], color=BLUE, alpha=0.2, lw=0)
-        axes.plot(x, table.iloc[:, 1], color=BLUE, lw=1.6, label=label, marker="o" * (len(x) <= 20), ms=4)
+        axes.plot(x, table.iloc[:, 1], color=BLUE, lw=1.6, label=label, marker="o" if len(x) <= 20 else "", ms=4)
         axes.set(ylim=(-0.06, 1.06), yticks=[0, 0.5, 1])
         open_sides(axes)
         name = f"p({name} = {states[1]})"
@@ -216,7 +216,7 @@ def _observations(axes: Axes, x: np.ndarray, values: np.ndarray, states: Any, na
         axes.set_ylim(-0.5, count - 0.5)
     else:
         for column, shade in zip(values.T, np.linspace(0.25, 0.75, values.shape[1]), strict=True):
-            axes.plot(x, column, color=str(shade), lw=1, marker="." * (values.size <= 200), ms=4)
+            axes.plot(x, column, color=str(shade), lw=1, marker="." if values.size <= 200 else "", ms=4)
 
 
 def _state_ticks(axes: Axes, labels: Sequence[Any], most: int = MOST_TICKS) -> None:

@@ -42,13 +42,13 @@ class Sequences:
         except SequenceError as error:
             file, lines = self.files[error.sequence], self.lines[error.sequence]
             line = "" if lines is None else f":{lines[min(error.frame or 0, len(lines) - 1)]}"
-            which = f" sequence '{self.names[error.sequence]}':" * (self.files.count(file) > 1)
+            which = f" sequence '{self.names[error.sequence]}':" if self.files.count(file) > 1 else ""
             raise DbnavError(f"{file}{line}:{which} {error.cause}") from None
 
 
 def own_names(taken: Collection[str]) -> list[str]:
     """What the file calls its own columns. They give way to a node or an input of the same name."""
-    return ["#" * (name in taken) + name for name in ("sequence", "frame", "lengths")]
+    return [f"#{name}" if name in taken else name for name in ("sequence", "frame", "lengths")]
 
 
 def check_count(path: Path, sequences: int) -> None:

@@ -84,7 +84,8 @@ def _key(sketch: Sketch, labels: Mapping[str, str]) -> list[_Entry]:
     entries = [_Entry(label, name) for name, label in sorted(labels.items(), key=lambda pair: pair[1]) if label != name]
     if sketch.until:
         entries.append(_Entry("until", sketch.until))
-    entries += [_Entry("", "")] * bool(entries)
+    if entries:
+        entries.append(_Entry("", ""))
     symbols = sketch.symbols.values()
     kinds = {
         "discrete": [Symbol(True) for each in symbols if each.discrete],

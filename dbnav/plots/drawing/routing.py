@@ -49,7 +49,9 @@ class Router:
         free = self._room(lines, ends).min(axis=(1, 2)) >= CLEARANCE
         lines, bends = lines[free], bends[free]
         along, first, second = bends.T
-        awkward = 10 * np.abs(first - second) + 8 * (np.abs(first) + np.abs(second)) + 8 * (along < _BENDS[0, 0])
+        awkward = (
+            10 * np.abs(first - second) + 8 * (np.abs(first) + np.abs(second)) + np.where(along < _BENDS[0, 0], 8, 0)
+        )
         if not len(lines):
             lines, awkward = self._lanes(ends), np.zeros(1)
         middles = lines[..., 1:, :]

@@ -113,7 +113,8 @@ def _visible_parents(graph: Graph, name: str, hidden: Collection[str]) -> list[V
         for parent in (each.earlier(var.lag) for each in graph.nodes[var.name].parents):
             if parent not in passed and parent.name not in (path := passed[var] | {var.name}):
                 passed[parent] = path
-                waiting += [parent] * (parent.name in hidden)
+                if parent.name in hidden:
+                    waiting.append(parent)
     return [var for var in passed if var.name not in hidden]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import dbnav
 from dbnav.corpora import read_manifest, simulate
 from dbnav.plots import plot_factored, plot_lattice, plot_leads, plot_learning, plot_posteriors, save_figure
-from dbnav.speakers import fit_recordings, load_for, word_times
+from dbnav.recordings import fit_recordings, load_for, word_times
 
 DPI = 85
 

@@ -15,9 +15,9 @@ from dbnav.corpora.labels import read_alignment
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.recipes import prepare
 from dbnav.corpora.simulator import read_truth, simulate
-from dbnav.speakers.alignment import word_times
-from dbnav.speakers.feeding import load_for
-from dbnav.speakers.training import fit_recordings
+from dbnav.recordings.alignment import word_times
+from dbnav.recordings.feeding import load_for
+from dbnav.recordings.training import fit_recordings
 
 MODELS = ("chmm", "avcm", "durational-avcm")
 FRAME_S = 0.011

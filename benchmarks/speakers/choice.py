@@ -13,11 +13,11 @@ import numpy as np
 from dbnav.corpora.manifest import read_manifest
 from dbnav.features.audio.cepstrum import cosine_basis, lifter_gains
 from dbnav.model import score_models
+from dbnav.recordings.feeding import choose_front_end, load_for
+from dbnav.recordings.training import adapt_speakers
 from dbnav.speakers.conditions import in_noise
-from dbnav.speakers.feeding import choose_front_end, load_for
 from dbnav.speakers.folds import assign_folds
 from dbnav.speakers.recogniser import Recogniser, Training
-from dbnav.speakers.training import adapt_speakers
 
 AUDIO = "audio.observation"
 LEVELS_DB = (30, 20, 10, 0)

@@ -16,8 +16,8 @@ from dbnav.errors import DbnavError, suggestion
 if TYPE_CHECKING:
     from dbnav.corpora.manifest import Utterance
     from dbnav.model import Model
+    from dbnav.recordings.feeding import Fed
     from dbnav.sequences import Sequences
-    from dbnav.speakers.feeding import Fed
 
 Data = Annotated[
     list[Path],
@@ -89,8 +89,8 @@ def utterances(
     """Those of manifests and of single recordings, and whether any of them is simulated."""
     from dbnav.corpora.manifest import read_manifest
     from dbnav.media.recording import Recording
+    from dbnav.recordings.feeding import spoken
     from dbnav.sequences import TABLE_SUFFIXES
-    from dbnav.speakers.feeding import spoken
 
     found, simulated = [], False
     for path in paths:

@@ -78,7 +78,7 @@ def _typed(model: "Model", name: str, text: str) -> list[Any]:
 
 
 def _recording(model: "Model", file: Path, number: int, text: str | None, output: Path | None) -> Shown:
-    from dbnav.speakers.feeding import feed_ready
+    from dbnav.recordings.feeding import feed_ready
 
     utterances, simulated = data.utterances([file], text)
     check_number(number, len(utterances), file)

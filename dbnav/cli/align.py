@@ -38,8 +38,8 @@ def align(
 
     An untrained model is first trained on the manifest itself, from the transcripts alone.
     """
+    from dbnav.recordings import alignment, feeding, training
     from dbnav.sequences import TABLE_SUFFIXES
-    from dbnav.speakers import alignment, feeding, training
 
     if text is None and source.suffix.lower() not in TABLE_SUFFIXES:
         raise DbnavError(f"{source}: give a manifest, or say what is spoken in this recording with --text")

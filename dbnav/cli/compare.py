@@ -42,9 +42,9 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Compare models on cross-validated speaker identification."""
-    from dbnav.speakers.cluster import dask_cluster
     from dbnav.speakers.comparison import Protocol
     from dbnav.speakers.recogniser import Training
+    from dbnav.support.cluster import dask_cluster
 
     chosen = Protocol(
         training=Training(protocol.lower(), train_snr, seed),

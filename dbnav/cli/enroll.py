@@ -33,8 +33,8 @@ def enroll(
 ) -> None:
     """Train speakers for `dbnav identify`."""
     from dbnav.speakers import enrolment
-    from dbnav.speakers.cluster import dask_cluster
     from dbnav.speakers.speaker_set import SpeakerSet, read_corpus
+    from dbnav.support.cluster import dask_cluster
 
     if add_to and (model or constants or features or seed or not silence or protocol.lower() != "robust"):
         raise DbnavError("--add-to trains as its speaker set was trained, so it takes no model, protocol or seed")

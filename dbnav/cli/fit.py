@@ -55,9 +55,9 @@ def fit(
     settings: dict[str, Any] = {**engine, **{key: value for key, value in limits.items() if value is not None}}
     shared = data.shared_inputs(loaded, inputs, text)
     if data.are_recordings(loaded, files):
-        from dbnav.speakers.feeding import load_for
-        from dbnav.speakers.training import fit_recordings
-        from dbnav.speakers.word_loops import fit_word_loop, is_word_loop
+        from dbnav.recordings.feeding import load_for
+        from dbnav.recordings.training import fit_recordings
+        from dbnav.recordings.word_loops import fit_word_loop, is_word_loop
 
         utterances, _ = data.utterances(files, shared.get("sentence"))
         check_outputs([output], corpus_files(utterances))

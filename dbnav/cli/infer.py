@@ -43,9 +43,9 @@ def infer(
     """Score data under a model, and infer its hidden nodes."""
     from dbnav.engine.inference import ApproximationWarning
     from dbnav.loading import load
+    from dbnav.recordings.feeding import feed_ready
+    from dbnav.recordings.word_loops import is_word_loop, recognised
     from dbnav.sequences import is_npz
-    from dbnav.speakers.feeding import feed_ready
-    from dbnav.speakers.word_loops import is_word_loop, recognised
 
     loaded, settings = load(model, options.constants(constants)), options.settings(inference, sweeps, beam, workers)
     data.require_numbers(loaded)

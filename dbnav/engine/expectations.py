@@ -1,6 +1,5 @@
 """The E step: expected statistics, from threads or from the processes or cluster that joblib is set to use."""
 
-import sys
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from dbnav.engine.inference import Job, attempt
 from dbnav.engine.options import Options
 from dbnav.engine.runs import Run
 from dbnav.engine.scores import parameter_of
+from dbnav.support.parallel import distributed, leaves_this_process
 
 Sums = tuple[float, dict[str, Any]]
 
@@ -30,13 +30,11 @@ def expectations(job: Job, batches: Sequence[Batch], parameters: Parameters, nam
         for name, statistics in part[1].items():
             _add(sums, name, statistics)
 
-    if len(batches) > 1 and _joblib_uses_processes():
-        from joblib import Parallel, delayed
-
-        send = partial(delayed(_elsewhere), work, job.planner, job.request(), job.options)
-        parts = Parallel(return_as="generator")(send(each.members, each.sequences, each.window) for each in batches)
-        for batch, part in zip(batches, parts, strict=True):
-            take(batch, part)
+    if len(batches) > 1 and leaves_this_process():
+        send = partial(_elsewhere, work, job.planner, job.request(), job.options)
+        with distributed(send, [(each.members, each.sequences, each.window) for each in batches]) as parts:
+            for batch, part in zip(batches, parts, strict=True):
+                take(batch, part)
     else:
         job.run(work, batches, take)
     return sum(totals), sums
@@ -63,22 +61,13 @@ def _add(sums: dict[str, Any], name: str, statistics: Any) -> None:
     sums[name] = sums[name] + statistics if name in sums else statistics
 
 
-def _joblib_uses_processes() -> bool:
-    """Whether the caller asked for them with `joblib.parallel_config`, and is not itself one of joblib's workers."""
-    if (parallel := sys.modules.get("joblib.parallel")) is None:
-        return False
-    backend, jobs = parallel.get_active_backend()
-    return jobs not in (None, 1) and not backend.nesting_level and not getattr(backend, "uses_threads", False)
-
-
 def _elsewhere(
     work: Any,
     planner: Planner,
     request: Request,
     options: Options,
-    members: list[int],
-    sequences: list[Evidence],
-    window: int,
+    part: tuple[list[int], list[Evidence], int],
 ) -> Sums:
+    members, sequences, window = part
     batch = Batch(planner.plan(request, sequences[0].inputs), members, sequences, range(1), window)
     return attempt(work, batch, options)

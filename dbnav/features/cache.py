@@ -9,7 +9,6 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
-from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ from dbnav.features.feature import Feature
 from dbnav.features.pipeline import Step
 from dbnav.media.probe import Stamp, folder_files, stamp
 from dbnav.media.spool import BLOCK_BYTES, Spool, blocks
+from dbnav.support.digests import PACKAGE, code_digest
 from dbnav.support.files import atomic_path, reading
 
 WORTH_KEEPING_S = 0.02
@@ -125,14 +125,5 @@ def _source_digest(module: str) -> str | None:
     source = getattr(sys.modules.get(module), "__file__", None)
     if source is None or not Path(source).is_file():
         return None
-    return hashlib.sha256(Path(source).read_bytes() + _own_source_digest()).hexdigest()
-
-
-@cache
-def _own_source_digest() -> bytes:
-    digest = hashlib.sha256()
-    # An installed package has its kernels only in compiled form.
-    for pattern in ("features/**/*.py", f"features/**/*{EXTENSION_SUFFIXES[0]}", "media/*.py", "tables.py"):
-        for file in sorted(Path(__file__).parents[1].glob(pattern)):
-            digest.update(file.read_bytes())
-    return digest.digest()
+    own = code_digest(PACKAGE / "features", PACKAGE / "media", PACKAGE / "support" / "tables.py")
+    return own + code_digest(Path(source))

@@ -16,8 +16,8 @@ from dbnav.media.audio import read_audio
 from dbnav.media.probe import probe
 from dbnav.model import Model
 from dbnav.plots.figures import BLUE, GREY, ORANGE, finish, open_sides
-from dbnav.speakers.alignment import stream_positions
-from dbnav.speakers.feeding import front_end_of
+from dbnav.recordings.alignment import stream_positions
+from dbnav.recordings.feeding import front_end_of
 
 HIGHEST_HZ, WINDOW_S, SHIFT_S, RANGE_DB, MOST_COLUMNS = 8000, 0.016, 0.002, 55, 4000
 MOST_WORDS = 60
@@ -31,7 +31,7 @@ LIP_MEASURES = ("mouth width", "upper lip", "lower lip")
 def plot_leads(model: Model, recording: Recording, words: pd.DataFrame, *, simulated: bool = False) -> Figure:
     """The spectrogram above, the lips below, and between them the words of both streams.
 
-    `words` are this recording's rows of `speakers.alignment.word_times`. Ready audio features stand in for the
+    `words` are this recording's rows of `recordings.word_times`. Ready audio features stand in for the
     spectrogram, and the curves are the first three visual features that the model sees.
     """
     if words["utterance"].nunique() != 1:

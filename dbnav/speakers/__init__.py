@@ -1,4 +1,4 @@
-"""Models on recordings: training, alignment, and speaker identification."""
+"""Speaker identification: enrolling speakers, naming them, and comparing models."""
 
 import lazy_loader
 

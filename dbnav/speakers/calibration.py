@@ -1,5 +1,6 @@
 """The ratio below which a recording is of an unknown speaker, found by rehearsing on the enrolment recordings."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,10 +10,10 @@ import numpy as np
 from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings
 from dbnav.errors import check_number
-from dbnav.speakers.folds import inseparable
+from dbnav.recordings.folds import deal, inseparable
 from dbnav.speakers.recogniser import Recogniser
 from dbnav.speakers.statistics import equal_error
-from dbnav.speakers.workers import as_finished
+from dbnav.support.parallel import in_order
 
 ROUNDS = 3
 LEAST_SPEAKERS_FOR_STRANGERS = 4
@@ -62,7 +63,7 @@ def calibrate(train: Train, utterances: Sequence[Utterance], settings: Settings)
         seen = [u for u, own in zip(utterances, held, strict=True) if own != number and u.speaker not in strangers]
         if tested:
             tasks.append(partial(_rehearse, train, seen, tested, has_strangers, {**settings, "workers": 1}))
-    found = [ratios for _, ratios in as_finished(tasks, settings.get("workers"))]
+    found = in_order(operator.call, tasks, settings.get("workers"))
     genuine, impostor = (np.array([ratio for each in found for ratio in each[kind]]) for kind in (0, 1))
     if not (len(genuine) and len(impostor)):
         return Calibration()
@@ -79,9 +80,7 @@ def _rounds(utterances: Sequence[Utterance], speakers: Sequence[str]) -> np.ndar
         if len({each.session for each in own}) == 1:
             own = [replace(each, session=None) for each in own]
         if len(groups := inseparable(own, 1)) > 1:
-            # In the order of their words, repetitions fall into different rounds.
-            for place, group in enumerate(sorted(groups, key=lambda group: own[group[0]].words)):
-                rounds[numbers[group]] = place % ROUNDS
+            rounds[numbers] = deal(own, groups, ROUNDS)
     return rounds
 
 

@@ -1,5 +1,6 @@
 """Cross-validated, text-prompted speaker identification, with the same folds, noise and seeds for every model."""
 
+import operator
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -18,10 +19,8 @@ from dbnav.errors import DbnavError
 from dbnav.features import FrontEnd
 from dbnav.loading import share_out
 from dbnav.model import Model
-from dbnav.speakers import resuming, statistics
-from dbnav.speakers.alignment import word_times
-from dbnav.speakers.conditions import check_noise, in_noise
-from dbnav.speakers.feeding import (
+from dbnav.recordings.alignment import word_times
+from dbnav.recordings.feeding import (
     Known,
     check_features,
     choose_front_end,
@@ -31,9 +30,11 @@ from dbnav.speakers.feeding import (
     read_ahead,
     refuse,
 )
+from dbnav.speakers import resuming, statistics
+from dbnav.speakers.conditions import check_noise, in_noise
 from dbnav.speakers.folds import assign_folds
 from dbnav.speakers.recogniser import Recogniser, Training
-from dbnav.speakers.workers import as_finished, threads_each
+from dbnav.support.parallel import threads_each, when_done
 from dbnav.support.tables import write_table
 
 TABLES = ("results", "trials", "tests", "confusions", "models", "leads")
@@ -157,13 +158,16 @@ def _run_folds(
     ]
     if progress:
         progress(len(done), len(keys), "kept from an earlier run" if done else "training")
-    for number, found in as_finished(tasks, workers):
+
+    def take(number: int, found: Fold) -> None:
         name, fold = waiting[number]
         done[name, fold] = found
         if files:
             resuming.keep(files[name, fold], found)
         if progress:
             progress(len(done), len(keys), f"{name}, fold {fold + 1}")
+
+    when_done(operator.call, tasks, take, workers)
     return {key: done[key] for key in keys}
 
 

@@ -11,9 +11,9 @@ from dbnav.errors import DbnavError
 from dbnav.features import FrontEnd
 from dbnav.loading import load
 from dbnav.model import Model
+from dbnav.recordings.feeding import SENTENCE, check_features, choose_front_end, load_for, read_ahead
 from dbnav.speakers.calibration import calibrate
 from dbnav.speakers.conditions import CLEAN
-from dbnav.speakers.feeding import SENTENCE, check_features, choose_front_end, load_for, read_ahead
 from dbnav.speakers.mixture import continuous_streams, mixture_for, started
 from dbnav.speakers.recogniser import PAPER_SNR_DB, Recogniser, Training, is_robust
 from dbnav.speakers.speaker_set import WITH_TEXT, WITHOUT_TEXT, Corpus, SpeakerSet, read_corpus

@@ -13,11 +13,11 @@ from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.features import FrontEnd
 from dbnav.model import Model, score_models
+from dbnav.recordings.feeding import Fed, Known, feed, refuse
+from dbnav.recordings.training import adapt_speakers, fit_fed, fit_quickly
 from dbnav.speakers.conditions import check_noise, in_noise, noisy_copies
-from dbnav.speakers.feeding import Fed, Known, feed, refuse
 from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.reliability import WEIGHT, Reliability, deviations, with_given_weights, without_frozen
-from dbnav.speakers.training import adapt_speakers, fit_fed, fit_quickly
 
 PROTOCOLS = ("robust", "paper")
 PAPER_SNR_DB = 30.0

@@ -13,7 +13,7 @@ from dbnav.cpds import Data
 from dbnav.cpds.distribution import moments
 from dbnav.loading import load
 from dbnav.model import Model, make_planner
-from dbnav.speakers.feeding import Fed
+from dbnav.recordings.feeding import Fed
 from dbnav.speakers.mixture import mixture_for, started
 
 TOLERATED_DEVIATIONS = 1.5

@@ -3,17 +3,16 @@
 import hashlib
 import sys
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import dbnav
 from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
 from dbnav.features import FrontEnd
 from dbnav.features.cache import content_digest
 from dbnav.model import Model
 from dbnav.support import storage
+from dbnav.support.digests import PACKAGE, code_digest
 
 _KIND = "fold of a comparison"
 
@@ -39,7 +38,7 @@ def model_digest(model: Model, front_end: FrontEnd) -> str:
     sources = [getattr(sys.modules.get(step.plugin.__module__), "__file__", None) for step in steps]
     files = [Path(source) for source in sources if source] + [file for step in steps for file in step.files]
     named = [content_digest(file) for file in files if file.exists()]
-    return digest(model.graph.document.plain(), front_end.state()[0], named, _code_digest())
+    return digest(model.graph.document.plain(), front_end.state()[0], named, code_digest(PACKAGE))
 
 
 def digest(*parts: Any) -> str:
@@ -56,9 +55,3 @@ def recall(path: Path) -> dict[str, Any] | None:
 
 def keep(path: Path, fold: dict[str, Any]) -> None:
     storage.write(path, _KIND, storage.Stored({"fold": fold}, {}))
-
-
-@cache
-def _code_digest() -> str:
-    files = sorted(Path(dbnav.__file__).parent.rglob("*.p*"))
-    return digest([content_digest(file) for file in files if file.suffix in (".py", ".pyx", ".pxi")])

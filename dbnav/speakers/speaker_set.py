@@ -14,9 +14,9 @@ from dbnav.corpora.recipes import prepare
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError, check_number
 from dbnav.features import Recording
+from dbnav.recordings.feeding import check_transcripts, refuse, spoken
 from dbnav.speakers import saving
 from dbnav.speakers.calibration import Calibration
-from dbnav.speakers.feeding import check_transcripts, refuse, spoken
 from dbnav.speakers.recogniser import Recogniser
 from dbnav.support import storage
 

@@ -13,8 +13,8 @@ from dbnav.corpora.labels import read_alignment
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import simulate
 from dbnav.corpora.textgrid import write_textgrid
-from dbnav.speakers.feeding import load_for
-from dbnav.speakers.training import fit_recordings
+from dbnav.recordings.feeding import load_for
+from dbnav.recordings.training import fit_recordings
 
 SECONDS, FPS, SIDE = 2, 25, 128
 SPEAKERS, TAKES, WORDS = ("ann", "bob", "eve"), 3, ("seven", "three", "one")

@@ -14,9 +14,9 @@ from dbnav.plots.lattice import lattice_of, plot_lattice
 from dbnav.plots.leads import plot_leads
 from dbnav.plots.learning import plot_learning
 from dbnav.plots.posteriors import plot_factored, plot_posteriors
-from dbnav.speakers.alignment import word_times
-from dbnav.speakers.feeding import load_for
-from dbnav.speakers.training import fit_recordings
+from dbnav.recordings.alignment import word_times
+from dbnav.recordings.feeding import load_for
+from dbnav.recordings.training import fit_recordings
 
 UMBRELLA, DAYS = dbnav.load("umbrella"), {"umbrella": [1, 1, 0, None, 1]}
 

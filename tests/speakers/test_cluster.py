@@ -1,13 +1,13 @@
+import operator
 import os
-from functools import partial
 
 import pandas as pd
 import pytest
 
 from dbnav.errors import DbnavError
-from dbnav.speakers.cluster import dask_cluster
 from dbnav.speakers.comparison import Protocol, compare
-from dbnav.speakers.workers import as_finished
+from dbnav.support.cluster import dask_cluster
+from dbnav.support.parallel import in_order, when_done
 
 distributed = pytest.importorskip("distributed")
 
@@ -28,12 +28,12 @@ def test_dask_gives_the_same_results_when_a_worker_is_lost(small_corpus, dbnav_c
                 cluster.sync(lost[0].kill)
 
         with dask_cluster(cluster.scheduler_address):
-            assert os.getpid() not in dict(as_finished([os.getpid], 1)).values()
+            assert os.getpid() not in in_order(operator.call, [os.getpid] * 2)
             found = compare(small_corpus, ["chmm"], protocol, lose_a_busy_worker).trials
         assert not lost[0].is_alive()
         assert dbnav_command(*enrol, "-o", tmp_path / "there.dbn", "--scheduler", cluster.scheduler_address)[0] == 0
         cluster.scheduler.allowed_failures = 0
         with pytest.raises(DbnavError, match="every worker that tried"), dask_cluster(cluster.scheduler_address):
-            list(as_finished([partial(os._exit, 1)], None))
+            when_done(os._exit, [1], print, None)
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
     assert (tmp_path / "there.dbn").read_bytes() == (tmp_path / "here.dbn").read_bytes()

@@ -3,6 +3,7 @@ import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
+import joblib
 import numpy as np
 import pytest
 
@@ -121,3 +122,13 @@ def test_calibration_never_tests_what_it_trained_on(small_corpus):
     assert len(rounds) == 3 and not any(set(seen) & set(tested) for seen, tested in rounds)
     strangers = [{u.speaker for u in tested} - {u.speaker for u in seen} for seen, tested in rounds]
     assert strangers == [{"sim01", "sim04"}, {"sim02"}, {"sim03"}]
+
+
+def test_a_back_end_without_generators_gives_the_same_speakers(small_corpus, tmp_path):
+    def enrolled(name):
+        enroll(small_corpus, "audio-only", constants={"mixtures": 1}, protocol="paper").save(tmp_path / name)
+        return (tmp_path / name).read_bytes()
+
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        there = enrolled("there.dbn")
+    assert there == enrolled("here.dbn")

@@ -7,8 +7,8 @@ from dbnav.analysis.synchrony import study_clip
 from dbnav.corpora.manifest import Utterance
 from dbnav.features import FrontEnd, extract
 from dbnav.features.joint.face import REGIONS
-from dbnav.speakers.feeding import load_for
-from dbnav.speakers.training import fit_recordings
+from dbnav.recordings.feeding import load_for
+from dbnav.recordings.training import fit_recordings
 
 
 def test_the_plugin_gives_the_studys_values(tmp_path):

@@ -8,10 +8,8 @@ import numpy as np
 from dbnav.corpora.manifest import Manifest, Utterance
 from dbnav.errors import DbnavError
 from dbnav.features import Feature, FittedPlugin, FrontEnd
-from dbnav.speakers.feeding import refuse
-from dbnav.speakers.folds import inseparable
-
-USUAL_FOLDS = 10
+from dbnav.recordings.feeding import refuse
+from dbnav.recordings.folds import USUAL_FOLDS, deal, inseparable
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ class Corpus:
         ])  # fmt: skip
 
     def _assign_folds(self, count: int | None) -> np.ndarray:
-        """Recordings are dealt out in turn. A session, or the copies of a file, count as one."""
+        """Each recording's fold. A session, or the copies of a file, count as one."""
         groups = inseparable(self.utterances)
         what = "sessions" if self.utterances and self.utterances[0].session else "distinct recordings"
         if len(groups) < 2:
@@ -91,10 +89,7 @@ class Corpus:
         count = min(USUAL_FOLDS, len(groups)) if count is None else count
         if not 2 <= count <= len(groups):
             raise DbnavError(f"{self.path}: {len(groups)} {what} allow 2 to {len(groups)} folds, not {count}.")
-        folds = np.empty(len(self.utterances), int)
-        for number, group in enumerate(groups):
-            folds[group] = number % count
-        return folds
+        return deal(self.utterances, groups, count)
 
 
 def _partners(utterances: Sequence[Utterance], generator: np.random.Generator) -> list[int]:

@@ -12,8 +12,8 @@ from dbnav.errors import DbnavError
 from dbnav.features import Feature
 from dbnav.features.clock import LARGEST_MISMATCH_S, period_s
 from dbnav.model import Model
-from dbnav.speakers import feeding
-from dbnav.speakers.training import fit_recordings
+from dbnav.recordings import feeding
+from dbnav.recordings.training import fit_recordings
 
 Spans = Sequence[Span]
 SPEECH = "speech"

@@ -10,7 +10,7 @@ import numpy as np
 
 from dbnav.cpds.distribution import moments
 from dbnav.model import Model
-from dbnav.speakers.feeding import SENTENCE, SILENCE, Fed, position_nodes
+from dbnav.recordings.feeding import SENTENCE, SILENCE, Fed, position_nodes
 
 EDGE_FRAMES = 3
 

@@ -13,8 +13,8 @@ from dbnav.engine.results import Path
 from dbnav.errors import DbnavError
 from dbnav.loading import load
 from dbnav.model import Model
-from dbnav.speakers import feeding, training
-from dbnav.speakers.feeding import SILENCE, Fed
+from dbnav.recordings import feeding, training
+from dbnav.recordings.feeding import SILENCE, Fed
 
 TEACHER, SPOKEN, WORD_START = "trained_as", "spoken", "word_start"
 

@@ -23,8 +23,8 @@ from dbnav.features.plugin import FittedPlugin
 from dbnav.loading import FRONT_END, load
 from dbnav.media.probe import probe
 from dbnav.model import Model
-from dbnav.speakers.workers import in_order
 from dbnav.support import storage
+from dbnav.support.parallel import in_order
 
 SENTENCE, WORDS, POSITION, SILENCE = "sentence", "words", "word_pos", "<sil>"
 SHOWN_PROBLEMS = 50

@@ -11,7 +11,7 @@ from dbnav.cli import main
 from dbnav.corpora.labels import read_alignment, read_labels
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import simulate
-from dbnav.speakers.endpoints import even_positions, speech_spans
+from dbnav.recordings.endpoints import even_positions, speech_spans
 
 
 def run(*arguments):

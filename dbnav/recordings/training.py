@@ -9,8 +9,16 @@ from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
 from dbnav.loading import load
 from dbnav.model import Model
-from dbnav.speakers.endpoints import guess_words
-from dbnav.speakers.feeding import Fed, check_features, choose_front_end, feed, front_end_of, read_ahead, with_front_end
+from dbnav.recordings.endpoints import guess_words
+from dbnav.recordings.feeding import (
+    Fed,
+    check_features,
+    choose_front_end,
+    feed,
+    front_end_of,
+    read_ahead,
+    with_front_end,
+)
 
 MAX_ITER = 10
 TOLERANCE = 1e-3

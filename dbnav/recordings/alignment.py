@@ -14,7 +14,7 @@ from dbnav.corpora.spans import Span
 from dbnav.corpora.textgrid import write_textgrid
 from dbnav.errors import DbnavError
 from dbnav.model import Model
-from dbnav.speakers.feeding import POSITION, SENTENCE, SILENCE, Fed, position_nodes
+from dbnav.recordings.feeding import POSITION, SENTENCE, SILENCE, Fed, position_nodes
 from dbnav.support.tables import write_table
 
 TABLE = "words.csv"

@@ -1,0 +1,5 @@
+"""Models on recordings: feeding them features and transcripts, training them, and aligning words."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,6 +8,7 @@ from dbnav import cpds
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.building import build_graph
 from dbnav.language.documents import find_model, read_document
+from dbnav.language.migration import with_usual_roles
 from dbnav.language.reading import read_python
 from dbnav.language.source import Entry
 from dbnav.learning.em import History, Reason
@@ -50,7 +51,9 @@ def share_out(constants: Mapping[str, Any], sources: Sequence[str | os.PathLike[
 
 
 def from_stored(stored: storage.Stored, file: str) -> Model:
-    model, settings = _declare(read_python(stored.settings.get("model"), file)), stored.settings
+    settings = stored.settings
+    document = read_python(settings.get("model"), file)
+    model = _declare(document if "roles" in document.mapping() else with_usual_roles(document))
     try:
         distributions = {
             name: each.restore(stored.arrays.get(f"parameters/{name}", {}))

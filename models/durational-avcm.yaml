@@ -6,6 +6,8 @@ constants:
   lead_limit: 12              # frames; the loose limit under which the real ones are learnt
   start_with: {lead_limit: 0} # `compare` and `enroll` start with this far smaller model, which is nearly AVCM
 
+roles: {cheap_start: start_with}
+
 plates:
   stream:
     nodes:

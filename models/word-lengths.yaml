@@ -9,6 +9,8 @@ constants:
 inputs:
   sentence: {list_of: words}
 
+roles: {transcript: sentence, vocabulary: words, position: word_pos, word: word, word_state: state_pos}
+
 nodes:
   word_pos:
     states: len(sentence)

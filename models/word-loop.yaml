@@ -9,6 +9,13 @@ constants:
 
 inputs: null                  # null removes what the base has
 
+roles:
+  transcript: null
+  position: null
+  word: spoken
+  word_start: word_start
+  teacher: trained_as
+
 plates:
   stream:
     nodes:

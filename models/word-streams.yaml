@@ -14,6 +14,13 @@ constants:
 inputs:
   sentence: {list_of: words}
 
+roles:                        # how `fit`, `align`, `compare` and `enroll` find their way about the model
+  transcript: sentence
+  vocabulary: words
+  position: stream.word_pos
+  word: stream.word
+  word_state: stream.state_pos
+
 plates:
   stream:                     # `other` is the opposite stream; `others` also serves when there are more or fewer
     instances:

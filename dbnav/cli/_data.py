@@ -43,11 +43,20 @@ def are_recordings(model: "Model", paths: Sequence[Path]) -> bool:
 
 
 def shared_inputs(model: "Model", inputs: list[str] | None, text: str | None) -> dict[str, str]:
-    given = pairs("--input", inputs) | ({} if text is None else {"sentence": text})
-    if unknown := given.keys() - model.graph.inputs.keys():
-        name = min(unknown)
-        raise DbnavError(f"model '{model.name}' has no input '{name}'. {suggestion(name, model.graph.inputs)}".strip())
+    """The inputs that `--input` and `--text` give to every sequence."""
+    given, known = pairs("--input", inputs), model.graph.inputs
+    if text is not None:
+        if model.graph.roles.transcript is None:
+            raise DbnavError(f"model '{model.name}' takes no --text: its `roles` name no `transcript`")
+        given[model.graph.roles.transcript] = text
+    if unknown := [name for name in given if name not in known]:
+        raise DbnavError(f"model '{model.name}' has no input '{unknown[0]}'. {suggestion(unknown[0], known)}".strip())
     return given
+
+
+def transcript(model: "Model", inputs: Mapping[str, str]) -> str | None:
+    """The text among `shared_inputs`, if any."""
+    return inputs.get(model.graph.roles.transcript or "")
 
 
 def with_inputs(model: "Model", found: "Sequences", shared: Mapping[str, str]) -> "Sequences":

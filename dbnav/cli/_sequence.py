@@ -60,7 +60,7 @@ def chosen(
         with found.naming_places():
             Reader(model.graph, model.distributions).read(found.frames, found.inputs)
         return Shown(found.frames[number], found.inputs[number])
-    return _recording(model, file, number, inputs.get("sentence"), output)
+    return _recording(model, file, number, data.transcript(model, inputs), output)
 
 
 def check_number(number: int, count: int, file: Path) -> None:

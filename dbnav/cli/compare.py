@@ -10,7 +10,6 @@ from dbnav.cli._report import print_json, progress, say
 if TYPE_CHECKING:
     from dbnav.speakers.comparison import Comparison, Protocol
 
-PAPER_MODELS = ["chmm", "avcm", "durational-avcm"]
 CHECKPOINTS = ".folds"
 MOST_LISTED_TESTS = 8
 
@@ -57,15 +56,16 @@ def compare(
         settings=options.settings(inference, sweeps, beam, workers),
     )
     with dask_cluster(scheduler):
-        run(manifest, model or PAPER_MODELS, chosen, output, as_json)
+        run(manifest, model, chosen, output, as_json)
 
 
-def run(manifest: Path, models: list[str], protocol: "Protocol", output: Path | None, as_json: bool) -> None:
+def run(manifest: Path, models: list[str] | None, protocol: "Protocol", output: Path | None, as_json: bool) -> None:
     from dbnav.corpora.manifest import read_manifest
+    from dbnav.language.documents import default_models
     from dbnav.plots.accuracy_table import as_text
     from dbnav.speakers import comparison
 
-    corpus = read_manifest(manifest)
+    corpus, models = read_manifest(manifest), models or default_models("compare")
     if output:
         from dbnav.plots.comparison_report import REPORT_FILES, write_report
 

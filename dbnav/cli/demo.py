@@ -6,7 +6,7 @@ import typer
 
 from dbnav.cli import _options as options
 from dbnav.cli._outputs import check_outputs
-from dbnav.cli.compare import PAPER_MODELS, run
+from dbnav.cli.compare import run
 
 SPEAKERS, SENTENCES = 8, 5
 
@@ -29,4 +29,4 @@ def demo(
     check_outputs([output and output / "results.csv"])
     with tempfile.TemporaryDirectory() as scratch:
         manifest = simulate(Path(output or scratch, "simulated-corpus"), SPEAKERS, SENTENCES, seed=seed)
-        run(manifest, PAPER_MODELS, chosen, output, as_json)
+        run(manifest, None, chosen, output, as_json)

@@ -14,7 +14,7 @@ def enroll(
     corpus: Annotated[Path, typer.Argument(help="A manifest, or a folder that has a folder for each speaker.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The speaker set to write.")],
     model: Annotated[
-        str | None, typer.Option(help="A YAML file or a built-in.  [default: durational-avcm, or audio-only]")
+        str | None, typer.Option(help="A YAML file or a built-in.  [default: one that suits the recordings]")
     ] = None,
     add_to: Annotated[
         Path | None, typer.Option(metavar="SPEAKERS", help="Start from this speaker set, and train only the new ones.")

@@ -57,11 +57,11 @@ def fit(
     if data.are_recordings(loaded, files):
         from dbnav.recordings.feeding import load_for
         from dbnav.recordings.training import fit_recordings
-        from dbnav.recordings.word_loops import fit_word_loop, is_word_loop
+        from dbnav.recordings.word_loops import fit_word_loop
 
-        utterances, _ = data.utterances(files, shared.get("sentence"))
+        utterances, _ = data.utterances(files, data.transcript(loaded, shared))
         check_outputs([output], corpus_files(utterances))
-        if is_word_loop(loaded) and not loaded.ready:
+        if loaded.graph.roles.teacher and not loaded.ready:
             trained, fed = fit_word_loop(model, overrides, utterances, pipelines, silence, **settings)
         else:
             start = load_for(model, utterances, overrides, silence)

@@ -44,7 +44,7 @@ def infer(
     from dbnav.engine.inference import ApproximationWarning
     from dbnav.loading import load
     from dbnav.recordings.feeding import feed_ready
-    from dbnav.recordings.word_loops import is_word_loop, recognised
+    from dbnav.recordings.word_loops import recognised
     from dbnav.sequences import is_npz
 
     loaded, settings = load(model, options.constants(constants)), options.settings(inference, sweeps, beam, workers)
@@ -57,7 +57,7 @@ def infer(
     nodes = _nodes(loaded, node) if outputs or node else []
     shared, times = data.shared_inputs(loaded, inputs, text), None
     if data.are_recordings(loaded, files):
-        utterances, _ = data.utterances(files, shared.get("sentence"))
+        utterances, _ = data.utterances(files, data.transcript(loaded, shared))
         check_outputs(outputs.values(), corpus_files(utterances))
         fed = feed_ready(loaded, utterances, workers)
         found, times = data.from_recordings(fed), fed.times
@@ -74,7 +74,7 @@ def infer(
             results["smoothed"] = loaded.smooth(found.frames, found.inputs, nodes=nodes, **settings)
         if filtered:
             results["filtered"] = loaded.filter(found.frames, found.inputs, nodes=nodes, **settings)
-        recognises = is_word_loop(loaded) and -math.inf not in scores
+        recognises = loaded.graph.roles.word_start and -math.inf not in scores
         if viterbi or recognises:
             results["viterbi"] = loaded.viterbi(found.frames, found.inputs, **settings)
         tables = {kind: [{name: each[name] for name in nodes} for each in results[kind]] for kind in outputs}
@@ -86,7 +86,7 @@ def infer(
         for name, frames, score in zip(found.names, found.lengths, scores, strict=True)
     ]
     for row, best in zip(rows, results["viterbi"] if recognises else (), strict=False):
-        row["words"] = " ".join(recognised(best))
+        row["words"] = " ".join(recognised(loaded, best))
     exact = exact and all(each.exact for result in results.values() for each in result)
     _report(rows, exact, outputs, as_json)
 

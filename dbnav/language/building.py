@@ -11,13 +11,14 @@ from dbnav.language.expressions import Expression
 from dbnav.language.graph import Graph, Node
 from dbnav.language.nodes import MAX_DIM, NODE_KEYS, RULE_KEYS, NodeReader, read_states
 from dbnav.language.parsing import parse_condition, read_integer
+from dbnav.language.roles import Roles, read_roles
 from dbnav.language.scope import Input, Scope
 from dbnav.language.source import Entry, ModelError, about_node
 
 FORMAT = 1
 MODEL_KEYS = (
     *("format", "name", "description", "extends", "constants", "inputs"),
-    *("plates", "nodes", "until", "clusters", "streams"),
+    *("plates", "nodes", "until", "clusters", "streams", "roles"),
 )
 
 
@@ -46,6 +47,7 @@ def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
         until=_read_until(top["until"], scope) if "until" in top else None,
         clusters=None,
         streams=_read_streams(top["streams"], nodes) if "streams" in top else {},
+        roles=read_roles(top["roles"], scope) if "roles" in top else Roles(),
     )
     for node in nodes.values():
         _check_weight(node, graph)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dbnav.errors import DbnavError, suggestion
+from dbnav.language.migration import with_usual_roles
 from dbnav.language.reading import read_python, read_yaml
 from dbnav.language.source import Entry
 from dbnav.support.files import read_text
@@ -20,6 +21,13 @@ _BUILT_IN = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.
 
 def built_in_models() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_BUILT_IN.glob("*.yaml"))}
+
+
+def default_models(command: str) -> list[str]:
+    """The built-ins that a command uses when the user names none."""
+    import tomllib
+
+    return tomllib.loads((_BUILT_IN / "defaults.toml").read_text("utf-8"))[command]
 
 
 def find_model(name: str | os.PathLike[str], folder: Path = Path()) -> Path:
@@ -66,7 +74,7 @@ def _extended(source: Path | Mapping[str, Any], kinds: Collection[str], trail: t
         document, folder = read_python(source, "model"), Path()
     own = dict(document.mapping())
     if (extends := own.pop("extends", None)) is None or extends.value is None:
-        return document
+        return document if "roles" in own else with_usual_roles(document)
     name = extends.text().replace("\\", "/")  # so that a file written on Windows works elsewhere
     try:
         base = find_model(name, folder)
@@ -78,7 +86,10 @@ def _extended(source: Path | Mapping[str, Any], kinds: Collection[str], trail: t
         raise extends.error(f"`extends` makes a chain of more than {MAX_EXTENDS} files")
     inherited = _extended(base, kinds, trail)
     inherited.value.pop("description", None)
-    return _merge(inherited, document.holding(own), kinds, "")
+    merged = _merge(inherited, document.holding(own), kinds, "")
+    if "roles" not in own:
+        return with_usual_roles(merged)
+    return merged.holding({"roles": own["roles"]} | merged.mapping())  # `roles: null` must outlast saving
 
 
 def _merge(base: Entry, variant: Entry, kinds: Collection[str], parent_key: str) -> Entry:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dbnav.language.declaration import Declaration
 from dbnav.language.expressions import Expression, Var
+from dbnav.language.roles import Roles
 from dbnav.language.scope import Input, Plate, Scope
 from dbnav.language.source import Entry, Place
 from dbnav.language.states import States
@@ -89,6 +90,7 @@ class Graph:
     until: Expression | None
     clusters: tuple[tuple[str, ...], ...] | None
     streams: Mapping[str, tuple[str, ...]]
+    roles: Roles
 
     @cached_property
     def plates(self) -> dict[str, Plate]:

@@ -192,6 +192,17 @@ def _model() -> Schema:
         list_of=(_ref("states"), "The input is a list of these states."),
         one_of=(_ref("states"), "The input is one of these states."),
     )
+    other_constants = _one_of({"type": "object"}, _TEXT)
+    roles = _keys(
+        transcript=(_TEXT, "The input that takes the words that are said."),
+        vocabulary=(_TEXT, "The constant that lists the words. An untrained model gets the corpus's own."),
+        position=(_list(_TEXT), "For each stream, the node that holds its place in the transcript."),
+        word=(_list(_TEXT), "For each stream, the node that holds the current word."),
+        word_state=(_list(_TEXT), "For each stream, the node that holds its place in the word."),
+        word_start=(_TEXT, "The node that is 1 in a word's first frame."),
+        teacher=(_TEXT, "A model with a transcript, from which this one takes its numbers."),
+        cheap_start=(other_constants, "Other values for the constants, under which training starts."),
+    )
     return _keys(
         format=({"enum": [FORMAT]}, "The version of the language."),
         name=(_SCALAR, "The model's name; by default, the file's."),
@@ -204,4 +215,5 @@ def _model() -> Schema:
         until=(_SCALAR, "A condition. The sequence ends at the first frame where it holds."),
         clusters=(_list(_list(_TEXT)), "The clusters of the factored frontier: lists of nodes or of instances."),
         streams=(_named(_list(_TEXT)), "For each observed node, feature pipelines in order of preference."),
+        roles=(roles, "What the input, constants and nodes mean to the tools that work on speech."),
     )

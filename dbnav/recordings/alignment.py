@@ -14,7 +14,7 @@ from dbnav.corpora.spans import Span
 from dbnav.corpora.textgrid import write_textgrid
 from dbnav.errors import DbnavError
 from dbnav.model import Model
-from dbnav.recordings.feeding import POSITION, SENTENCE, SILENCE, Fed, position_nodes
+from dbnav.recordings.feeding import SILENCE, Fed, position_nodes
 from dbnav.support.tables import write_table
 
 TABLE = "words.csv"
@@ -23,7 +23,7 @@ TABLE = "words.csv"
 def stream_positions(model: Model) -> dict[str, str]:
     """`position_nodes`, of a model that must have some."""
     if not (nodes := position_nodes(model)):
-        raise DbnavError(f"model '{model.name}' cannot align: it needs the input '{SENTENCE}' and a node '{POSITION}'")
+        raise DbnavError(f"model '{model.name}' cannot align: its `roles` must name a `transcript` and a `position`")
     return nodes
 
 
@@ -39,7 +39,7 @@ def word_times(model: Model, fed: Fed, **settings: Any) -> pd.DataFrame:
         paths = model.viterbi(fed.frames, fed.inputs, **settings)
     rows = []
     for number, (utterance, path, times) in enumerate(zip(fed.utterances, paths, fed.times, strict=True)):
-        sentence, edges = fed.inputs[number][SENTENCE], _frame_edges(times)
+        sentence, edges = fed.inputs[number][model.graph.roles.transcript or ""], _frame_edges(times)
         bounds = {
             name: edges[np.searchsorted(path[node], np.arange(len(sentence) + 1))] for name, node in streams.items()
         }

@@ -10,7 +10,7 @@ import numpy as np
 
 from dbnav.cpds.distribution import moments
 from dbnav.model import Model
-from dbnav.recordings.feeding import SENTENCE, SILENCE, Fed, position_nodes
+from dbnav.recordings.feeding import SILENCE, Fed, position_nodes
 
 EDGE_FRAMES = 3
 
@@ -23,7 +23,8 @@ def guess_words(model: Model, fed: Fed) -> list[dict[str, np.ndarray]] | None:
     streams = [next(iter(frames.values())) for frames in fed.frames]
     guesses = []
     for stream, span, inputs in zip(streams, speech_spans(streams), fed.inputs, strict=True):
-        places, padded = len(inputs[SENTENCE]), inputs[SENTENCE][0] == SILENCE
+        (sentence,) = inputs.values()
+        places, padded = len(sentence), sentence[0] == SILENCE
         least = max(1, int(min(model.shortest(inputs), len(stream)) // places))
         usable = padded and len(stream) >= places
         guesses.append({node: even_positions(len(stream), span, places, least)} if usable else {})

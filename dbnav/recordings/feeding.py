@@ -1,7 +1,6 @@
 """From utterances to a model's frames and inputs.
 
-A model is text-prompted if it has the list input `sentence`. If its constant `words` holds that input's states, an
-untrained model gets the corpus's own words. Each stream's node `word_pos` is its place in the sentence.
+A model is text-prompted if its `roles` name a `transcript`, which is then its one input.
 """
 
 import os
@@ -26,7 +25,7 @@ from dbnav.model import Model
 from dbnav.support import storage
 from dbnav.support.parallel import in_order
 
-SENTENCE, WORDS, POSITION, SILENCE = "sentence", "words", "word_pos", "<sil>"
+SILENCE = "<sil>"
 SHOWN_PROBLEMS = 50
 
 Known = dict[Recording, Frames | str]
@@ -64,8 +63,9 @@ def spoken(recording: Recording, text: str | None) -> Utterance:
 
 def position_nodes(model: Model) -> dict[str, str]:
     """Each stream's name, and the node that holds its place in the sentence. Empty if the model has no sentence."""
-    nodes = [name for name in model.graph.nodes if name.rpartition(".")[2] == POSITION]
-    return {name.rpartition(".")[0] or "word": name for name in nodes} if SENTENCE in model.graph.inputs else {}
+    nodes = model.graph.roles.position
+    streams = [node.rpartition(".")[0] or "word" for node in nodes]
+    return dict(zip(streams if len(set(streams)) == len(nodes) else nodes, nodes, strict=True))
 
 
 def load_for(
@@ -73,26 +73,40 @@ def load_for(
 ) -> Model:
     """Load a model for a corpus. With `silence`, the vocabulary gets a word for the quiet before and after speech."""
     model = load(source, constants)
-    if SENTENCE in model.graph.inputs and WORDS in model.constants and WORDS not in constants and not model.ready:
+    roles = model.graph.roles
+    if roles.transcript and roles.vocabulary and roles.vocabulary not in constants and not model.ready:
         words = sorted({word for utterance in utterances for word in utterance.words} - {SILENCE})
-        model = load(source, {**constants, WORDS: [SILENCE] * silence + words or [SILENCE]})
+        if silence or not words:
+            words.insert(0, SILENCE)
+        model = load(source, {**constants, roles.vocabulary: words})
     check_transcripts(model, utterances)
     return model
 
 
 def check_transcripts(model: Model, utterances: Sequence[Utterance]) -> None:
     """One error lists every utterance that the model cannot be prompted with."""
-    for name in model.graph.inputs.keys() - {SENTENCE}:
-        raise DbnavError(f"model '{model.name}' has the input '{name}', but a recording can supply only '{SENTENCE}'")
-    if SENTENCE not in model.graph.inputs:
+    transcript = model.graph.roles.transcript
+    if others := [name for name in model.graph.inputs if name != transcript]:
+        raise DbnavError(
+            f"model '{model.name}' has the input '{others[0]}', but a recording can supply only a transcript. "
+            f"If that is what it takes, say so in the model file: `roles: {{transcript: {others[0]}}}`."
+        )
+    if transcript is None:
         return
-    known, problems = [str(label) for label in model.graph.inputs[SENTENCE].states.labels], []
+    known, problems = vocabulary(model), []
     for utterance in utterances:
         path = utterance.recording.path
-        problems += [f"{path}: no transcript, and model '{model.name}' needs one"] * (not utterance.words)
-        unknown = sorted(set(utterance.words).difference(known))
-        problems += [f"{path}: model '{model.name}' has no word '{w}'. {suggestion(w, known)}" for w in unknown]
+        if not utterance.words:
+            problems.append(f"{path}: no transcript, and model '{model.name}' needs one")
+        for word in sorted(set(utterance.words).difference(known)):
+            problems.append(f"{path}: model '{model.name}' has no word '{word}'. {suggestion(word, known)}")
     refuse(problems)
+
+
+def vocabulary(model: Model) -> list[str]:
+    """The words that the model can be prompted with. Empty if it takes no transcript."""
+    transcript = model.graph.roles.transcript
+    return [str(label) for label in model.graph.inputs[transcript].states.labels] if transcript else []
 
 
 def choose_front_end(model: Model, utterances: Sequence[Utterance], features: Mapping[str, str]) -> FrontEnd:
@@ -117,8 +131,8 @@ def choose_front_end(model: Model, utterances: Sequence[Utterance], features: Ma
 
 def check_features(models: Sequence[Model], features: Mapping[str, str]) -> None:
     known = {name for model in models for node in model.graph.streams for name in (node, node.partition(".")[0])}
-    for name in features.keys() - known:
-        raise DbnavError(f"no stream '{name}' to give features to. {suggestion(name, sorted(known))}")
+    if unknown := sorted(features.keys() - known):
+        raise DbnavError(f"no stream '{unknown[0]}' to give features to. {suggestion(unknown[0], sorted(known))}")
 
 
 def with_front_end(model: Model, front_end: FrontEnd) -> Model:
@@ -148,7 +162,7 @@ def feed(
     for recording, frames in zip(new, in_order(partial(_attempt, front_end.frames), new, workers), strict=True):
         known.setdefault(recording, frames)
     found: list[Any] = [known[each.recording] for each in utterances]
-    shortest = cache(lambda words: model.shortest({SENTENCE: words}))
+    shortest = cache(lambda words: model.shortest({model.graph.roles.transcript or "": words}))
     inputs: list[Any] = [
         frames if isinstance(frames, str) else _attempt(_prompt, model, utterance, len(frames.times), shortest)
         for utterance, frames in zip(utterances, found, strict=True)
@@ -177,9 +191,12 @@ def read_ahead(front_ends: Sequence[FrontEnd], utterances: Sequence[Utterance], 
 
 
 def refuse(problems: Sequence[str]) -> None:
-    if problems := list(dict.fromkeys(problems)):
-        more = [f"... and {len(problems) - SHOWN_PROBLEMS} more"] * (len(problems) > SHOWN_PROBLEMS)
-        raise DbnavError("\n".join([*problems[:SHOWN_PROBLEMS], *more]))
+    """Raise one error that lists the problems, if there are any."""
+    lines = list(dict.fromkeys(problems))
+    if len(lines) > SHOWN_PROBLEMS:
+        lines[SHOWN_PROBLEMS:] = [f"... and {len(lines) - SHOWN_PROBLEMS} more"]
+    if lines:
+        raise DbnavError("\n".join(lines))
 
 
 def _attempt(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -203,11 +220,14 @@ def _extract_unfitted(front_ends: Sequence[FrontEnd], recording: Recording) -> N
 
 def _prompt(model: Model, utterance: Utterance, length: int, shortest: Callable[[Any], float]) -> dict[str, Any]:
     """The sentence, between silences if the model has them and the recording has frames to spare for them."""
-    if SENTENCE not in model.graph.inputs:
+    transcript = model.graph.roles.transcript
+    if transcript is None:
         return {}
-    padded = model.graph.inputs[SENTENCE].states.index_of(SILENCE) >= 0
-    for words in [(SILENCE, *utterance.words, SILENCE)] * padded + [utterance.words]:
+    sentences = [utterance.words]
+    if model.graph.inputs[transcript].states.index_of(SILENCE) >= 0:
+        sentences.insert(0, (SILENCE, *utterance.words, SILENCE))
+    for words in sentences:
         if length >= (needed := shortest(words)):
-            return {SENTENCE: words}
+            return {transcript: words}
     cause = f"it has {length} frames, but model '{model.name}' needs {needed} for '{' '.join(utterance.words)}'"
     raise DbnavError(f"{utterance.recording.path}: {cause}")

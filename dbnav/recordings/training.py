@@ -23,8 +23,6 @@ from dbnav.recordings.feeding import (
 MAX_ITER = 10
 TOLERANCE = 1e-3
 """Speech models gain little after the steps that grow their mixtures, so they stop sooner than `Model.fit` would."""
-START_WITH = "start_with"
-"""A model's constant that gives other values to its constants, under which training is cheaper."""
 STEPS_AFTER_START = 3
 
 
@@ -40,6 +38,9 @@ def fit_recordings(
         read_ahead([front_end], utterances, settings.get("workers"))
         front_end = front_end.fit(each.recording for each in utterances)
     fed = feed(model, front_end, utterances, settings.get("workers"))
+    if model.graph.roles.transcript and not model.graph.roles.position and not model.ready:
+        note = f"Training starts without a guess of where the words are: '{model.name}' has no `position` in `roles`."
+        fed = replace(fed, notes=[note, *fed.notes])
     return with_front_end(fit_fed(model, fed, **settings), front_end), fed
 
 
@@ -50,11 +51,9 @@ def fit_fed(model: Model, fed: Fed, **settings: Any) -> Model:
 
 
 def fit_quickly(model: Model, fed: Fed, **settings: Any) -> Model:
-    """Mostly under the constants `START_WITH`, if there are any. It tells speakers apart as well, but aligns worse."""
-    if model.ready or not (constants := model.constants.get(START_WITH)):
+    """Mostly under the constants of the role `cheap_start`. It tells speakers apart as well, but aligns worse."""
+    if model.ready or not (constants := model.graph.roles.cheap_start):
         return fit_fed(model, fed, **settings)
-    if not isinstance(constants, Mapping):
-        raise DbnavError(f"model '{model.name}': `{START_WITH}` must give constants other values, as in {{limit: 0}}")
     start = fit_fed(load(model.graph.document.plain(), constants), fed, **settings)
     return fit_fed(with_numbers_of(start, model), fed, max_iter=STEPS_AFTER_START, **settings)
 

@@ -9,16 +9,15 @@ from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings, read_options
 from dbnav.errors import DbnavError
 from dbnav.features import FrontEnd
+from dbnav.language.documents import default_models
 from dbnav.loading import load
 from dbnav.model import Model
-from dbnav.recordings.feeding import SENTENCE, check_features, choose_front_end, load_for, read_ahead
+from dbnav.recordings.feeding import check_features, choose_front_end, load_for, read_ahead
 from dbnav.speakers.calibration import calibrate
 from dbnav.speakers.conditions import CLEAN
 from dbnav.speakers.mixture import continuous_streams, mixture_for, started
 from dbnav.speakers.recogniser import PAPER_SNR_DB, Recogniser, Training, is_robust
 from dbnav.speakers.speaker_set import WITH_TEXT, WITHOUT_TEXT, Corpus, SpeakerSet, read_corpus
-
-DEFAULT_MODELS = ("durational-avcm", "audio-only", "video-only")
 
 
 def enroll(
@@ -34,7 +33,7 @@ def enroll(
 ) -> SpeakerSet:
     """Train on a manifest, or on a folder that has a folder for each speaker.
 
-    `model` is by default the first of `DEFAULT_MODELS` whose streams the recordings have. A text-prompted model is
+    `model` is by default the first default model whose streams the recordings have. A text-prompted model is
     joined by mixtures of its streams, for recordings without a transcript. A corpus with no text gets only those.
     """
     utterances, features = read_corpus(corpus), features or {}
@@ -47,7 +46,7 @@ def enroll(
     read_options(declared.graph, settings)
     front_end = choose_front_end(declared, utterances, features)
     trainers = {}
-    if SENTENCE not in declared.graph.inputs:
+    if declared.graph.roles.transcript is None:
         trainers[WITHOUT_TEXT] = partial(_train, load_for(source, utterances, constants or {}), None)
     else:
         if model or any(utterance.words for utterance in utterances):
@@ -65,7 +64,7 @@ def enroll(
 
 def _default_model(utterances: Sequence[Utterance], features: Mapping[str, str]) -> str:
     errors = []
-    for name in DEFAULT_MODELS:
+    for name in default_models("enroll"):
         try:
             choose_front_end(load(name), utterances, features)
         except DbnavError as error:

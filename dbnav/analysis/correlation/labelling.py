@@ -69,11 +69,8 @@ def from_files(corpus: Corpus, tier: str | None, audio: Sequence[Feature]) -> La
 def from_model(corpus: Corpus, source: str | os.PathLike[str], seed: int) -> Labelling:
     """The states of a word model's first stream. An untrained model aligns each fold after training on the others."""
     model, utterances = feeding.load_for(source, corpus.utterances, {}), corpus.utterances
-    stream = next(iter(model.graph.streams), "").partition(".")[0]
-    if not {f"{stream}.word", f"{stream}.state_pos"} <= model.graph.nodes.keys():
-        raise DbnavError(
-            f"{source}: classes need a word model, such as audio-only, whose stream has `word` and `state_pos`."
-        )
+    if not (model.graph.roles.word and model.graph.roles.word_state):
+        raise DbnavError(f"{source}: classes need a word model, whose `roles` name a `word` and a `word_state`.")
     if model.ready:
         corpus.notes[f"{source} was trained beforehand; the classes are cross-validated only if on other data."] = None
     spans: dict[int, Spans] = {}
@@ -84,7 +81,7 @@ def from_model(corpus: Corpus, source: str | os.PathLike[str], seed: int) -> Lab
             others = [utterances[number] for number in np.flatnonzero(corpus.folds != fold)]
             trained, _ = fit_recordings(model, others, {}, seed=seed)
         fed = feeding.feed(trained, feeding.front_end_of(trained), [utterances[number] for number in tested])
-        spans |= zip(tested, _states(trained, fed, stream), strict=True)
+        spans |= zip(tested, _states(trained, fed), strict=True)
     return Labelling(f"states of the word model '{model.name}'", [spans[number] for number in sorted(spans)])
 
 
@@ -121,12 +118,12 @@ def _kind(tier: str) -> str:
     )
 
 
-def _states(model: Model, fed: feeding.Fed, stream: str) -> list[Spans]:
+def _states(model: Model, fed: feeding.Fed) -> list[Spans]:
     with fed.naming_files():
         paths = model.viterbi(fed.frames, fed.inputs)
     spans: list[Spans] = []
     for path, times in zip(paths, fed.times, strict=True):
-        pairs = zip(path[f"{stream}.word"], path[f"{stream}.state_pos"], strict=True)
+        pairs = zip(path[model.graph.roles.word[0]], path[model.graph.roles.word_state[0]], strict=True)
         labels = ["" if word == feeding.SILENCE else f"{word} {position + 1}" for word, position in pairs]
         spans.append(_runs(np.array(labels), times))
     return spans

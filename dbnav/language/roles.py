@@ -1,0 +1,86 @@
+"""`roles`: what a model's input, constants and nodes mean to the tools that work on speech."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from dbnav.errors import suggestion
+from dbnav.language.parsing import resolve
+from dbnav.language.scope import Scope
+from dbnav.language.source import Entry
+
+
+@dataclass(frozen=True)
+class Roles:
+    """A role that several nodes share has one node for each stream."""
+
+    transcript: str | None = None
+    """The input that takes the words that are said."""
+    vocabulary: str | None = None
+    """The constant that lists the words. An untrained model gets the corpus's own."""
+    position: tuple[str, ...] = ()
+    """The nodes that hold the place in the transcript, counted from 0."""
+    word: tuple[str, ...] = ()
+    """The nodes that hold the current word."""
+    word_state: tuple[str, ...] = ()
+    """The nodes that hold the place in the word, counted from 0."""
+    word_start: str | None = None
+    """The node that is 1 in a word's first frame."""
+    teacher: str | None = None
+    """For a model without a transcript, a model with one that has distributions of the same names."""
+    cheap_start: Mapping[str, Any] = field(default_factory=dict)
+    """Other values for the constants, under which most of the training can be done faster."""
+
+
+def read_roles(entry: Entry, scope: Scope) -> Roles:
+    """The checked roles. `scope` already has all the model's nodes."""
+    written = entry.mapping([each.name for each in fields(Roles)])
+    roles: dict[str, Any] = {}
+    for role, value in written.items():
+        if value.value is None:
+            continue
+        if role == "transcript":
+            roles[role] = _one_of(value, scope.inputs, "input")
+        elif role == "vocabulary":
+            roles[role] = _one_of(value, scope.constants, "constant")
+        elif role == "word_start":
+            roles[role] = _one_of(value, [name for name, states in scope.nodes.items() if states], "discrete node")
+        elif role == "teacher":
+            roles[role] = resolve(value, scope).text()
+        elif role == "cheap_start":
+            roles[role] = _other_constants(resolve(value, scope))
+        else:
+            roles[role] = _discrete_nodes(value, scope)
+    for role, needed in ("position", "transcript"), ("word_start", "word"), ("teacher", "word"):
+        if role in roles and not roles.get(needed):
+            raise written[role].key_error(f"the role `{role}` needs the role `{needed}` too")
+    return Roles(**roles)
+
+
+def _one_of(entry: Entry, known: Collection[str], kind: str) -> str:
+    name = entry.text()
+    if name not in known:
+        raise entry.error(f"`roles` names an unknown {kind} '{name}'", suggestion(name, known))
+    return name
+
+
+def _discrete_nodes(entry: Entry, scope: Scope) -> tuple[str, ...]:
+    """A list of nodes, in which PLATE.NODE stands for that node of every instance."""
+    names = []
+    for item in entry.items():
+        found = scope.find_nodes(item.text())
+        if found is None:
+            in_plates = {f"{plate}.{node.rpartition('.')[2]}" for plate in scope.plates for node in scope.nodes}
+            hint = suggestion(item.text(), [*scope.nodes, *filter(scope.find_nodes, sorted(in_plates))])
+            raise item.error(f"`roles` names an unknown node '{item.text()}'", hint)
+        for name in found:
+            if scope.nodes[name] is None:
+                raise item.error(f"this role needs a discrete node, and '{name}' is continuous")
+        names += found
+    return tuple(dict.fromkeys(names))
+
+
+def _other_constants(entry: Entry) -> dict[str, Any]:
+    if not isinstance(entry.value, dict | None):
+        raise entry.error("this must give constants other values, as in {limit: 0}")
+    return entry.plain() or {}

@@ -1,0 +1,43 @@
+name: word-loop
+description: The coupled HMM without a transcript. Words follow one another by a bigram, so it recognises what is said.
+extends: chmm
+
+constants:
+  # Only transcripts can teach which word is which. `dbnav fit` trains this model on them first, and the loop takes
+  # over every distribution of the same name.
+  trained_as: chmm
+
+inputs: null                  # null removes what the base has
+
+plates:
+  stream:
+    nodes:
+      word: {equals: spoken}  # both streams read one node, so they agree
+      state_pos:
+        equals: 0 if word_start else min(prev(state_pos) + prev(state_trans), length - 1)
+      word_pos: null
+      word_trans: null
+      last_word: null
+      leading: null
+
+nodes:
+  word_start:
+    states: 2
+    initial: {equals: 1}
+    equals: prev(word_end)
+  spoken:
+    states: words
+    initial: {table: learn, prior: 1}   # a prior keeps possible what training never saw
+    cases:
+      - {when: word_start, parents: [prev(spoken)], table: learn, prior: 1}
+      - equals: prev(spoken)
+  word_end:
+    states: 2
+    equals: all(stream.last_state, stream.state_trans)
+  eos:                        # after each word, a coin says whether it was the last
+    cases:
+      - {when: word_end, parents: [spoken], table: learn, prior: 1}
+      - equals: 0
+  word_advance: null
+
+clusters: null

@@ -1,0 +1,80 @@
+name: word-streams
+description: >
+  The base of the word models. Audio and video each run left to right through the words of a known sentence,
+  and either may lead the other by a word for as long as it likes.
+
+constants:
+  words: [zero, one, two, three, four, five, six, seven, eight, nine]
+  audio_states: 5
+  video_states: 3
+  mixtures: 3
+  audio_weight: 1
+  video_weight: 1
+
+inputs:
+  sentence: {list_of: words}
+
+plates:
+  stream:                     # `other` is the opposite stream; `others` also serves when there are more or fewer
+    instances:
+      audio: {length: audio_states, lead: 1, stream_weight: audio_weight}
+      video: {length: video_states, lead: -1, stream_weight: video_weight}
+    nodes:
+      word_pos:               # WP: the place in the sentence
+        states: len(sentence)
+        initial: {equals: 0}
+        equals: prev(word_pos) + prev(word_trans)
+      word:                   # W
+        states: words
+        equals: sentence[word_pos]
+      state_pos:              # SP: the place in the word
+        states: length
+        initial: {equals: 0}
+        equals: 0 if prev(word_trans) else min(prev(state_pos) + prev(state_trans), length - 1)
+      state:                  # C: the pair (word, state_pos)
+        states: len(words) * length
+        equals: word * length + state_pos
+      observation:            # O
+        observed: true
+        parents: [state]
+        gaussian: {mixtures: mixtures, relative_floor: 0.01}
+        weight: stream_weight
+      last_state:             # LS
+        states: 2
+        equals: state_pos == length - 1
+      last_word:
+        states: 2
+        equals: word_pos == len(sentence) - 1
+      leading:
+        states: 2
+        equals: word_advance == lead
+      state_trans:            # T: a coin that says when to move on
+        states: 2
+        parents: [state, others.state]
+        # Most pairs of states are rare, so they lean on the stream's own state. The coin starts low because waiting
+        # in a last state is free: a fair coin would make the first alignment rush to the end and stay there.
+        table: {backoff: [state], every_row: [0.98, 0.02]}
+      word_trans:             # WT
+        states: 2
+        equals: state_trans and last_state and not last_word and not leading
+
+nodes:
+  word_advance:               # WA: 1 if audio is a word ahead, -1 if video is
+    states: {from: -1, to: 1}
+    equals: audio.word_pos - video.word_pos
+  eos:                        # the end of the sentence
+    states: 2
+    equals: all(stream.last_word, stream.last_state, stream.state_trans)
+
+until: eos
+
+clusters: [audio, video]
+
+streams:                      # for each node, the first pipeline that the recordings can supply
+  audio.observation:
+    - mfcc(shift_ms=11) | deltas
+    - precomputed(audio)
+  video.observation:
+    - lips | deltas
+    - precomputed(video) | center | deltas
+    - mouth_dct | center | pca(components=3) | deltas

@@ -9,7 +9,7 @@ from dbnav.cli._report import print_json
 
 
 def prepare(
-    recipe: Annotated[str, typer.Argument(help="avletters, fsdd, grid, crema-d, or folders (one for each speaker).")],
+    recipe: Annotated[str, typer.Argument(help="avletters, fsdd, grid, crema-d, timit, or folders (one a speaker).")],
     folder: Annotated[Path, typer.Argument(help="The corpus. Nothing in it is changed.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The manifest to write, as CSV.")],
     as_json: options.Json = False,

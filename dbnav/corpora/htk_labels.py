@@ -1,4 +1,4 @@
-"""Label files with lines of `start end label`: HTK's (The HTK Book, "Transcriptions and Label Files") and GRID's."""
+"""Files with lines of `start end label`: HTK's (The HTK Book, "Transcriptions and Label Files"), GRID's and TIMIT's."""
 
 import re
 import unicodedata
@@ -12,7 +12,10 @@ from dbnav.media.probe import Stamp, stamp
 from dbnav.support.files import read_text
 
 GRID_TICKS_PER_S = 25_000
+TIMIT_TICKS_PER_S = 16_000
 HTK_TICKS_PER_S = 10_000_000
+_LONGEST_PHONE = 3
+_CELL = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])++\1(?!\S)|\S+""")
 _SHORTEST_MEAN_S = 0.002  # times in samples or milliseconds, taken for ticks, come out shorter
 _IN_CONTEXT = re.compile(r"(?:[^-+]+-)?([^-+]+)\+.+|[^-+]+-([^-+]+)")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2})|\\(['\"\\])")
@@ -23,7 +26,28 @@ Lines = list[tuple[int, str]]
 def read_align(path: Path) -> Tiers:
     """GRID's word times."""
     rows = [(number, *_timed(path, number, line, GRID_TICKS_PER_S, 3)) for number, line in _lines(path)]
-    return {"words": [(number, Span(cells[0], start_s, end_s)) for number, start_s, end_s, cells in rows]}
+    spans = [(number, Span(cells[0], start_s, end_s)) for number, start_s, end_s, cells in rows]
+    _check_unit(path, spans, "GRID's unit of time is 1/25,000 s.")
+    return {"words": spans}
+
+
+def read_timit(path: Path) -> Tiers:
+    """TIMIT's phones (.PHN), words (.WRD) or sentence (.TXT). Phones come with the words of a .WRD file beside them."""
+    name = {".phn": "phones", ".wrd": "words", ".txt": "sentence"}[path.suffix.lower()]
+    spans: list[tuple[int, Span]] = []
+    for number, line in _lines(path):
+        start_s, end_s, cells = _timed(path, number, line, TIMIT_TICKS_PER_S, 1000 if name == "sentence" else 3)
+        if name == "words" and spans and spans[-1][1].start_s <= start_s < spans[-1][1].end_s <= end_s:
+            # Two words that share a sound, as in "gas station", both list it. Each gets half.
+            line_before, before = spans[-1]
+            start_s = (start_s + before.end_s) / 2
+            spans[-1] = line_before, replace(before, end_s=start_s)
+        spans.append((number, Span(" ".join(cells), start_s, end_s)))
+    _check_unit(path, spans, "TIMIT's unit of time is a sample at 16 kHz.")
+    words = path.with_suffix(".WRD" if path.suffix.isupper() else ".wrd")
+    if name == "phones" and words.is_file():
+        return {name: spans, **read_timit(words)}
+    return {name: spans}
 
 
 def read_lab(path: Path) -> Tiers:
@@ -53,13 +77,22 @@ def _lines(path: Path) -> Lines:
 
 def _timed(path: Path, number: int, line: str, ticks_per_s: int, most_cells: int) -> tuple[float, float, list[str]]:
     """The start and end in seconds, and the other cells, of a line `start end label ...`."""
-    cells = line.split()
-    if not 3 <= len(cells) <= most_cells or not all(cell.isdecimal() and len(cell) < 16 for cell in cells[:2]):
+    cells = [cell[0] for cell in _CELL.finditer(line)]
+    if not 3 <= len(cells) <= most_cells or not all(NUMBER.fullmatch(cell) and cell[0] != "-" for cell in cells[:2]):
         raise DbnavError(
-            f"{path}:{number}: expected 'start end label', with times as whole numbers of 1/{ticks_per_s:,} s, "
+            f"{path}:{number}: expected 'start end label', with times as numbers of 1/{ticks_per_s:,} s, "
             f"but found '{line[:60]}'."
         )
-    return int(cells[0]) / ticks_per_s, int(cells[1]) / ticks_per_s, cells[2:]
+    return float(cells[0]) / ticks_per_s, float(cells[1]) / ticks_per_s, cells[2:]
+
+
+def _check_unit(path: Path, spans: list[tuple[int, Span]], unit: str) -> None:
+    """Refuse labels that are too short to be speech: their times must be in another unit."""
+    if not spans:
+        return
+    last_line, total_s = spans[-1][0], spans[-1][1].end_s - spans[0][1].start_s
+    if 0 <= total_s < _SHORTEST_MEAN_S * len(spans):
+        raise DbnavError(f"{path}:{last_line}: the labels last {total_s * 1000:.3g} ms in all. {unit}")
 
 
 def _levels(path: Path, lines: Lines) -> Tiers:
@@ -79,16 +112,27 @@ def _levels(path: Path, lines: Lines) -> Tiers:
     names = {0: [], 1: ["labels"], 2: ["phones", "words"], 3: ["states", "phones", "words"]}.get(len(levels))
     if names is None:
         raise DbnavError(f"{path}: a line has more than three labels (state, phone and word).")
-    if levels and 0 <= (total_s := end_s - levels[0][0][1].start_s) < _SHORTEST_MEAN_S * len(levels[0]):
-        raise DbnavError(
-            f"{path}:{number}: the labels last {total_s * 1000:.3g} ms in all. HTK's unit of time is 100 ns."
-        )
+    if levels:
+        _check_unit(path, levels[0], "HTK's unit of time is 100 ns.")
     tiers = dict(zip(names, levels, strict=True))
-    # A lone level may hold words with hyphens, so only a plus sign shows that its labels have contexts.
     for name in ("phones", "labels"):
-        if any("+" in span.label for _, span in tiers.get(name, ())):
+        if name in tiers and _have_contexts([span.label for _, span in tiers[name]]):
             tiers[name] = [(number, replace(span, label=_centre(span.label))) for number, span in tiers[name]]
     return tiers
+
+
+def _have_contexts(labels: list[str]) -> bool:
+    """Whether labels are phones in context. Words have hyphens too, but in biphones `a-b` always follows an `a`."""
+    if any("+" in label for label in labels):
+        return True
+    spoken = [label for label in labels if _centre(label).casefold() not in PAUSES]
+    for before, label in zip(["", *spoken], spoken, strict=False):
+        left, hyphen, phone = label.rpartition("-")
+        if len(phone) > _LONGEST_PHONE:
+            return False
+        if hyphen and left != _centre(before) and left.casefold() not in PAUSES:
+            return False
+    return True
 
 
 def _unquoted(label: str) -> str:

@@ -1,4 +1,4 @@
-"""Time-aligned labels: GRID's `.align`, HTK's `.lab`, `.rec` and `.mlf`, and Praat's `.TextGrid`."""
+"""Time-aligned labels: GRID's `.align`, HTK's `.lab`, `.rec` and `.mlf`, Praat's `.TextGrid`, and TIMIT's files."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from dbnav.corpora.htk_labels import read_align, read_lab, read_mlf
+from dbnav.corpora.htk_labels import read_align, read_lab, read_mlf, read_timit
 from dbnav.corpora.spans import PAUSES, Span, Tiers
 from dbnav.corpora.textgrid import read_textgrid
 from dbnav.errors import DbnavError, suggestion
@@ -76,4 +76,7 @@ def _tiers(path: Path, recording: Path | None) -> Tiers:
             return read_mlf(path, recording)
         case ".textgrid":
             return read_textgrid(path)
-    raise DbnavError(f"{path}: the name of a label file must end in .align, .lab, .rec, .mlf or .TextGrid.")
+        case ".phn" | ".wrd" | ".txt":
+            return read_timit(path)
+    suffixes = ".align, .lab, .rec, .mlf, .TextGrid, .PHN, .WRD or .TXT"
+    raise DbnavError(f"{path}: the name of a label file must end in {suffixes}.")

@@ -1,18 +1,27 @@
 """Recipes: each turns the files of a corpus, as it is distributed, into manifest rows."""
 
+import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dbnav.corpora.manifest import Row, write_manifest
 from dbnav.errors import DbnavError, suggestion
+from dbnav.media.probe import probe
 from dbnav.support.files import read_text
+
+logger = logging.getLogger(__name__)
 
 MAX_TRANSCRIPT_BYTES = 2**20
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+# Of several versions of a recording, the first of these is used. Files of any other suffix are told by their content.
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".m4a", ".aiff", ".mp3")
 VIDEO_SUFFIXES = (".mpg", ".mpeg", ".flv", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+
+_TEXT_SUFFIXES = (".txt", ".align", ".lab", ".phn", ".wrd", ".textgrid", ".csv", ".json")
+_TIMIT_TIMES = re.compile(r"\A\d+ \d{4,} (?=[^\d\s])")
 
 # One table for each character of a GRID file name: command, colour, preposition, letter, digit, adverb.
 _GRID_WORDS = (
@@ -40,19 +49,41 @@ _CREMA_SENTENCES = {
 
 
 def prepare(recipe: str, folder: str | os.PathLike[str], manifest: str | os.PathLike[str]) -> list[Row]:
-    """Write the manifest of the corpus in `folder`, sorted by speaker, text and repetition, and return its rows."""
+    """Write the manifest of the corpus in `folder`, sorted by speaker, text and repetition, and return its rows.
+
+    A warning in the log says which files were passed over.
+    """
     if recipe not in RECIPES:
         raise DbnavError(f"Unknown recipe '{recipe}'. {suggestion(recipe, RECIPES)}")
     if not os.path.isdir(folder):
         raise DbnavError(f"{folder}: no such folder.")
     find_rows, wanted = RECIPES[recipe]
     root = Path(folder).resolve()
-    rows = list(find_rows(root, _files(root)))
+    files = _files(root)
+    rows = list(find_rows(root, files))
     if not rows:
         raise DbnavError(f"{folder}: no recordings for the recipe '{recipe}', which looks for {wanted}.")
     rows.sort(key=lambda row: (_natural(row["speaker"]), row.get("text", ""), _natural(row["path"])))
     write_manifest(rows, manifest)
+    written = Path(manifest).resolve()
+    _say_passed_over(root, [file for file in files if file != written], rows)
     return rows
+
+
+def _say_passed_over(root: Path, files: list[Path], rows: list[Row]) -> None:
+    """Log the files that are in no row, and are not the text of a recording that is."""
+    used = {cell for row in rows for cell in row.values() if isinstance(cell, Path)}
+    stems = {file.with_suffix("") for file in used}
+    by_suffix = defaultdict(list)
+    for file in files:
+        if file not in used and not (file.suffix.lower() in (".txt", ".wrd") and file.with_suffix("") in stems):
+            by_suffix[file.suffix.lower()].append(file.relative_to(root).as_posix())
+    kinds = sorted(by_suffix.values(), key=len, reverse=True)
+    shown = [names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} like it" for names in kinds[:8]]
+    if kinds:
+        logger.warning(
+            "Passed over %s of %s files: %s", f"{sum(map(len, kinds)):,}", f"{len(files):,}", "; ".join(shown)
+        )
 
 
 def _avletters(root: Path, files: list[Path]) -> Iterator[Row]:
@@ -71,8 +102,8 @@ def _avletters(root: Path, files: list[Path]) -> Iterator[Row]:
 
 
 def _fsdd(root: Path, files: list[Path]) -> Iterator[Row]:
-    for file in files:
-        if match := re.fullmatch(r"(\d)_(.+)_\d+\.wav", file.name):
+    for (_, stem), versions in _group(files, lambda file: (str(file.parent), file.stem)).items():
+        if (match := re.fullmatch(r"(\d)_(.+)_\d+", stem)) and (file := _audio(versions)):
             yield {"speaker": match[2], "path": file, "text": DIGITS[int(match[1])]}
 
 
@@ -84,7 +115,7 @@ def _grid(root: Path, files: list[Path]) -> Iterator[Row]:
     name = re.compile("".join(f"[{''.join(words)}]" for words in _GRID_WORDS))
     for (talker, stem), versions in _group(files, lambda file: (speaker(file), file.stem)).items():
         # The separate audio files are trimmed, so only a video's own sound is on the clock of its frames.
-        if name.fullmatch(stem) and (file := _preferred(versions, VIDEO_SUFFIXES + AUDIO_SUFFIXES)):
+        if name.fullmatch(stem) and (file := _video(versions) or _audio(versions)):
             text = " ".join(words[code] for words, code in zip(_GRID_WORDS, stem, strict=True))
             yield {"speaker": talker, "path": file, "text": text, "alignment": versions.get(".align", "")}
 
@@ -92,25 +123,38 @@ def _grid(root: Path, files: list[Path]) -> Iterator[Row]:
 def _crema_d(root: Path, files: list[Path]) -> Iterator[Row]:
     for (_, stem), versions in _group(files, lambda file: ("", file.stem)).items():
         match = re.fullmatch(rf"(\d{{4}})_({'|'.join(_CREMA_SENTENCES)})_[A-Z]{{3}}_[A-Z]+", stem)
-        if match and (file := _preferred(versions, VIDEO_SUFFIXES + AUDIO_SUFFIXES)):
+        if match and (file := _video(versions) or _audio(versions)):
             yield {"speaker": match[1], "path": file, "text": _CREMA_SENTENCES[match[2]]}
+
+
+def _timit(root: Path, files: list[Path]) -> Iterator[Row]:
+    for (_, stem), versions in _group(files, lambda file: (str(file.parent), file.stem.lower())).items():
+        if re.fullmatch(r"s[aix]\d+", stem) and (file := _audio(versions)):
+            yield {"speaker": file.parent.name, "path": file, **_text_and_alignment(versions)}
 
 
 def _folders(root: Path, files: list[Path]) -> Iterator[Row]:
     for versions in _group(files, lambda file: (str(file.parent), file.stem)).values():
-        audio, video = _preferred(versions, AUDIO_SUFFIXES), _preferred(versions, VIDEO_SUFFIXES)
+        audio, video = _audio(versions), _video(versions)
         if not (file := audio or video):
             continue
         if file.parent == root:
             raise DbnavError(f"{file}: this recording is in no speaker's folder. Give each speaker a folder in {root}.")
-        transcript = read_text(versions[".txt"], MAX_TRANSCRIPT_BYTES, "a transcript") if ".txt" in versions else ""
         yield {
             "speaker": file.relative_to(root).parts[0],
             "path": file,
-            "text": " ".join(transcript.split()),
             "video": video if audio and video else "",
-            "alignment": versions.get(".align", ""),
+            **_text_and_alignment(versions),
         }
+
+
+def _text_and_alignment(versions: dict[str, Path]) -> Row:
+    """The cells that the files beside a recording give. The two times that start a TIMIT transcript are left out."""
+    transcript = read_text(versions[".txt"], MAX_TRANSCRIPT_BYTES, "a transcript") if ".txt" in versions else ""
+    return {
+        "text": _TIMIT_TIMES.sub("", " ".join(transcript.split())),
+        "alignment": _preferred(versions, (".align", ".phn", ".wrd")) or "",
+    }
 
 
 RECIPES: dict[str, tuple[Callable[[Path, list[Path]], Iterator[Row]], str]] = {
@@ -118,7 +162,8 @@ RECIPES: dict[str, tuple[Callable[[Path, list[Path]], Iterator[Row]], str]] = {
     "fsdd": (_fsdd, "files such as 0_george_0.wav"),
     "grid": (_grid, "files such as s1/bbaf2n.mpg"),
     "crema-d": (_crema_d, "files such as 1001_DFA_NEU_XX.flv"),
-    "folders": (_folders, f"a folder for each speaker, with {' '.join(AUDIO_SUFFIXES + VIDEO_SUFFIXES)} files"),
+    "timit": (_timit, "files such as TRAIN/DR1/FCJF0/SA1.WAV"),
+    "folders": (_folders, "a folder for each speaker, with audio or video files"),
 }
 
 
@@ -145,6 +190,29 @@ def _group(files: list[Path], key: Callable[[Path], tuple[str, str]]) -> dict[tu
     for file in files:
         groups.setdefault(key(file), {}).setdefault(file.suffix.lower(), file)
     return groups
+
+
+def _audio(versions: dict[str, Path]) -> Path | None:
+    """The version that is sound alone, if there is one."""
+    return _preferred(versions, AUDIO_SUFFIXES) or _other_recording(versions, has_video=False)
+
+
+def _video(versions: dict[str, Path]) -> Path | None:
+    return _preferred(versions, VIDEO_SUFFIXES) or _other_recording(versions, has_video=True)
+
+
+def _other_recording(versions: dict[str, Path], has_video: bool) -> Path | None:
+    """A file of a less usual format that dbnav can decode, such as SPHERE or MPEG-TS."""
+    for suffix, file in versions.items():
+        if suffix in AUDIO_SUFFIXES + VIDEO_SUFFIXES + _TEXT_SUFFIXES:
+            continue
+        try:
+            contents = probe(file)
+        except DbnavError:
+            continue
+        if contents.is_recording and contents.has_video == has_video:
+            return file
+    return None
 
 
 def _preferred(versions: dict[str, Path], suffixes: tuple[str, ...]) -> Path | None:

@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass
 
 MAX_BYTES = 2**26
-PAUSES = ("", "sil", "sp", "pau", "h#", "silence", "<sil>", "<p:>", "sent-start", "sent-end", "!enter", "!exit")
+PAUSES = (
+    *("", "sil", "sp", "pau", "h#", "epi", "silence", "<sil>", "<p:>"),
+    *("sent-start", "sent-end", "!enter", "!exit"),
+)
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?")
 
 

@@ -11,12 +11,11 @@ from dbnav.errors import DbnavError
 from dbnav.support.files import atomic_path, read_text
 
 _TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|![^\n]*|([^\s"=]+)')
-_ADVICE = "In Praat, choose UTF-8 in the text writing settings, and save it again as a text file."
 
 
 def read_textgrid(path: Path) -> Tiers:
     """The interval tiers. The long form is the short one with comments, so both are a row of strings and numbers."""
-    tokens, line = _tokens(read_text(path, MAX_BYTES, "a label file", _ADVICE)), 1
+    tokens, line = _tokens(read_text(path, MAX_BYTES, "a label file")), 1
 
     def take(kind: type, what: str) -> Any:
         nonlocal line

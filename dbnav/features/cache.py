@@ -125,5 +125,5 @@ def _source_digest(module: str) -> str | None:
     source = getattr(sys.modules.get(module), "__file__", None)
     if source is None or not Path(source).is_file():
         return None
-    own = code_digest(PACKAGE / "features", PACKAGE / "media", PACKAGE / "support" / "tables.py")
+    own = code_digest(PACKAGE / "features", PACKAGE / "media", PACKAGE / "support" / "tables")
     return own + code_digest(Path(source))

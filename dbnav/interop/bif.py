@@ -12,30 +12,29 @@ from dbnav.errors import DbnavError
 from dbnav.interop.networks import Names, from_pgmpy, pgmpy, unroll
 from dbnav.interop.tabulating import MAX_ENTRIES
 from dbnav.model import Model
-from dbnav.support.files import atomic_path, reading
+from dbnav.support.files import atomic_path, decoded, reading
 
 MAX_CHARACTERS = 64 << 20
-_IS_XML = {".bif": False, ".xml": True, ".xmlbif": True}
+_IS_XML = {".bif": False, ".xml": True, ".xmlbif": True, ".bifxml": True}
 _BIF_SYNTAX = re.compile(r'[,;|(){}"\n]|//|/\*|\A\s|\s\Z|\A\Z')
 
 
 def read_bif(path: str | os.PathLike[str], observed: Names = ()) -> Model:
-    """A model from an unrolled network in a .bif, .xml or .xmlbif file, which may be gzipped. See `from_pgmpy`."""
+    """A model from an unrolled network in a BIF or XMLBIF file, which may be gzipped. See `from_pgmpy`."""
     path, formats = Path(path), pgmpy("readwrite")
     zipped = path.suffix.lower() == ".gz"
     plain = path.with_suffix("") if zipped else path
     is_xml = _is_xml(plain)
-    with reading(path), (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as file:
+    with reading(path), (gzip.open if zipped else open)(path, "rb") as file:
         try:
-            text = file.read(MAX_CHARACTERS + 1)
-        except UnicodeDecodeError:
-            raise DbnavError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+            content = file.read(MAX_CHARACTERS + 1)
         except (EOFError, zlib.error) as error:
             raise DbnavError(f"{path}: cannot unpack: {error}") from None
-    if len(text) > MAX_CHARACTERS:
+    if len(content) > MAX_CHARACTERS:
         raise DbnavError(f"{path}: the network is over the limit of {MAX_CHARACTERS >> 20} MB")
     # pgmpy finds the end of a block by a brace that ends its line.
-    text = "".join(line.rstrip() + "\n" for line in text.strip().split("\n"))
+    text = "".join(line.rstrip() + "\n" for line in re.split("\r\n?|\n", decoded(content, path).strip()))
+    text = re.sub(r"\A<\?xml.*?\?>\s*", "", text)  # the encoding that it may name no longer applies
     try:
         reader = (formats.XMLBIFReader if is_xml else formats.BIFReader)(string=text)
         reader.variable_property = {}  # Positions and the like are of no use here, and pgmpy trips over some.
@@ -44,7 +43,7 @@ def read_bif(path: str | os.PathLike[str], observed: Names = ()) -> Model:
             raise DbnavError(f"{path}: its tables hold more than {MAX_ENTRIES:,} numbers")
         network = reader.get_model()
     except (ValueError, LookupError, AttributeError, TypeError, SyntaxError, MemoryError) as error:
-        raise DbnavError(f"{path}: pgmpy cannot read it as {'XML' * is_xml}BIF: {error!r:.200}") from None
+        raise DbnavError(f"{path}: pgmpy cannot read it as {'XMLBIF' if is_xml else 'BIF'}: {error!r:.200}") from None
     try:
         return from_pgmpy(network, observed, plain.stem)
     except DbnavError as error:
@@ -83,5 +82,5 @@ def write_bif(
 
 def _is_xml(path: Path) -> bool:
     if path.suffix.lower() not in _IS_XML:
-        raise DbnavError(f"{path}: the name must end in .bif for BIF, or in .xml or .xmlbif for XMLBIF")
+        raise DbnavError(f"{path}: the name must end in .bif for BIF, or in .xml, .xmlbif or .bifxml for XMLBIF")
     return _IS_XML[path.suffix.lower()]

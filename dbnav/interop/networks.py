@@ -77,7 +77,8 @@ def from_pgmpy(network: Any, observed: Names = (), name: str | None = None) -> M
     if dynamic := isinstance(network, models.DynamicBayesianNetwork):
         places = {variable: (str(variable[0]), variable[1]) for variable in network.nodes}
     elif isinstance(network, models.DiscreteBayesianNetwork):
-        by_text = split_slices([str(variable) for variable in network.nodes])
+        arrows = [(str(parent), str(child)) for parent, child in network.edges]
+        by_text = split_slices([str(variable) for variable in network.nodes], arrows)
         places = {variable: by_text[str(variable)] for variable in network.nodes}
     else:
         raise DbnavError(

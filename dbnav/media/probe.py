@@ -1,6 +1,7 @@
 """What a file holds, found without decoding it."""
 
 import os
+import re
 import stat
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,15 +15,18 @@ from dbnav.media.container import open_media, track
 from dbnav.media.video import image_files
 
 Stamp = tuple[object, ...]
+_NO_RECORDING = re.compile(r"image2|.*_pipe|gif|apng|ico|tty|bin|xbin|adf|idf|hls|dash|concat")
+"""FFmpeg's names for pictures, for text that it can draw, and for lists of other files."""
 
 
 @dataclass(frozen=True)
 class Contents:
-    """`rate_hz` is the audio track's sample rate, or None if there is no such track."""
+    """`rate_hz` is the audio track's sample rate, or None. `is_recording` is true for a file of sound or film."""
 
     kind: Literal["media", "images", "htk", "array", "crops"]
     rate_hz: int | None = None
     has_video: bool = False
+    is_recording: bool = False
 
 
 def probe(path: Path) -> Contents:
@@ -65,4 +69,6 @@ def _probe(path: Path, _: Stamp) -> Contents:
     with open_media(path) as container:
         audio = track(container, "audio")
         rate_hz = audio and audio.codec_context.sample_rate
-        return Contents("media", rate_hz or None, track(container, "video") is not None)
+        has_video = track(container, "video") is not None
+        is_recording = bool(rate_hz or has_video) and not _NO_RECORDING.fullmatch(container.format.name)
+        return Contents("media", rate_hz or None, has_video, is_recording)

@@ -47,15 +47,22 @@ def write_sequences(
         return
     import pandas as pd
 
-    columns = {sequence: numbered.repeat(lengths), frame: np.concatenate([np.arange(length) for length in lengths])}
-    columns |= {name: text.repeat(lengths) for name, text in texts.items()}
+    def in_every_row(values: np.ndarray) -> pd.Categorical:
+        return pd.Categorical(values).repeat(lengths)
+
+    starts = lengths.cumsum() - lengths
+    columns: dict[str, Any] = {
+        sequence: in_every_row(numbered),
+        frame: np.arange(lengths.sum()) - starts.repeat(lengths),
+    }
+    columns |= {name: in_every_row(text) for name, text in texts.items()}
     for node, array in arrays.items():
         parts = array.reshape(len(array), -1).T
         if states and node in states:
             columns |= {f"{node}={state}": part for state, part in zip(states[node], parts, strict=True)}
         else:
             columns |= {f"{node}[{index}]" if len(parts) > 1 else node: part for index, part in enumerate(parts)}
-    write_table(pd.DataFrame(columns), path)
+    write_table(pd.DataFrame(columns, copy=False), path)
 
 
 def is_npz(path: Path) -> bool:

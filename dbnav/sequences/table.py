@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,12 +39,14 @@ def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
     table = read_table(
         path,
         optional=[*firsts, *known, *ignore],
-        numeric=lambda column: component(column) is not None,
+        numeric=lambda column: component(column) is not None or (column == frame and frame not in ignore),
         keep_empty_rows=True,
+        values=[label for node in graph.nodes.values() if node.states for label in node.states.names or ()],
+        categorical=True,
     )
+    notes = table.attrs.pop("notes")
     empty = (table.isna() | (table == "")).all(axis=1)
-    notes = []
-    if sequence in table or frame in table:
+    if empty.any() and (sequence in table or frame in table):
         table = table[~empty]
     elif empty.any():
         notes.append(f"{path}:{empty.idxmax()}: rows of empty cells ({empty.sum()}) are taken as missing frames")
@@ -58,22 +60,22 @@ def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
             values[column] = _state_values(path, table[column], graph.states(column))
         elif column not in known:
             raise DbnavError(unknown(path, "column", column, known))
-    values |= {node: table[_in_order(path, model, node, own)].to_numpy() for node, own in parts.items()}
+    for node, own in parts.items():
+        values[node] = np.array(table[_in_order(path, model, node, own)], order="C")
     if not values:
         raise DbnavError(no_nodes(path, "column", graph))
-    groups, lines = _group_rows(path, table, sequence, frame), table.index.to_numpy()
-    cells = {
-        name: np.array([" ".join(cell.split()) for cell in table[name]], object)
-        for name in graph.inputs
-        if name in table
-    }
+    names, order, ends = _group_rows(path, table, sequence, frame)
+    if (np.diff(order) < 0).any():
+        table, values = table.iloc[order], {node: array[order] for node, array in values.items()}
+    inputs = {name: _input_of_each(path, table[name], ends) for name in graph.inputs if name in table}
+    spans, lines = list(map(slice, [0, *ends], ends)), table.index.to_numpy()
     return Sequences(
-        [{node: array[rows] for node, array in values.items()} for rows in groups.values()],
-        [_inputs(path, {name: own[rows] for name, own in cells.items()}, lines[rows]) for rows in groups.values()],
-        list(groups),
-        [path] * len(groups),
-        [lines[rows] for rows in groups.values()],
-        notes,
+        frames=[{node: array[span] for node, array in values.items()} for span in spans],
+        inputs=[{name: own[number] for name, own in inputs.items() if own[number]} for number in range(len(names))],
+        names=names,
+        files=[path] * len(names),
+        lines=[lines[span] for span in spans],
+        notes=notes,
     )
 
 
@@ -117,63 +119,94 @@ def _in_order(path: Path, model: Model, node: str, parts: list[tuple[int, str]])
     numbers, columns = map(list, zip(*sorted(parts), strict=True))
     used = [model.distributions[rule.parameter] for rule in model.graph.nodes[node].all_rules if rule.parameter]
     dim = next((each.dim for each in used if each.dim), model.graph.nodes[node].dim or len(parts))
-    if numbers not in ([-1] * (dim == 1), list(range(dim)), list(range(1, dim + 1))):
+    unnumbered = numbers == [-1] and dim == 1
+    if not unnumbered and numbers not in (list(range(dim)), list(range(1, dim + 1))):
         needed = f"one column, '{node}'" if dim == 1 else f"{dim} columns, '{node}[0]' to '{node}[{dim - 1}]'"
         raise DbnavError(f"{path}: node '{node}' needs {needed}, but the header has {', '.join(columns)}")
     return columns
 
 
-def _group_rows(path: Path, table: "pd.DataFrame", sequence: str, frame: str) -> dict[str, np.ndarray]:
-    """The positions of each sequence's rows, in the order of its frames."""
-    import pandas as pd
-
-    codes, names = np.zeros(len(table), int), [path.stem]
-    if sequence in table:
-        codes, written = table[sequence].factorize()
-        same, distinct = pd.Index(written).str.normalize("NFC").factorize()
-        codes, names = same[codes], list(distinct)
-    check_count(path, len(names))
-    if "" in names:
-        raise DbnavError(f"{path}:{(table[sequence] == '').idxmax()}: '{sequence}' is empty; give it in every row")
-    spellings: dict[str, str] = {}
-    for code, name in enumerate(names):
-        if (first := spellings.setdefault(_fold(name).rstrip("."), name)) != name:
-            line = table.index[(codes == code).argmax()]
-            raise DbnavError(f"{path}:{line}: sequence '{name}' is almost '{first}'. Spell them alike, or rename one.")
+def _group_rows(
+    path: Path, table: "pd.DataFrame", sequence: str, frame: str
+) -> tuple[list[str], np.ndarray, list[int]]:
+    """The sequences' names; the order of rows that puts them end to end, frame by frame; and where each ends."""
+    codes, names = (
+        _sequence_names(path, table[sequence]) if sequence in table else (np.zeros(len(table), int), [path.stem])
+    )
     if frame in table:
-        places, cells = table[frame].factorize()
-        times = np.array([_number(cell) for cell in cells])[places]
-        for row in np.flatnonzero(np.isnan(times))[:1]:
-            raise DbnavError(
-                f"{path}:{table.index[row]}: '{frame}' must be a whole number, not '{table[frame].iloc[row]}'"
-            )
-        order = np.lexsort((times, codes))
-        for step in np.flatnonzero((np.diff(times[order]) != 1) & (np.diff(codes[order]) == 0))[:1]:
-            before, here = times[order[step : step + 2]]
-            cause = (
-                f"frame {here:.0f} is also on line {table.index[order[step]]}. Name each '{sequence}' in a column."
-                if before == here
-                else f"frame {here:.0f} follows frame {before:.0f}. Give each missing frame a row, with empty values."
-            )
-            raise DbnavError(f"{path}:{table.index[order[step + 1]]}: {cause}")
+        order = _order_of_frames(path, table[frame], codes, sequence)
     else:
         order = np.arange(len(table))
-        for row in np.flatnonzero(np.diff(codes) < 0)[:1] + 1:
+        goes_back = np.diff(codes, prepend=0) < 0
+        if goes_back.any():
+            row = int(goes_back.argmax())
             raise DbnavError(
                 f"{path}:{table.index[row]}: sequence '{names[codes[row]]}' comes back after another one. "
                 f"Keep its rows together, or number them in a column '{frame}'."
             )
-    return dict(zip(names, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True))
+    return names, order, np.cumsum(np.bincount(codes)).tolist()
 
 
-def _inputs(path: Path, cells: Mapping[str, np.ndarray], lines: np.ndarray) -> dict[str, str]:
-    """One sequence's inputs. Each is written in any or all of its rows."""
-    found = {}
-    for name, own in cells.items():
-        for first in own[own != ""][:1]:
-            found[name] = first
-            for row in np.flatnonzero((own != "") & (own != first))[:1]:
-                raise DbnavError(
-                    f"{path}:{lines[row]}: input '{name}' changes from '{first}' to '{own[row]}' within a sequence"
-                )
-    return found
+def _sequence_names(path: Path, column: "pd.Series") -> tuple[np.ndarray, list[str]]:
+    """The number of each row's sequence, and the sequences' names in the order in which they first appear."""
+    import pandas as pd
+
+    codes, written = column.factorize()
+    check_count(path, len(written))
+    same, distinct = pd.Index(written.tolist()).str.normalize("NFC").factorize()
+    codes, names = same[codes], list(map(str, distinct.tolist()))
+    spellings: dict[str, str] = {}
+    for code, name in enumerate(names):
+        folded = _fold(name).rstrip(".")
+        first = spellings.setdefault(folded, name)
+        if not name:
+            cause = f"'{column.name}' is empty; give it in every row"
+        elif first != name:
+            cause = f"sequence '{name}' is almost '{first}'. Spell them alike, or rename one."
+        elif folded.endswith(" total") and folded.removesuffix(" total") in spellings:
+            cause = f"'{name}' is a spreadsheet's subtotal. Remove the subtotals."
+        else:
+            continue
+        raise DbnavError(f"{path}:{column.index[(codes == code).argmax()]}: {cause}")
+    return codes, names
+
+
+def _order_of_frames(path: Path, column: "pd.Series", codes: np.ndarray, sequence: str) -> np.ndarray:
+    """The rows in order of sequence and frame number. Within a sequence, the numbers may not skip or repeat."""
+    times, lines = column.to_numpy(), column.index
+    whole = (np.abs(times) < 1e15) & (times == np.round(times))
+    if not whole.all():
+        found = times[whole.argmin()]
+        shown = "" if np.isnan(found) else f"{found:g}"
+        raise DbnavError(f"{path}:{lines[whole.argmin()]}: '{column.name}' must be a whole number, not '{shown}'")
+    steps = np.diff(codes)
+    if ((steps > 0) | (steps == 0) & (np.diff(times) == 1)).all():  # already in order, as nearly every file is
+        return np.arange(len(times))
+    order = np.lexsort((times, codes))
+    wrong = (np.diff(times[order]) != 1) & (np.diff(codes[order]) == 0)
+    if wrong.any():
+        before, here = order[wrong.argmax()], order[wrong.argmax() + 1]
+        if times[before] == times[here]:
+            cause = f"is also on line {lines[before]}. Name each '{sequence}' in a column."
+        else:
+            cause = f"follows frame {times[before]:.0f}. Give each missing frame a row, with empty values."
+        raise DbnavError(f"{path}:{lines[here]}: frame {times[here]:.0f} {cause}")
+    return order
+
+
+def _input_of_each(path: Path, column: "pd.Series", ends: list[int]) -> list[str]:
+    """Each sequence's value of an input, or "". It may be written in any or all of the sequence's rows."""
+    codes, written = column.factorize()
+    cells = np.array([" ".join(str(cell).split()) for cell in written.tolist()], dtype="O")[codes]
+    rows = np.flatnonzero(cells != "")
+    owners = np.searchsorted(ends, rows, side="right")
+    changes = (np.diff(owners) == 0) & (cells[rows[1:]] != cells[rows[:-1]])
+    if changes.any():
+        before, here = rows[changes.argmax()], rows[changes.argmax() + 1]
+        raise DbnavError(
+            f"{path}:{column.index[here]}: input '{column.name}' changes from '{cells[before]}' to '{cells[here]}' "
+            "within a sequence"
+        )
+    found = np.full(len(ends), "", object)
+    found[owners] = cells[rows]
+    return found.tolist()

@@ -1,6 +1,7 @@
 """Reading files within limits, and writing them so that a reader never sees half of one."""
 
 import errno
+import math
 import os
 import shutil
 import threading
@@ -8,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from dbnav.errors import DbnavError
 
@@ -33,14 +35,23 @@ def reading(path: Path, max_bytes: int | None = None, what: str = "a file") -> I
         raise DbnavError(f"{path}: cannot read: there is not enough memory.") from None
 
 
-def read_text(path: Path, max_bytes: int, what: str, advice: str = "Save it as UTF-8.") -> str:
-    """A UTF-8 file's text, without any byte-order mark, and with every kind of line ending as a newline."""
+def decoded(content: bytes, path: Path) -> str:
+    """A file's text, without its byte-order mark. It may be UTF-8, UTF-16 with such a mark, or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    # The first encoding that fits is taken. Left to judge how much like prose the result looks, the library turns down
+    # tables and phonetic symbols, and takes some UTF-8 for Windows-1252.
+    unjudged: dict[str, Any] = {"threshold": math.inf, "steps": 1, "chunk_size": 1}
+    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False, **unjudged)
+    if not found:
+        raise DbnavError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(found.best())
+
+
+def read_text(path: Path, max_bytes: int, what: str) -> str:
+    """A file's text, as `decoded` gives it, with every kind of line ending as a newline."""
     with reading(path, max_bytes, what):
-        try:
-            return path.read_text("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise DbnavError(f"{path}:{line}: not UTF-8 text. {advice}") from None
+        return decoded(path.read_bytes(), path).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

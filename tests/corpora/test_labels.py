@@ -17,11 +17,11 @@ def test_words_come_in_seconds_without_pauses(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"0 10 sil\n0.5 0.9 set\n", ":2: expected 'start end label'"),
+        (b"0 0.5 sil\n0.5 0.9 set\n", ":2: the labels last 0.036 ms in all"),
+        (b"0 1000 sil\n1000 2,5 set\n", ":2: expected 'start end label'"),
         (b"0 10\n", ":1: expected"),
-        (b"0 20 set\n10 30 red\n", ":2: the times of 'red' run backwards"),
-        (b"0 10 sil\n", "no words"),
-        (b"0 10 sil\n10 20 caf\xe9", ":2: not UTF-8"),
+        (b"0 2000 set\n1000 3000 red\n", ":2: the times of 'red' run backwards"),
+        (b"0 1000 sil\n", "no words"),
         (b"0 99999999999999 set", ":1: a time of 'set' is over the limit"),
     ],
 )
@@ -61,7 +61,7 @@ TIERS = [
 
 
 @pytest.mark.parametrize("long", [True, False])
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-8", "\r")])
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")])
 def test_textgrid_tiers(tmp_path, long, encoding, newline):
     (path := tmp_path / "a.TextGrid").write_text(textgrid(TIERS, long), encoding, newline=newline)
     assert read_labels(path) == ("phones", (Span("S", 0.5, 1.25), Span("\N{LATIN SMALL LETTER SCHWA}", 1.25, 3)))
@@ -110,10 +110,34 @@ def test_htk_quotes_and_escapes(tmp_path, written, label):
     assert read_alignment(path) == (Span(label, 0, 0.1),)
 
 
-def test_praats_utf_16_is_refused_with_the_remedy(tmp_path):
-    (path := tmp_path / "a.TextGrid").write_text(textgrid(TIERS, True), "utf-16")
-    with pytest.raises(DbnavError, match=r"a\.TextGrid:1: not UTF-8 text\. In Praat, choose UTF-8"):
-        read_labels(path)
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        (['"new york"', "'el paso' -3.5", "'em", r'"a \" b"'], ["new york", "el paso", "'em", 'a " b']),
+        (["k", "k-ae", "ae-t"], ["k", "ae", "t"]),
+        (["sil", "sil-k", "k-ae", "sp", "ae-t", "t-sil"], ["k", "ae", "t"]),
+        (["k+ae", "ae+t", "t"], ["k", "ae", "t"]),
+        (["twenty", "twenty-one"], ["twenty", "twenty-one"]),
+        (["an", "x-ray"], ["an", "x-ray"]),
+        (["t", "ax-h", "d"], ["t", "ax-h", "d"]),
+    ],
+)
+def test_htk_labels_with_spaces_hyphens_and_decimal_times(tmp_path, written, labels):
+    (path := tmp_path / "a.lab").write_text("".join(f"{n}e6 {n + 1}000000.0 {x}\n" for n, x in enumerate(written)))
+    _, spans = read_labels(path)
+    assert [span.label for span in spans] == labels
+    assert all(span.end_s - span.start_s == pytest.approx(0.1) for span in spans)
+
+
+def test_timit_phones_words_and_sentence(tmp_path):
+    (tmp_path / "SA1.PHN").write_text("0 1600 h#\n1600 3200 ax-h\n3200 4800 s\n4800 5600 epi\n5600 8000 ey\n")
+    (tmp_path / "SA1.WRD").write_text("1600 4800 us\n3200 8000 say\n")
+    (tmp_path / "SA1.TXT").write_text("0 8000 Us, say.\n")
+    phones = Span("ax-h", 0.1, 0.2), Span("s", 0.2, 0.3), Span("ey", 0.35, 0.5)
+    words = Span("us", 0.1, 0.25), Span("say", 0.25, 0.5)
+    assert read_labels(tmp_path / "SA1.PHN") == ("phones", phones)
+    assert read_alignment(tmp_path / "SA1.PHN") == read_alignment(tmp_path / "SA1.WRD") == words
+    assert read_labels(tmp_path / "SA1.TXT") == ("sentence", (Span("Us, say.", 0, 0.5),))
 
 
 def test_full_context_labels_of_cmu_arctic(corpora):
@@ -124,10 +148,11 @@ def test_full_context_labels_of_cmu_arctic(corpora):
 @pytest.mark.parametrize(
     ("name", "content", "tier", "message"),
     [
-        ("a.lab", "0.0 0.5 a", None, "whole numbers of 1/10,000,000 s"),
+        ("a.lab", "0.0 0.5 a", None, "HTK's unit of time is 100 ns"),
+        ("a.txt", "0.000000\t0.500000\ta", None, "TIMIT's unit of time"),
         ("a.lab", "0 3050 h#\n3050 4559 sh", None, "last 0.456 ms in all"),
         ("a.lab", "", None, "no labelled intervals"),
-        ("a.phn", "0 10 a", None, "must end in .align"),
+        ("a.ctm", "0 10 a", None, "must end in .align"),
         ("a.TextGrid", textgrid(TIERS, True), "phone", "Did you mean 'phones'"),
         ("a.TextGrid", textgrid([("Mary", TIERS[0][1])] * 2, True), None, "could be 'Mary' or 'Mary 2'"),
         ("a.TextGrid", textgrid(TIERS, False)[:-4], None, "but the file ends"),

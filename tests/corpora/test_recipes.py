@@ -2,6 +2,7 @@ import json
 from collections import Counter
 
 import pytest
+from media.synthetic import ramp, tone, write_clip
 
 from dbnav.cli import main
 from dbnav.corpora.labels import read_alignment
@@ -92,3 +93,34 @@ def test_mistakes_are_named(tmp_path, recipe, folder, output, message):
     touch(tmp_path, "0_al_0.wav", "A1_Al.mfcc")
     with pytest.raises(DbnavError, match=message):
         prepare(recipe, tmp_path / folder, tmp_path / output)
+
+
+def write_sphere(path):
+    fields = "channel_count -i 1\nsample_rate -i 16000\nsample_n_bytes -i 2\nsample_byte_format -s2 01\n"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(f"NIST_1A\n   1024\n{fields}sample_count -i 800\nend_head\n".encode().ljust(1024) + bytes(1600))
+
+
+def test_any_recording_is_taken_and_the_other_files_are_named(tmp_path, prepared, caplog):
+    corpus = touch(tmp_path / "corpus", "ann/notes.doc", "ann/more.doc", "ann/one.txt")
+    write_sphere(corpus / "ann/one.sph")
+    write_clip(corpus / "ann/two.caf", samples=tone(0.1), codecs=(None, "pcm_s16le"))
+    write_clip(corpus / "ann/two.ts", ramp(50), codecs=("mpeg2video",))
+    write_clip(corpus / "ann/portrait.png", ramp(1), codecs=("png",))
+    (corpus / "ann/read.nfo").write_text("Recorded on a Monday.\n" * 50)
+    found = [(each.recording.path.name, each.recording.video_path.name) for each in prepared("folders", corpus)]
+    assert found == [("one.sph", "one.sph"), ("two.caf", "two.ts")]
+    assert caplog.messages == ["Passed over 4 of 8 files: ann/more.doc and 1 like it; ann/portrait.png; ann/read.nfo"]
+
+
+def test_timit_has_speakers_words_and_labels(tmp_path, prepared, caplog):
+    for speaker in "TRAIN/DR1/FABC0", "TEST/DR2/MXYZ0":
+        write_sphere(tmp_path / "timit" / speaker / "SX12.WAV")
+        for suffix, text in {"TXT": "0 46797 Good day.", "WRD": "0 900 good\n900 1800 day", "PHN": "0 900 g"}.items():
+            (tmp_path / "timit" / speaker / f"SX12.{suffix}").write_text(text)
+    utterances = prepared("timit", tmp_path / "timit")
+    assert [(each.speaker, each.words) for each in utterances] == [
+        (name, ("good", "day")) for name in ("FABC0", "MXYZ0")
+    ]
+    assert [span.label for span in read_alignment(utterances[0].alignment)] == ["good", "day"]
+    assert not caplog.messages

@@ -4,14 +4,16 @@
 - Command lines run as typed, and a `text` block after them must be part of what they printed.
 - A command with upper-case blanks, or merely named in a sentence, cannot run. Its name and flags must exist.
 - Only the lines of `LEFT_OUT` are passed over: those that install software, and benchmarks.
-- An example that looks for a face runs again on real clips from DBNAV_DATA, or else is skipped.
+- An example that looks for a face runs again on real clips from DBNAV_DATA with the extra `face`, or is skipped.
   So is one that reads a corpus such as GRID_FOLDER.
 """
 
 import re
 import shlex
 import shutil
+import sys
 from contextlib import contextmanager
+from types import ModuleType
 
 import pytest
 import typer
@@ -24,7 +26,7 @@ from dbnav.cli import demo
 from dbnav.features import registry
 from docs import stock
 
-tracker = pytest.importorskip("dbnav.features.visual.landmarker.tracker", reason="the extra `face` is not installed")
+TRACKER = "dbnav.features.visual.landmarker.tracker"
 
 LEFT_OUT = re.compile(
     r"pip install |python3? -m venv |(\.|source) \.venv/bin/activate|git clone |cd "  # installation
@@ -35,6 +37,13 @@ LEFT_OUT = re.compile(
 
 class NeedsFace(BaseException):
     """Not an Exception, so that nothing on the way up handles it."""
+
+
+class NoTracker(ModuleType):
+    """Stands in for the face tracker's module, which cannot be imported without the extra `face`."""
+
+    def __getattr__(self, name):
+        raise AttributeError(name) if name.startswith("_") or name.islower() else NeedsFace
 
 
 class Reader:
@@ -51,9 +60,10 @@ class Reader:
                 pytest.skip("it needs the output of an example that was skipped")
             try:
                 with pytest.MonkeyPatch.context() as patch:
-                    patch.setattr(tracker.FaceTracker, "__init__", needs_face)
+                    patch.setitem(sys.modules, TRACKER, NoTracker(TRACKER))
                     getattr(self, example.kind)(example)
             except NeedsFace:
+                pytest.importorskip(TRACKER, reason="the extra `face` is not installed")
                 with real_faces(self.request.getfixturevalue("corpora")):
                     getattr(self, example.kind)(example)
         except pytest.skip.Exception:
@@ -97,10 +107,6 @@ class Reader:
     def output(self, example):
         if "SIMULATED" not in self.printed.upper():  # The made-up corpora are smaller than those of the pages.
             assert " ".join(example.text.split()) in " ".join(self.printed.split())
-
-
-def needs_face(*arguments, **settings):
-    raise NeedsFace
 
 
 @contextmanager

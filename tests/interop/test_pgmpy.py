@@ -177,10 +177,32 @@ def test_water():
         ("wet_t0 wet_t1", [("wet", 0), ("wet", 1)]),
         ("x_1_0 x_2_0 x_1_1 x_2_1", [("x_1", 0), ("x_2", 0), ("x_1", 1), ("x_2", 1)]),
         ("x_12_45 x_13_00", [("x", 0), ("x", 1)]),
+        ("cat0 catt x10 x1t", [("cat", 0), ("cat", 1), ("x1", 0), ("x1", 1)]),
+        ("x_0 x_t", [("x", 0), ("x", 1)]),
+        ("x1[0] x1[1]", [("x1", 0), ("x1", 1)]),
+        ("x_t_0 x_t_1 x_t_2", [("x", 2), ("x", 1), ("x", 0)]),
     ],
 )
 def test_slice_suffixes(names, expected):
     assert list(split_slices(names.split()).values()) == expected
+
+
+@pytest.mark.parametrize("suffix", ["bif", "bifxml"])
+@pytest.mark.parametrize("names", [("a0", "at"), ("a[0]", "a[1]"), ("a_t_1", "a_t_0"), ("a_t_0", "a_t_1")])
+def test_the_slice_names_of_other_libraries_give_the_same_chain(tmp_path, names, suffix):
+    first, later = names
+    if suffix == "bif":
+        text = "network n {\n}\n" + "".join(f"variable {v} {{\n type discrete[2] {{é, v}};\n}}\n" for v in names)
+        text += f"probability ({first}) {{\n table 0.3 0.7;\n}}\n"
+        text += f"probability ({later} | {first}) {{\n (é) 0.9 0.1;\n (v) 0.2 0.8;\n}}\n"
+    else:
+        states = "<OUTCOME>é</OUTCOME><OUTCOME>v</OUTCOME>"
+        text = '<?xml version="1.0" encoding="windows-1252"?>\n<BIF VERSION="0.3"><NETWORK><NAME>n</NAME>'
+        text += "".join(f"<VARIABLE><NAME>{v}</NAME>{states}</VARIABLE>" for v in names)
+        text += f"<DEFINITION><FOR>{first}</FOR><TABLE>0.3 0.7</TABLE></DEFINITION><DEFINITION><FOR>{later}</FOR>"
+        text += f"<GIVEN>{first}</GIVEN><TABLE>0.9 0.1 0.2 0.8</TABLE></DEFINITION></NETWORK></BIF>"
+    (path := tmp_path / f"chain.{suffix}").write_text(text, "cp1252")
+    assert read_bif(path).score({"a": ["é", "v", "v"]}) == pytest.approx(np.log(0.3 * 0.1 * 0.8))
 
 
 @pytest.mark.parametrize(

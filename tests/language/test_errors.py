@@ -96,7 +96,7 @@ def test_files_that_are_not_models(tmp_path):
     for content, message in (
         (b"", "no `nodes`"),
         (b"just words", "key: value"),
-        (b"name: caf\xe9", "Save it as UTF-8"),
+        (b"name: caf\x81", "Save it as UTF-8"),
     ):
         (tmp_path / "m.yaml").write_bytes(content)
         with pytest.raises(DbnavError, match=message):

@@ -90,10 +90,16 @@ def test_forms_that_are_refused(load, changes, message):
         load(changes)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
-def test_other_encodings_are_named(load, encoding):
-    with pytest.raises(DbnavError, match=r"not (plain )?UTF-8"):
-        load({"Rain": "Pluié"}, encoding)
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_the_encodings_of_windows_are_read(load, encoding):
+    model = load({"Rain": "Pluié"}, encoding)
+    assert "Pluié" in model.graph.description
+    assert model.score(FRAMES) == SCORE
+
+
+def test_utf_16_without_its_mark_is_named(load):
+    with pytest.raises(DbnavError, match="not plain UTF-8"):
+        load({"Rain": "Pluié"}, "utf-16-le")
 
 
 def test_json_and_a_base_named_on_windows(tmp_path):

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dbnav.errors import DbnavError
-from dbnav.support import tables
-from dbnav.support.tables import has_column, read_table, write_table
+from dbnav.support.files import decoded
+from dbnav.support.tables import has_column, read_table, reading, write_table
+
+WRITABLE = st.characters(codec="utf-8", exclude_characters="\0\ufeff")
 
 
 def read(tmp_path, content, **options):
@@ -23,6 +25,9 @@ def read(tmp_path, content, **options):
         ("speaker,lip_height\n007,1.5\nNA,\nZoë,-2\n", [2, 3, 4]),
         ("\ufeffspeaker,lip_height\r\n007,1.5\r\nNA,NA\r\nZoë,-2", [2, 3, 4]),
         ("speaker,lip_height\r007,1.5\rNA,\rZoë,-2\r", [2, 3, 4]),
+        ("speaker;lip_height\r\n007;1,5\r\nNA;\r\nZoë;-2\r\n".encode("cp1252"), [2, 3, 4]),
+        ("speaker\tlip_height\r\n007\t1.5\r\nNA\t\r\nZoë\t-2\r\n".encode("utf-16"), [2, 3, 4]),
+        ("speaker,lip_height\n007,1.5\nNA,\nZoë,-2\n\nTotal,-0.5\nMean:,-0.25\n,\n", [2, 3, 4]),
         ("# speaker,lip_height\n007,1.5\nNA,\nZoë,-2\n", [2, 3, 4]),
         ("speaker;lip_height\n007;1,5\nNA;\nZoë;-2\n", [2, 3, 4]),
         ("speaker\tlip_height\n007\t1,5\nNA\t\nZoë\t\N{MINUS SIGN}2\n", [2, 3, 4]),
@@ -55,8 +60,9 @@ def test_tables_as_people_save_them_read_like_the_clean_one(tmp_path, content, l
         ("speaker;lip_height\na;1.234\nb;1,5\n", r"t.csv:3: .*one decimal mark"),
         ("speaker\tlip_height\na\t1,234\n", r"t.csv:2: .*thousands mark"),
         ('speaker,lip_height\n"a,1\nb,2\n', r"t.csv:2: .*quotation marks"),
-        ("speaker\nZoë\n".encode("cp1252"), "CSV UTF-8"),
-        ("speaker\nZoë\n".encode("utf-16"), "CSV UTF-8"),
+        ('speaker,lip_height\n"a,1\n"b,2\nc,3\n', r"t.csv:2: .*quotation marks"),
+        ("speaker,lip_height\na,1\nb,2\0\0\0\0", r"t.csv:3: .*zero byte"),
+        (b"speaker\nZo\x81\n", "Save it as UTF-8"),
     ],
 )
 def test_faults_and_ambiguities_are_named(tmp_path, content, message):
@@ -67,7 +73,7 @@ def test_faults_and_ambiguities_are_named(tmp_path, content, message):
 def test_absent_and_oversized_files_are_refused(tmp_path, monkeypatch):
     with pytest.raises(DbnavError, match=r"absent\.csv: cannot read"):
         read_table(tmp_path / "absent.csv")
-    monkeypatch.setattr(tables, "MAX_BYTES", 5)
+    monkeypatch.setattr(reading, "MAX_BYTES", 5)
     with pytest.raises(DbnavError, match="over the limit"):
         read(tmp_path, "speaker\nann\n")
 
@@ -99,6 +105,46 @@ def test_a_row_of_empty_cells_can_be_a_missing_frame(tmp_path):
             read(tmp_path, f"a\n1\n{blank}\n3\n", numeric=["a"], keep_empty_rows=True)
 
 
+@given(st.text(WRITABLE) | st.text("€5ñØ½ʃ,\n"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_is_never_taken_for_another_encoding(text, encoding):
+    assert decoded(text.encode(encoding), "t.csv") == text
+
+
+@given(st.text("éÅß€’Ø½ a1,\n"))  # noqa: RUF001
+def test_windows_text_is_read_however_unlike_prose(text):
+    assert decoded(f"é {text}".encode("cp1252"), "t.csv") == f"é {text}"
+
+
+@pytest.mark.parametrize("label", ["Total", "Yhteensä", ""])
+def test_totals_are_left_out_with_a_note(tmp_path, label):
+    rows = "".join(f"a,{n}.25\n" for n in range(10))
+    table = read(tmp_path, f"speaker,lip_height\n{rows}{label},47.5\n")
+    assert table["lip_height"].tolist() == [n + 0.25 for n in range(10)]
+    assert "totals below line 11" in table.attrs["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "values"),
+    [
+        ("a,1,\nb,2,\nc,3,\n", []),
+        ("a,1,\ntotal,2,\ntotal,3,\n", []),
+        ("a,1,\nb,2,\ntotal,7,\n", ["total"]),
+        ("a,1,a.wav\nb,2,b.wav\nSum,7,c.wav\n", []),
+    ],
+)
+def test_data_that_resemble_totals_are_kept(tmp_path, rows, values):
+    table = read(tmp_path, f"name,x,file\n{rows}", numeric=["x"], values=values)
+    assert (len(table), table.attrs["notes"]) == (3, [])
+
+
+@given(st.lists(st.floats(), min_size=1, max_size=8))
+def test_pandas_reads_from_our_file_what_it_reads_from_its_own(tmp_path, numbers):
+    frame = pd.DataFrame({"x": numbers}).assign(n=-3, small=np.float32(0.1), flag=True, text='a,"b"', mixed=None)
+    write_table(frame, tmp_path / "ours.csv")
+    frame.to_csv(tmp_path / "its.csv", index=False)
+    pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / name) for name in ("ours.csv", "its.csv")), rtol=1e-15)
+
+
 def test_a_table_of_many_blocks_keeps_every_digit_and_line(tmp_path):
     values = np.random.default_rng(0).normal(size=(25_000, 2))
     write_table(pd.DataFrame(values, columns=["a", "b"]), tmp_path / "t.csv")
@@ -107,7 +153,7 @@ def test_a_table_of_many_blocks_keeps_every_digit_and_line(tmp_path):
     np.testing.assert_array_equal(table.index, np.arange(2, 25_002))
 
 
-@given(st.lists(st.text("'=+-@ \t\r\n\",;1.aé") | st.text(max_size=8), min_size=1, max_size=6))
+@given(st.lists(st.text("'=+-@ \t\r\n\",;1.aé") | st.text(WRITABLE, max_size=8), min_size=1, max_size=6))
 def test_written_text_is_no_formula_and_comes_back_the_same(tmp_path, texts):
     path = tmp_path / "t.csv"
     write_table(pd.DataFrame({"n": range(len(texts)), "text": texts}), path)

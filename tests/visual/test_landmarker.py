@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zipfile
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +127,24 @@ class TestWeights:
         assert weights.load_weights() == weights.load_weights() == self.published
         assert self.downloads == caplog.text.count("Fetching") == 1
         (tmp_path / "face" / weights.MESH).write_bytes(b"me")
+        assert weights.load_weights() == self.published
+
+    def test_a_cache_that_cannot_be_written_is_done_without(self, tmp_path, caplog):
+        (tmp_path / "face").touch()
+        assert weights.load_weights() == self.published
+        assert "cannot be kept" in caplog.text
+
+    def test_without_pip_uv_fetches_them(self, monkeypatch):
+        def uv(command, **_):
+            assert command[:3] == ["/bin/uv", "pip", "install"]
+            (folder := Path(command[command.index("--target") + 1], "mediapipe")).mkdir(parents=True)
+            for name, content in self.published.items():
+                (folder / name).write_bytes(content)
+            return subprocess.CompletedProcess(command, 0, "", "")
+
+        monkeypatch.setattr(weights, "find_spec", lambda _: None)
+        monkeypatch.setattr(weights.shutil, "which", lambda name: f"/bin/{name}")
+        monkeypatch.setattr(weights.subprocess, "run", uv)
         assert weights.load_weights() == self.published
 
     def test_other_content_is_refused_and_not_kept(self, tmp_path):

@@ -3,10 +3,12 @@
 import hashlib
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
@@ -22,6 +24,8 @@ SHA256 = {
     MESH: "e06a804e0144f9929eda782122916b35d60c697c3c9344013ca2bbe76a6ce2b4",
 }
 FOLDER_VARIABLE = "DBNAV_FACE_WEIGHTS"
+# The wheel is only unpacked, so one platform's wheel serves every machine and Python version.
+_ANY_MACHINE = ("--no-deps", "--only-binary=:all:", "--python-version=3.11")
 
 logger = logging.getLogger(__name__)
 
@@ -35,15 +39,18 @@ def load_weights() -> dict[str, bytes]:
         return _read_folder(cache)
     except DbnavError:  # absent or damaged
         logger.warning(
-            "Fetching Google's face landmark weights (Apache-2.0) once: pip downloads %s (36 MB) from your package "
-            "index without installing it, and two of its files are kept in %s.",
+            "Fetching Google's face landmark weights (Apache-2.0) once: %s (36 MB) is downloaded from your package "
+            "index but not installed, and two of its files are kept in %s.",
             WHEEL,
             cache,
         )
     weights = _download()
-    for name, content in weights.items():
-        with atomic_path(cache / name) as scratch:
-            scratch.write_bytes(content)
+    try:
+        for name, content in weights.items():
+            with atomic_path(cache / name) as scratch:
+                scratch.write_bytes(content)
+    except DbnavError as error:
+        logger.warning("The weights cannot be kept, so the next run will fetch them again: %s", error)
     return weights
 
 
@@ -66,19 +73,37 @@ def _checked(weights: dict[str, bytes], source: str) -> dict[str, bytes]:
 
 
 def _download() -> dict[str, bytes]:
-    # The wheel is only unpacked, so one platform's wheel serves every machine and Python version.
-    options = "--no-deps --no-input --only-binary=:all: --platform=manylinux_2_28_x86_64 --python-version=3.11"
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pip", "download", WHEEL, *options.split(), "--dest", folder]
-        run = subprocess.run(
-            [*command, "--disable-pip-version-check"], capture_output=True, text=True, errors="replace"
+    """Through pip or uv, which know the user's package index and proxy."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if find_spec("pip"):
+            found = _with_pip(sys.executable, folder)
+        elif uv := shutil.which("uv"):
+            found = _with_uv(uv, folder)
+        else:  # Python can give a new environment a pip of its own
+            _run([sys.executable, "-m", "venv", str(folder / "venv")])
+            found = _with_pip(str(folder / "venv" / ("Scripts" if os.name == "nt" else "bin") / "python"), folder)
+    return _checked(found, WHEEL)
+
+
+def _with_pip(python: str, folder: Path) -> dict[str, bytes]:
+    options = [*_ANY_MACHINE, "--platform=manylinux_2_28_x86_64", "--no-input", "--disable-pip-version-check"]
+    _run([python, "-m", "pip", "download", WHEEL, *options, "--dest", str(folder)])
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        return {Path(member).name: wheel.read(member) for member in wheel.namelist() if Path(member).name in SHA256}
+
+
+def _with_uv(uv: str, folder: Path) -> dict[str, bytes]:
+    options = [*_ANY_MACHINE, "--python-platform=x86_64-manylinux_2_28", f"--python={sys.executable}", "--no-cache"]
+    _run([uv, "pip", "install", WHEEL, *options, "--target", str(folder)])
+    return {file.name: file.read_bytes() for file in folder.rglob("*.tflite") if file.name in SHA256}
+
+
+def _run(command: list[str]) -> None:
+    run = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if run.returncode:
+        cause = (run.stderr or run.stdout).strip().rpartition("\n")[2]
+        raise DbnavError(
+            f"{WHEEL} could not be downloaded for the face landmarker ({cause}); to work offline, set "
+            f"{FOLDER_VARIABLE} to a folder with that wheel's {DETECTOR} and {MESH}."
         )
-        if run.returncode:
-            cause = run.stderr.strip().rpartition("\n")[2]
-            raise DbnavError(
-                f"pip could not download {WHEEL} for the face landmarker ({cause}); to work without pip, set "
-                f"{FOLDER_VARIABLE} to a folder with that wheel's {DETECTOR} and {MESH}."
-            )
-        with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
-            members = {Path(member).name: member for member in wheel.namelist()}
-            return _checked({name: wheel.read(members[name]) for name in SHA256 if name in members}, WHEEL)

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+SHOWN_PROBLEMS = 50
+
 
 class DbnavError(Exception):
     """A mistake in a model, a data file or a call. The message names the place and the cause."""
@@ -18,6 +20,15 @@ def check_number(name: str, value: Any, lowest: float, highest: float = math.inf
     kind = "whole number" if whole else "number"
     limits = f"from {lowest:,} to {highest:,}" if highest < math.inf else f"of {lowest:,} or more"
     raise DbnavError(f"`{name}` must be a {kind} {limits}, not {value!r}")
+
+
+def refuse(problems: Iterable[str]) -> None:
+    """Raise one error that lists the problems, if there are any."""
+    lines = list(dict.fromkeys(problems))
+    if len(lines) > SHOWN_PROBLEMS:
+        lines[SHOWN_PROBLEMS:] = [f"... and {len(lines) - SHOWN_PROBLEMS} more"]
+    if lines:
+        raise DbnavError("\n".join(lines))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -20,6 +20,7 @@ roles:                        # how `fit`, `align`, `compare` and `enroll` find 
   position: stream.word_pos
   word: stream.word
   word_state: stream.state_pos
+  phone_constants: {audio_states: 3, video_states: 2}   # with a lexicon, each "word" is a phone
 
 plates:
   stream:                     # `other` is the opposite stream; `others` also serves when there are more or fewer

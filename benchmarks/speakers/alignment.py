@@ -16,7 +16,7 @@ from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.recipes import prepare
 from dbnav.corpora.simulator import read_truth, simulate
 from dbnav.recordings.alignment import word_times
-from dbnav.recordings.feeding import load_for
+from dbnav.recordings.prompting import load_for
 from dbnav.recordings.training import fit_recordings
 
 MODELS = ("chmm", "avcm", "durational-avcm")

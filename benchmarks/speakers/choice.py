@@ -13,7 +13,8 @@ import numpy as np
 from dbnav.corpora.manifest import read_manifest
 from dbnav.features.audio.cepstrum import cosine_basis, lifter_gains
 from dbnav.model import score_models
-from dbnav.recordings.feeding import choose_front_end, load_for
+from dbnav.recordings.feeding import choose_front_end
+from dbnav.recordings.prompting import load_for
 from dbnav.recordings.training import adapt_speakers
 from dbnav.speakers.conditions import in_noise
 from dbnav.speakers.folds import assign_folds

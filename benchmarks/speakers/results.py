@@ -18,7 +18,8 @@ from dbnav.corpora.recipes import prepare
 from dbnav.media.arrays import read_array
 from dbnav.plots.accuracy_table import grid
 from dbnav.plots.comparison_report import write_report
-from dbnav.recordings.feeding import choose_front_end, load_for
+from dbnav.recordings.feeding import choose_front_end
+from dbnav.recordings.prompting import load_for
 from dbnav.speakers.comparison import Protocol, compare
 from dbnav.speakers.conditions import in_noise
 from dbnav.speakers.enrolment import enroll

@@ -38,14 +38,14 @@ def align(
 
     An untrained model is first trained on the manifest itself, from the transcripts alone.
     """
-    from dbnav.recordings import alignment, feeding, training
+    from dbnav.recordings import alignment, feeding, prompting, training
     from dbnav.sequences import TABLE_SUFFIXES
 
     if text is None and source.suffix.lower() not in TABLE_SUFFIXES:
         raise DbnavError(f"{source}: give a manifest, or say what is spoken in this recording with --text")
     utterances, simulated = data.utterances([source], text, video, landmarks)
     pipelines = options.pairs("--features", features)
-    loaded = feeding.load_for(model, utterances, options.constants(constants), silence)
+    loaded = prompting.load_for(model, utterances, options.constants(constants), silence)
     streams, settings = list(alignment.stream_positions(loaded)), options.settings(inference, sweeps, beam, workers)
     if plot:
         from dbnav.plots import figures, leads

@@ -55,7 +55,7 @@ def fit(
     settings: dict[str, Any] = {**engine, **{key: value for key, value in limits.items() if value is not None}}
     shared = data.shared_inputs(loaded, inputs, text)
     if data.are_recordings(loaded, files):
-        from dbnav.recordings.feeding import load_for
+        from dbnav.recordings.prompting import load_for
         from dbnav.recordings.training import fit_recordings
         from dbnav.recordings.word_loops import fit_word_loop
 

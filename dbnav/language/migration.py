@@ -51,7 +51,8 @@ def _implied(document: Entry) -> dict[str, str | list[str]]:
 
 def _has_usual_name(role: str, entry: Entry) -> bool:
     names = [item.value for item in entry.items()]
-    return all(isinstance(name, str) and name.rpartition(".")[2] in USUAL_NAMES.get(role, ()) for name in names)
+    usual = USUAL_NAMES.get(role, ())
+    return bool(usual) and all(isinstance(name, str) and name.rpartition(".")[2] in usual for name in names)
 
 
 def _named(name: str, document: Entry) -> list[str]:

@@ -2,12 +2,27 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dbnav.errors import suggestion
-from dbnav.language.parsing import resolve
+from dbnav.language.parsing import read_integer, resolve
 from dbnav.language.scope import Scope
 from dbnav.language.source import Entry
+
+MAX_UNIT_FRAMES = 10_000
+
+
+class Units(NamedTuple):
+    """Learnt units of speech. Before training there are no centres."""
+
+    least_frames: int
+    centres: Mapping[str, np.ndarray]
+    """For each stream, the (units, dim) means of its standardised features."""
+
+    def as_written(self) -> dict[str, Any]:
+        return {"least_frames": self.least_frames, "centres": dict(self.centres)}
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,12 @@ class Roles:
     """For a model without a transcript, a model with one that has distributions of the same names."""
     cheap_start: Mapping[str, Any] = field(default_factory=dict)
     """Other values for the constants, under which most of the training can be done faster."""
+    lexicon: Mapping[str, str] = field(default_factory=dict)
+    """Each word's phones, with spaces between them. With a lexicon, the vocabulary lists phones."""
+    phone_constants: Mapping[str, Any] = field(default_factory=dict)
+    """Other values for the constants, for when the vocabulary lists phones."""
+    units: Units | None = None
+    """With these, the vocabulary lists learnt units, and the model needs no transcripts."""
 
 
 def read_roles(entry: Entry, scope: Scope) -> Roles:
@@ -47,8 +68,12 @@ def read_roles(entry: Entry, scope: Scope) -> Roles:
             roles[role] = _one_of(value, [name for name, states in scope.nodes.items() if states], "discrete node")
         elif role == "teacher":
             roles[role] = resolve(value, scope).text()
-        elif role == "cheap_start":
+        elif role in ("cheap_start", "phone_constants"):
             roles[role] = _other_constants(resolve(value, scope))
+        elif role == "lexicon":
+            roles[role] = {word: " ".join(map(Entry.text, each.items())) for word, each in value.mapping().items()}
+        elif role == "units":
+            roles[role] = _units(value, scope)
         else:
             roles[role] = _discrete_nodes(value, scope)
     for role, needed in ("position", "transcript"), ("word_start", "word"), ("teacher", "word"):
@@ -84,3 +109,21 @@ def _other_constants(entry: Entry) -> dict[str, Any]:
     if not isinstance(entry.value, dict | None):
         raise entry.error("this must give constants other values, as in {limit: 0}")
     return entry.plain() or {}
+
+
+def _units(entry: Entry, scope: Scope) -> Units:
+    parts = entry.mapping(Units._fields)
+    if not parts:
+        return Units(0, {})
+    if len(parts) < len(Units._fields):
+        raise entry.error("learnt units need `least_frames` and `centres`")
+    counts = {len(each.states) for each in scope.inputs.values()}
+    centres = {}
+    for stream, rows in parts["centres"].mapping().items():
+        try:
+            centres[stream] = array = np.array(rows.plain(), dtype=float)
+        except (TypeError, ValueError):
+            raise rows.error("expected a row of numbers for each unit") from None
+        if stream not in scope.nodes or array.ndim != 2 or {len(array)} != counts or len(array) < 2:
+            raise rows.error("expected a stream's name, and a row of numbers for each of two or more units")
+    return Units(read_integer(parts["least_frames"], scope, 2, MAX_UNIT_FRAMES), centres)

@@ -202,6 +202,9 @@ def _model() -> Schema:
         word_start=(_TEXT, "The node that is 1 in a word's first frame."),
         teacher=(_TEXT, "A model with a transcript, from which this one takes its numbers."),
         cheap_start=(other_constants, "Other values for the constants, under which training starts."),
+        lexicon=(_named(_list(_SCALAR)), "Each word's phones. The vocabulary then lists phones."),
+        phone_constants=(other_constants, "Other values for the constants, for when the vocabulary lists phones."),
+        units=({"type": "object"}, "The units that training learnt in place of words."),
     )
     return _keys(
         format=({"enum": [FORMAT]}, "The version of the language."),

@@ -14,7 +14,8 @@ from dbnav.corpora.spans import Span
 from dbnav.corpora.textgrid import write_textgrid
 from dbnav.errors import DbnavError
 from dbnav.model import Model
-from dbnav.recordings.feeding import SILENCE, Fed, position_nodes
+from dbnav.recordings.feeding import Fed, position_nodes
+from dbnav.recordings.prompting import SILENCE
 from dbnav.support.tables import write_table
 
 TABLE = "words.csv"

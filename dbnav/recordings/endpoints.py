@@ -10,16 +10,19 @@ import numpy as np
 
 from dbnav.cpds.distribution import moments
 from dbnav.model import Model
-from dbnav.recordings.feeding import SILENCE, Fed, position_nodes
+from dbnav.recordings.prompting import SILENCE
+from dbnav.recordings.units import Pieces
 
 EDGE_FRAMES = 3
 
 
-def guess_words(model: Model, fed: Fed) -> list[dict[str, np.ndarray]] | None:
+def guess_words(model: Model, pieces: Pieces) -> list[dict[str, np.ndarray]] | None:
     """`guesses` for `Model.fit`: the first stream's place in the sentence. None if the model has no use for them."""
-    node = next(iter(position_nodes(model).values()), None)
+    node, fed = next(iter(model.graph.roles.position), None), pieces.fed
     if node is None or model.ready:
         return None
+    if pieces.positions is not None:
+        return [{node: positions} for positions in pieces.positions]
     streams = [next(iter(frames.values())) for frames in fed.frames]
     guesses = []
     for stream, span, inputs in zip(streams, speech_spans(streams), fed.inputs, strict=True):

@@ -1,32 +1,26 @@
-"""From utterances to a model's frames and inputs.
+"""From utterances to a model's frames and inputs."""
 
-A model is text-prompted if its `roles` name a `transcript`, which is then its one input.
-"""
-
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dbnav.corpora.manifest import Utterance, split_words
 from dbnav.engine.evidence import SequenceError
-from dbnav.errors import DbnavError, suggestion
+from dbnav.errors import DbnavError, refuse, suggestion
 from dbnav.features import Frames, FrontEnd, Recording
 from dbnav.features.extraction import Extraction
 from dbnav.features.pipeline import Step
 from dbnav.features.plugin import FittedPlugin
-from dbnav.loading import FRONT_END, load
+from dbnav.loading import FRONT_END
 from dbnav.media.probe import probe
 from dbnav.model import Model
+from dbnav.recordings.prompting import check_transcripts, prompter
 from dbnav.support import storage
 from dbnav.support.parallel import in_order
-
-SILENCE = "<sil>"
-SHOWN_PROBLEMS = 50
 
 Known = dict[Recording, Frames | str]
 """What one fitted front-end made of each recording: its frames, or an error's message."""
@@ -66,47 +60,6 @@ def position_nodes(model: Model) -> dict[str, str]:
     nodes = model.graph.roles.position
     streams = [node.rpartition(".")[0] or "word" for node in nodes]
     return dict(zip(streams if len(set(streams)) == len(nodes) else nodes, nodes, strict=True))
-
-
-def load_for(
-    source: str | os.PathLike[str], utterances: Sequence[Utterance], constants: Mapping[str, Any], silence: bool = True
-) -> Model:
-    """Load a model for a corpus. With `silence`, the vocabulary gets a word for the quiet before and after speech."""
-    model = load(source, constants)
-    roles = model.graph.roles
-    if roles.transcript and roles.vocabulary and roles.vocabulary not in constants and not model.ready:
-        words = sorted({word for utterance in utterances for word in utterance.words} - {SILENCE})
-        if silence or not words:
-            words.insert(0, SILENCE)
-        model = load(source, {**constants, roles.vocabulary: words})
-    check_transcripts(model, utterances)
-    return model
-
-
-def check_transcripts(model: Model, utterances: Sequence[Utterance]) -> None:
-    """One error lists every utterance that the model cannot be prompted with."""
-    transcript = model.graph.roles.transcript
-    if others := [name for name in model.graph.inputs if name != transcript]:
-        raise DbnavError(
-            f"model '{model.name}' has the input '{others[0]}', but a recording can supply only a transcript. "
-            f"If that is what it takes, say so in the model file: `roles: {{transcript: {others[0]}}}`."
-        )
-    if transcript is None:
-        return
-    known, problems = vocabulary(model), []
-    for utterance in utterances:
-        path = utterance.recording.path
-        if not utterance.words:
-            problems.append(f"{path}: no transcript, and model '{model.name}' needs one")
-        for word in sorted(set(utterance.words).difference(known)):
-            problems.append(f"{path}: model '{model.name}' has no word '{word}'. {suggestion(word, known)}")
-    refuse(problems)
-
-
-def vocabulary(model: Model) -> list[str]:
-    """The words that the model can be prompted with. Empty if it takes no transcript."""
-    transcript = model.graph.roles.transcript
-    return [str(label) for label in model.graph.inputs[transcript].states.labels] if transcript else []
 
 
 def choose_front_end(model: Model, utterances: Sequence[Utterance], features: Mapping[str, str]) -> FrontEnd:
@@ -162,9 +115,9 @@ def feed(
     for recording, frames in zip(new, in_order(partial(_attempt, front_end.frames), new, workers), strict=True):
         known.setdefault(recording, frames)
     found: list[Any] = [known[each.recording] for each in utterances]
-    shortest = cache(lambda words: model.shortest({model.graph.roles.transcript or "": words}))
+    prompt = prompter(model)
     inputs: list[Any] = [
-        frames if isinstance(frames, str) else _attempt(_prompt, model, utterance, len(frames.times), shortest)
+        frames if isinstance(frames, str) else _attempt(prompt, utterance, len(frames.times))
         for utterance, frames in zip(utterances, found, strict=True)
     ]
     refuse([each for each in inputs if isinstance(each, str)])
@@ -190,15 +143,6 @@ def read_ahead(front_ends: Sequence[FrontEnd], utterances: Sequence[Utterance], 
     refuse([each for each in in_order(work, [each.recording for each in utterances], workers) if each])
 
 
-def refuse(problems: Sequence[str]) -> None:
-    """Raise one error that lists the problems, if there are any."""
-    lines = list(dict.fromkeys(problems))
-    if len(lines) > SHOWN_PROBLEMS:
-        lines[SHOWN_PROBLEMS:] = [f"... and {len(lines) - SHOWN_PROBLEMS} more"]
-    if lines:
-        raise DbnavError("\n".join(lines))
-
-
 def _attempt(work: Callable[..., Any], *arguments: Any) -> Any:
     """The result, or the error's message."""
     try:
@@ -216,18 +160,3 @@ def _extract_unfitted(front_ends: Sequence[FrontEnd], recording: Recording) -> N
     for front_end in front_ends:
         steps = [each for step in front_end.steps.values() for each in unfitted(step)]
         Extraction(recording, front_end.rate_hz).features(steps)
-
-
-def _prompt(model: Model, utterance: Utterance, length: int, shortest: Callable[[Any], float]) -> dict[str, Any]:
-    """The sentence, between silences if the model has them and the recording has frames to spare for them."""
-    transcript = model.graph.roles.transcript
-    if transcript is None:
-        return {}
-    sentences = [utterance.words]
-    if model.graph.inputs[transcript].states.index_of(SILENCE) >= 0:
-        sentences.insert(0, (SILENCE, *utterance.words, SILENCE))
-    for words in sentences:
-        if length >= (needed := shortest(words)):
-            return {transcript: words}
-    cause = f"it has {length} frames, but model '{model.name}' needs {needed} for '{' '.join(utterance.words)}'"
-    raise DbnavError(f"{utterance.recording.path}: {cause}")

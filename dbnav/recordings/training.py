@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
 from dbnav.loading import load
-from dbnav.model import Model
+from dbnav.model import Model, score_models
 from dbnav.recordings.endpoints import guess_words
 from dbnav.recordings.feeding import (
     Fed,
@@ -19,6 +21,7 @@ from dbnav.recordings.feeding import (
     read_ahead,
     with_front_end,
 )
+from dbnav.recordings.units import cut, with_learnt_units
 
 MAX_ITER = 10
 TOLERANCE = 1e-3
@@ -45,15 +48,29 @@ def fit_recordings(
 
 
 def fit_fed(model: Model, fed: Fed, **settings: Any) -> Model:
-    defaults = {"max_iter": MAX_ITER, "tolerance": TOLERANCE, "guesses": guess_words(model, fed)}
-    with fed.naming_files():
-        return model.fit(fed.frames, fed.inputs, **{**defaults, **settings})
+    """The model trained on recordings that it has been fed. `settings` are those of `Model.fit`."""
+    model = with_learnt_units(model, fed, settings.get("seed", 0), settings.get("workers"))
+    pieces = cut(model, fed, settings.get("workers"))
+    defaults = {"max_iter": MAX_ITER, "tolerance": TOLERANCE, "guesses": guess_words(model, pieces)}
+    with pieces.fed.naming_files():
+        return model.fit(pieces.fed.frames, pieces.fed.inputs, **{**defaults, **settings})
+
+
+def score_fed(models: Sequence[Model], fed: Fed, **settings: Any) -> np.ndarray:
+    """(recordings, models) log-likelihoods, under models that differ only in their numbers."""
+    pieces = cut(models[0], fed, settings.get("workers"))
+    with pieces.fed.naming_files():
+        of_pieces = score_models(models, pieces.fed.frames, pieces.fed.inputs, **settings)
+    scores = np.zeros((len(fed.frames), len(models)))
+    np.add.at(scores, pieces.recordings, of_pieces)
+    return scores
 
 
 def fit_quickly(model: Model, fed: Fed, **settings: Any) -> Model:
     """Mostly under the constants of the role `cheap_start`. It tells speakers apart as well, but aligns worse."""
     if model.ready or not (constants := model.graph.roles.cheap_start):
         return fit_fed(model, fed, **settings)
+    model = with_learnt_units(model, fed, settings.get("seed", 0), settings.get("workers"))
     start = fit_fed(load(model.graph.document.plain(), constants), fed, **settings)
     return fit_fed(with_numbers_of(start, model), fed, max_iter=STEPS_AFTER_START, **settings)
 
@@ -73,6 +90,7 @@ def with_numbers_of(trained: Model, model: Model) -> Model:
 
 def adapt_speakers(shared: Model, fed: Fed, **settings: Any) -> dict[str, Model]:
     """A model for each speaker. What a speaker never said stays as the shared model has it."""
+    fed = cut(shared, fed, settings.get("workers")).fed
     positions: dict[str, list[int]] = {}
     for position, utterance in enumerate(fed.utterances):
         positions.setdefault(utterance.speaker, []).append(position)

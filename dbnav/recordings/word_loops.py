@@ -13,8 +13,9 @@ from dbnav.engine.results import Path
 from dbnav.errors import DbnavError
 from dbnav.loading import load
 from dbnav.model import Model
-from dbnav.recordings import feeding, training
-from dbnav.recordings.feeding import SILENCE, Fed
+from dbnav.recordings import prompting, training
+from dbnav.recordings.feeding import Fed
+from dbnav.recordings.prompting import SILENCE
 
 
 def recognised(model: Model, path: Path) -> list[str]:
@@ -46,7 +47,7 @@ def fit_word_loop(
     shared = {key: value for key, value in loop.constants.items() if key in declared.constants and key != own_words}
     if own_words in constants:
         shared[taught_words] = constants[own_words]
-    teacher = feeding.load_for(roles.teacher, utterances, shared, silence)
+    teacher = prompting.load_for(roles.teacher, utterances, shared, silence)
     if teacher.graph.streams.keys() != loop.graph.streams.keys():
         raise DbnavError(
             f"model '{loop.name}' has the teacher '{roles.teacher}', which has other streams. Name one with the same."

@@ -15,21 +15,14 @@ import pandas as pd
 
 from dbnav.corpora.manifest import Manifest, Utterance
 from dbnav.engine.options import Settings, read_options
-from dbnav.errors import DbnavError
+from dbnav.errors import DbnavError, refuse
 from dbnav.features import FrontEnd
 from dbnav.loading import share_out
 from dbnav.model import Model
 from dbnav.recordings.alignment import word_times
-from dbnav.recordings.feeding import (
-    Known,
-    check_features,
-    choose_front_end,
-    feed,
-    load_for,
-    position_nodes,
-    read_ahead,
-    refuse,
-)
+from dbnav.recordings.feeding import Known, check_features, choose_front_end, feed, position_nodes, read_ahead
+from dbnav.recordings.prompting import load_for, units_for
+from dbnav.recordings.units import cut
 from dbnav.speakers import resuming, statistics
 from dbnav.speakers.conditions import check_noise, in_noise
 from dbnav.speakers.folds import assign_folds
@@ -117,7 +110,9 @@ def _load(
         raise DbnavError("a comparison needs at least one model")
     models = []
     for source, constants in zip(sources, share_out(protocol.constants, sources), strict=True):
-        models.append(model := load_for(source, utterances, constants, protocol.silence))
+        models.append(
+            model := load_for(source, utterances, constants, protocol.silence, units=units_for(utterances, None, None))
+        )
         read_options(model.graph, protocol.settings)
         if model.history.stopped:
             refuse([f"{source}: it is already trained, perhaps on the test data; give its YAML file"])
@@ -199,7 +194,7 @@ def _run_fold(
             trial = {"snr": snr_db, "utterance": number, "predicted": names[own.argmax()]}
             trials.append(trial | {name: round(float(value), 4) for name, value in figures.items()})
         if snr_db == protocol.snrs_db[0] and len(position_nodes(model)) > 1:
-            times = word_times(recogniser.shared, fed, **settings)
+            times = word_times(recogniser.shared, cut(recogniser.shared, fed, workers).fed, **settings)
             leads = (1000 * times["lead_s"]).round().astype(int).tolist()
     return {
         "trials": trials,

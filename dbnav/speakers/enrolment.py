@@ -12,7 +12,8 @@ from dbnav.features import FrontEnd
 from dbnav.language.documents import default_models
 from dbnav.loading import load
 from dbnav.model import Model
-from dbnav.recordings.feeding import check_features, choose_front_end, load_for, read_ahead
+from dbnav.recordings.feeding import check_features, choose_front_end, read_ahead
+from dbnav.recordings.prompting import load_for
 from dbnav.speakers.calibration import calibrate
 from dbnav.speakers.conditions import CLEAN
 from dbnav.speakers.mixture import continuous_streams, mixture_for, started

@@ -10,11 +10,11 @@ import numpy as np
 
 from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings
-from dbnav.errors import DbnavError, check_number, suggestion
+from dbnav.errors import DbnavError, check_number, refuse, suggestion
 from dbnav.features import FrontEnd
-from dbnav.model import Model, score_models
-from dbnav.recordings.feeding import Fed, Known, feed, refuse
-from dbnav.recordings.training import adapt_speakers, fit_fed, fit_quickly
+from dbnav.model import Model
+from dbnav.recordings.feeding import Fed, Known, feed
+from dbnav.recordings.training import adapt_speakers, fit_fed, fit_quickly, score_fed
 from dbnav.speakers.conditions import check_noise, in_noise, noisy_copies
 from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.reliability import WEIGHT, Reliability, deviations, with_given_weights, without_frozen
@@ -110,8 +110,7 @@ class Recogniser:
             {**own, **{WEIGHT.format(name): np.full(len(times), each[number]) for name, each in weights.items()}}
             for number, (own, times) in enumerate(zip(fed.frames, fed.times, strict=True))
         ]
-        with fed.naming_files():
-            scores = score_models(self._scorers, frames, fed.inputs, **settings)
+        scores = score_fed(self._scorers, replace(fed, frames=frames), **settings)
         cause = f"model '{self.shared.name}' finds it impossible"
         impossible = compress(fed.utterances, ~np.isfinite(scores[:, 0]) | ~np.isfinite(scores[:, 1:].max(axis=1)))
         refuse([f"{each.recording.path}: {cause}" for each in impossible])

@@ -12,9 +12,10 @@ import numpy as np
 from dbnav.corpora.manifest import Manifest, Utterance, read_manifest
 from dbnav.corpora.recipes import prepare
 from dbnav.engine.options import Settings
-from dbnav.errors import DbnavError, check_number
+from dbnav.errors import DbnavError, check_number, refuse
 from dbnav.features import Recording
-from dbnav.recordings.feeding import check_transcripts, refuse, spoken
+from dbnav.recordings.feeding import spoken
+from dbnav.recordings.prompting import check_transcripts
 from dbnav.speakers import saving
 from dbnav.speakers.calibration import Calibration
 from dbnav.speakers.recogniser import Recogniser

@@ -13,7 +13,7 @@ from dbnav.corpora.labels import read_alignment
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import simulate
 from dbnav.corpora.textgrid import write_textgrid
-from dbnav.recordings.feeding import load_for
+from dbnav.recordings.prompting import load_for
 from dbnav.recordings.training import fit_recordings
 
 SECONDS, FPS, SIDE = 2, 25, 128

@@ -15,7 +15,7 @@ from dbnav.plots.leads import plot_leads
 from dbnav.plots.learning import plot_learning
 from dbnav.plots.posteriors import plot_factored, plot_posteriors
 from dbnav.recordings.alignment import word_times
-from dbnav.recordings.feeding import load_for
+from dbnav.recordings.prompting import load_for
 from dbnav.recordings.training import fit_recordings
 
 UMBRELLA, DAYS = dbnav.load("umbrella"), {"umbrella": [1, 1, 0, None, 1]}

@@ -7,7 +7,8 @@ import dbnav
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import read_truth, simulate
 from dbnav.recordings.alignment import word_times
-from dbnav.recordings.feeding import choose_front_end, feed, load_for
+from dbnav.recordings.feeding import choose_front_end, feed
+from dbnav.recordings.prompting import load_for
 from dbnav.recordings.training import fit_quickly, fit_recordings, with_numbers_of
 
 FRAME_S = 0.011

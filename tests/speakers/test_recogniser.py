@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dbnav.model import score_models
-from dbnav.recordings.feeding import Fed, choose_front_end, load_for
+from dbnav.recordings.feeding import Fed, choose_front_end
+from dbnav.recordings.prompting import load_for
 from dbnav.speakers.conditions import in_noise
 from dbnav.speakers.recogniser import Recogniser, Training
 from dbnav.speakers.reliability import without_frozen

@@ -7,7 +7,7 @@ from dbnav.analysis.synchrony import study_clip
 from dbnav.corpora.manifest import Utterance
 from dbnav.features import FrontEnd, extract
 from dbnav.features.joint.face import REGIONS
-from dbnav.recordings.feeding import load_for
+from dbnav.recordings.prompting import load_for
 from dbnav.recordings.training import fit_recordings
 
 

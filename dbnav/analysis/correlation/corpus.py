@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbnav.corpora.manifest import Manifest, Utterance
-from dbnav.errors import DbnavError
+from dbnav.errors import DbnavError, refuse
 from dbnav.features import Feature, FittedPlugin, FrontEnd
-from dbnav.recordings.feeding import refuse
 from dbnav.recordings.folds import USUAL_FOLDS, deal, inseparable
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from dbnav.analysis.correlation.corpus import Corpus
 from dbnav.corpora.labels import PHONEME_TIER, WORD_TIER, Span, read_labels
-from dbnav.errors import DbnavError
+from dbnav.errors import DbnavError, refuse
 from dbnav.features import Feature
 from dbnav.features.clock import LARGEST_MISMATCH_S, period_s
 from dbnav.model import Model
-from dbnav.recordings import feeding
+from dbnav.recordings import feeding, prompting
 from dbnav.recordings.training import fit_recordings
 
 Spans = Sequence[Span]
@@ -68,7 +68,7 @@ def from_files(corpus: Corpus, tier: str | None, audio: Sequence[Feature]) -> La
 
 def from_model(corpus: Corpus, source: str | os.PathLike[str], seed: int) -> Labelling:
     """The states of a word model's first stream. An untrained model aligns each fold after training on the others."""
-    model, utterances = feeding.load_for(source, corpus.utterances, {}), corpus.utterances
+    model, utterances = prompting.load_for(source, corpus.utterances, {}), corpus.utterances
     if not (model.graph.roles.word and model.graph.roles.word_state):
         raise DbnavError(f"{source}: classes need a word model, whose `roles` name a `word` and a `word_state`.")
     if model.ready:
@@ -98,9 +98,7 @@ def from_energy(energies: Sequence[Feature]) -> Labelling:
 def digital_silence(corpus: Corpus, energies: Sequence[Feature]) -> list[Spans]:
     """Where the samples are all zero. A log spectrum falls to its floor there, and would swamp every sum of squares."""
     silent = [feature.values[:, 0] <= 0 for feature in energies]
-    feeding.refuse(
-        [f"{r.path}: the audio is silent." for r, s in zip(corpus.recordings, silent, strict=True) if s.all()]
-    )
+    refuse([f"{r.path}: the audio is silent." for r, s in zip(corpus.recordings, silent, strict=True) if s.all()])
     if count := sum(map(np.count_nonzero, silent)):
         corpus.notes[f"{count} frames of digital silence were left out."] = None
     return [_runs(np.where(s, "zero", ""), feature.times) for s, feature in zip(silent, energies, strict=True)]
@@ -124,7 +122,7 @@ def _states(model: Model, fed: feeding.Fed) -> list[Spans]:
     spans: list[Spans] = []
     for path, times in zip(paths, fed.times, strict=True):
         pairs = zip(path[model.graph.roles.word[0]], path[model.graph.roles.word_state[0]], strict=True)
-        labels = ["" if word == feeding.SILENCE else f"{word} {position + 1}" for word, position in pairs]
+        labels = ["" if word == prompting.SILENCE else f"{word} {position + 1}" for word, position in pairs]
         spans.append(_runs(np.array(labels), times))
     return spans
 

@@ -9,6 +9,7 @@ from typing import Any, TypeGuard, Unpack, overload
 
 import numpy as np
 
+from dbnav import editing
 from dbnav.compiler.plan import Plan, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.cpds import Categorical
@@ -45,6 +46,11 @@ class Model:
     front_end: storage.Stored | None = None
     """The fitted feature pipelines that fed its training, if it was trained from recordings."""
 
+    def __post_init__(self) -> None:
+        """Plans leave out the arcs that were zero when they were made, so other numbers may need new ones."""
+        if self.planner.graph is not self.graph or not _serves(self.planner, self.distributions):
+            object.__setattr__(self, "planner", make_planner(self.graph, [self.distributions]))
+
     def __repr__(self) -> str:
         return f"<dbnav.Model '{self.name}': {len(self.graph.nodes)} nodes{'' if self.ready else ', untrained'}>"
 
@@ -60,16 +66,36 @@ class Model:
     @property
     def parameters(self) -> dict[str, dict[str, np.ndarray]]:
         """Each distribution's arrays, read-only and shaped as in a model file: `parameters["rain"]["table"]`."""
-        return {name: each.shaped() for name, each in self.distributions.items()}
+        return editing.parameters(self.distributions)
+
+    def with_parameters(self, parameters: Mapping[str, Mapping[str, Any]]) -> "Model":
+        """A new model with other numbers, given in the form of `parameters`. What is not mentioned stays."""
+        changed = editing.with_parameters(self.distributions, parameters)
+        return replace(self, distributions=changed, planner=make_planner(self.graph, [changed]), history=History())
+
+    def to_dict(self) -> dict[str, Any]:
+        """A plain dictionary, with the present numbers, that `dbnav.load` takes back. `nodes` lists every node."""
+        return editing.to_dict(self.graph, self.distributions)
 
     @property
     def constants(self) -> dict[str, Any]:
         declared = self.graph.document.mapping().get("constants")
         return (declared.plain() or {}) if declared else {}
 
-    def states(self, node: str) -> list[Any]:
-        """A discrete node's state names or values, in the order of the columns of its marginals."""
-        return self.graph.states(self._nodes(node)[0]).labels.tolist()
+    def states(self, node: str, inputs: Inputs | None = None) -> list[Any]:
+        """A discrete node's state names or values, in the order of the columns of its marginals.
+
+        A node with `states: len(INPUT)` has them only for given `inputs`.
+        """
+        states = self.graph.states(self._nodes(node)[0])
+        if states.length_of is None:
+            return states.labels.tolist()
+        if inputs is None:
+            raise DbnavError(
+                f"the states of '{node}' depend on the input '{states.length_of}': "
+                f"call states('{node}', inputs={{'{states.length_of}': ...}})"
+            )
+        return self.graph.sized(Reader(self.graph, self.distributions).inputs(inputs)).states(node).labels.tolist()
 
     @overload
     def score(self, frames: Frames, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> float: ...
@@ -405,6 +431,16 @@ def make_planner(graph: Graph, sets: Sequence[Parameters]) -> Planner:
         if masks:
             supports[name] = None if any(mask is None for mask in masks) else np.any(np.array(masks), axis=0)
     return Planner(graph, supports)
+
+
+def _serves(planner: Planner, parameters: Parameters) -> bool:
+    """Whether the planner's plans have an arc for every entry that is above zero."""
+    for name, planned in planner.supports.items():
+        if planned is not None and isinstance(table := parameters[name], Categorical):
+            needed = table.support()
+            if needed is None or (needed > planned).any():
+                return False
+    return True
 
 
 def is_list(frames: Any) -> TypeGuard[Sequence[Frames]]:

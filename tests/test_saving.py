@@ -41,9 +41,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
-@pytest.mark.parametrize(
-    "wrong", [np.ones((3, 1, 1)), np.full((2, 1, 1), np.nan), -np.ones((2, 1, 1)), np.ones((2, 1))]
-)
+@pytest.mark.parametrize("wrong", [np.ones((3, 1)), np.full((2, 1), np.nan), -np.ones((2, 1)), np.ones((2, 1, 1))])
 def test_arrays_that_do_not_fit_are_refused(tmp_path, wrong):
     stored = TRAINED.stored()
     stored.arrays["parameters/humidity"]["variances"] = wrong

@@ -110,11 +110,12 @@ def _write(
 
     states: dict[str, Sequence[Any]] = {}
     for name in (name for name, array in tables[0].items() if array.ndim == 2):
-        states[name] = model.states(name)
         if model.graph.states(name).length_of:  # A shorter sentence never reaches the later places.
             states[name] = range(widest := max(table[name].shape[1] for table in tables))
             for table in tables:
                 table[name] = np.pad(table[name], [(0, 0), (0, widest - table[name].shape[1])])
+        else:
+            states[name] = model.states(name)
     if times is not None:
         tables = [{"time_s": own, **table} for own, table in zip(times, tables, strict=True)]
     write_sequences(path, tables, names=found.names, states=states)

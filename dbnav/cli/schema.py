@@ -15,7 +15,7 @@ def schema(
     from dbnav import cpds
     from dbnav.language.schema import model_schema
 
-    text = json.dumps(model_schema(cpds.kinds()), indent=2)
+    text = json.dumps(model_schema(cpds.forms()), indent=2)
     if output is None:
         print(text)
         return

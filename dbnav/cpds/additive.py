@@ -1,27 +1,32 @@
 """A Gaussian whose mean is the sum of one contribution from each parent, as in a factorial HMM."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from dbnav.cpds.diagonal_gaussian import DiagonalGaussian, split_statistics
+from dbnav.cpds.diagonal_gaussian import DiagonalGaussian
 from dbnav.cpds.distribution import Data, Distribution, moments, ratio
-from dbnav.cpds.gaussian import FLOOR_KEYS, variance_floor
+from dbnav.cpds.gaussian import FLOORS, variance_floor
 from dbnav.errors import DbnavError
+from dbnav.language import forms
 from dbnav.language.declaration import Declaration
+from dbnav.language.forms import Setting
 
 
 class Additive(Distribution):
     """`means` has one row for each state of each parent, parent after parent. All rows share the `variances`."""
 
     axes = {"means": ("effects", "dim"), "variances": ("dim",), "floor": ("dim",)}
+    description = "A Gaussian whose mean is the sum of one contribution from each parent."
+    settings = {"means": Setting(forms.NUMBERS, "For each parent, a (states, dim) table of what it adds."), **FLOORS}
     positive = ("variances", "floor")
+    for_training = ("floor",)
+    mixes = False
 
     @classmethod
     def declare(cls, declaration: Declaration) -> Distribution:
-        declaration.allow("means", "variances", *FLOOR_KEYS)
+        declaration.allow(*cls.keys())
         declaration.limit_size(sum(declaration.shape) + (declaration.dim or 1))
         variance_floor(declaration, np.ones(1))
         given, plain = declaration.settings, declaration.without_parents()
@@ -31,19 +36,15 @@ class Additive(Distribution):
             if "variances" in given:
                 raise declaration.error("`variances` cannot be given without `means`", key="variances")
             return cls(declaration)
-        parts = given["means"].items()
-        if len(parts) != len(declaration.shape):
-            raise declaration.error(
-                f"`means` needs one table for each of the {len(declaration.shape)} parents", key="means"
-            )
-        dim = declaration.dim or max(1, declaration.numbers(parts[0]).size // declaration.shape[0])
-        means = [plain.array(part, size, dim)[0] for part, size in zip(parts, declaration.shape, strict=True)]
-        arrays = {"variances": plain.array(given["variances"], dim, positive=True)[0]} if "variances" in given else {}
-        return cls(declaration, means=np.concatenate(means), **arrays)
+        means = _read_means(declaration)
+        if "variances" not in given:
+            return cls(declaration, means=means)
+        return cls(
+            declaration, means=means, variances=plain.array(given["variances"], means.shape[1], positive=True)[0]
+        )
 
-    @property
-    def ready(self) -> bool:
-        return self.arrays.keys() >= {"means", "variances"}
+    def in_words(self) -> str:
+        return "a Gaussian whose mean is a sum, with one term for each parent"
 
     @cached_property
     def _design(self) -> np.ndarray:
@@ -54,9 +55,9 @@ class Additive(Distribution):
 
     @cached_property
     def _expanded(self) -> DiagonalGaussian:
-        means = (self._design @ self.arrays["means"])[:, None]
+        means = self._design @ self.arrays["means"]
         variances = np.broadcast_to(self.arrays["variances"], means.shape)
-        return DiagonalGaussian(self.declaration, weights=np.ones(means.shape[:2]), means=means, variances=variances)
+        return DiagonalGaussian(self.declaration, means=means, variances=variances)
 
     def prepare(self, data: Data) -> Self:
         self.declaration.limit_size(sum(self.declaration.shape) + data.values.shape[1])
@@ -71,7 +72,7 @@ class Additive(Distribution):
         return self.replace(means=rng.normal(self.arrays["means"], deviation))
 
     def maximise(self, statistics: np.ndarray) -> Self:
-        present, first, second, _ = split_statistics(statistics[:, 0])
+        present, first, second = statistics.swapaxes(0, 1)
         design, targets = self._design, self._design.T @ first
         normal = np.stack([(design.T * weight) @ design for weight in present.T])
         # A constant can move between the parents without changing any mean; the pseudo-inverse moves none.
@@ -95,12 +96,23 @@ class Additive(Distribution):
     def expected_log_prob(self, statistics: np.ndarray) -> float:
         return self._expanded.expected_log_prob(statistics)
 
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
-        restored = super().restore(arrays)
-        if "means" in arrays and len(arrays["means"]) != sum(self.declaration.shape):
+    def check(self) -> None:
+        if "means" in self.arrays and len(self.arrays["means"]) != sum(self.declaration.shape):
             raise DbnavError(f"node '{self.declaration.node}' needs a mean for each state of each parent")
-        return restored
 
     def free_parameters(self) -> int:
         shape = self.declaration.shape
         return (sum(shape) - len(shape) + 2) * (self.dim or 0)
+
+
+def _read_means(declaration: Declaration) -> np.ndarray:
+    """From a table for each parent, or from those tables one below the other, as `model.parameters` has them."""
+    entry, shape = declaration.settings["means"], declaration.shape
+    parts = entry.items()
+    if len(parts) == sum(shape):
+        parts, shape = [entry], (sum(shape),)
+    if len(parts) != len(shape):
+        raise declaration.error(f"`means` needs one table for each of the {len(shape)} parents", key="means")
+    dim = declaration.dim or max(1, declaration.numbers(parts[0]).size // shape[0])
+    plain = declaration.without_parents()
+    return np.concatenate([plain.array(part, size, dim)[0] for part, size in zip(parts, shape, strict=True)])

@@ -6,8 +6,11 @@ from typing import Self
 import numpy as np
 
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Prior, log, ratio, weighted_sum
-from dbnav.cpds.sparse import SparseRows
+from dbnav.cpds.sparse import SETTINGS, SparseRows
+from dbnav.language import forms
 from dbnav.language.declaration import Declaration
+from dbnav.language.forms import Setting
+from dbnav.language.source import Entry
 
 
 class Counts:
@@ -37,11 +40,15 @@ class BackoffTable(SparseRows):
     """
 
     axes = {"rows": ("stored",), "table": ("stored", "states"), "backoff": ("coarse", "states")}
+    settings = {
+        "every_row": Setting(forms.PROBABILITIES, "One row of probabilities, with which all rows start."),
+        "strength": Setting.number("How many observations the backoff row counts as.", exclusiveMinimum=0),
+        **SETTINGS,
+    }
     probabilities = ("table", "backoff")
 
     @classmethod
     def declare(cls, declaration: Declaration) -> "BackoffTable":
-        declaration.allow("backoff", "strength", "every_row")
         if declaration.prior:
             raise declaration.error("a table with `backoff` takes `strength` in place of a `prior`")
         table = cls(declaration)
@@ -49,7 +56,13 @@ class BackoffTable(SparseRows):
         if table.strength and "every_row" in declaration.settings:
             row = declaration.without_parents().probabilities(declaration.settings["every_row"], table.size)
             return table.with_backoff_only(row)
-        return table
+        return table.with_given_rows()
+
+    def read_rows(self, entry: Entry, count: int) -> np.ndarray:
+        return self.declaration.with_rows(count).probabilities(entry, self.size)
+
+    def in_words(self) -> str:
+        return "a table"
 
     @property
     def strength(self) -> float:

@@ -1,7 +1,8 @@
 """What every distribution provides to inference, sampling and learning."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
@@ -9,12 +10,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from dbnav.errors import DbnavError
+from dbnav.language import forms
 from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
+from dbnav.language.forms import Setting
+from dbnav.language.source import Entry
 
 MIN_OCCUPANCY = 1e-10
 """A row with less expected weight than this counts as never visited, and keeps its parameters."""
 MAX_STORED = 1e250
 """Learnt numbers can be squares of the data."""
+SPLIT_DEVIATIONS = 0.2
+"""How far the halves of a mixture's component start from it."""
 
 
 class Data(NamedTuple):
@@ -51,21 +57,51 @@ class Prior(NamedTuple):
 
     centre: Any
     strength: float
+    shares: np.ndarray | None = None
+    """For the components of a mixture: the part of `strength` that each row gets."""
+
+
+class Sums:
+    """Statistics in several parts, which add and scale part by part."""
+
+    def __init__(self, *parts: Any) -> None:
+        self.parts = parts
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.parts)
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+    def __rmul__(self, factor: float) -> "Sums":
+        return Sums(*(factor * part for part in self))
 
 
 class Distribution(ABC):
     """p(node | parents), with one row per combination of the discrete parents. Instances never change.
 
-    A subclass lists its arrays in `axes` and implements the abstract methods. An axis is a size's name: `rows`,
-    `states`, `dim` and `covariates` are the declaration's, and any other name must merely agree between the arrays.
+    A subclass lists its arrays in `axes`, its other keys in `settings`, and implements the abstract methods. From the
+    two lists dbnav reads and checks model files, makes the schema, and saves and edits models.
     """
 
-    axes: ClassVar[Mapping[str, tuple[str, ...]]]
-    positive: ClassVar[tuple[str, ...]] = ()
-    probabilities: ClassVar[tuple[str, ...]] = ()
+    axes: Mapping[str, tuple[str, ...]]
+    """Each array's axes, by the names of their sizes. `rows`, `states`, `dim` and `covariates` are the declaration's,
+    and any other name must merely agree between the arrays. The first array is the one that sets the rows apart."""
+    settings: ClassVar[Mapping[str, Setting] | None] = None
+    """Its keys other than the arrays. If they are not stated, the schema lets any pass."""
+    description: ClassVar[str] = "A distribution from an installed package."
+    positive: tuple[str, ...] = ()
+    probabilities: tuple[str, ...] = ()
+    """The arrays whose last axis sums to 1."""
+    for_training: tuple[str, ...] = ()
+    """The arrays that only guide training, such as floors. They are saved, but are no parameters."""
+    derived: ClassVar[tuple[str, ...]] = ()
+    """The arrays that `shaped` works out from the others."""
     discrete: ClassVar[bool] = False
+    mixes: ClassVar[bool] = True
+    """Whether a continuous family takes `mixtures`."""
     takes_covariates: ClassVar[bool] = False
-    rules_out_invalid: ClassVar[bool] = False
+    rules_out_invalid: bool = False
     """Whether `invalid` values make a likelihood absurdly low, so that only then need they be searched for."""
 
     def __init__(self, declaration: Declaration, **arrays: np.ndarray) -> None:
@@ -78,9 +114,59 @@ class Distribution(ABC):
         return partial(type(self), self.declaration, **self.arrays), ()
 
     @classmethod
-    @abstractmethod
+    def keys(cls) -> dict[str, Setting]:
+        """All that a model file may say under its key: the arrays, and then the other settings."""
+        found = {}
+        for name, axes in cls.axes.items():
+            if name not in cls.for_training:
+                form = forms.POSITIVE if name in cls.positive else forms.NUMBERS
+                form = forms.PROBABILITIES if name in cls.probabilities else form
+                found[name] = Setting(form, f"({', '.join(axes).replace('rows', 'parents...')})")
+        return found | dict(cls.settings or {})
+
+    @classmethod
+    def form(cls, added: Mapping[str, Setting]) -> Setting:
+        """For the schema: what its key takes, with the settings that dbnav has `added`."""
+        if cls.settings is None:
+            return Setting(forms.one_of(forms.keys({**cls.keys(), **added}, closed=False), {}), cls.description)
+        return Setting(forms.keys({**cls.keys(), **added}), cls.description)
+
+    @classmethod
     def declare(cls, declaration: Declaration) -> "Distribution":
         """Check the file's settings, and keep the numbers that it gives."""
+        declaration.allow(*cls.keys())
+        sizes = _sizes(declaration) | {"dim": cls.given_dim(declaration)}
+        declaration.limit_size(max(math.prod(sizes.get(axis, 1) for axis in own[1:]) for own in cls.axes.values()))
+        return cls(declaration, **cls.given_arrays(declaration))
+
+    @classmethod
+    def given_dim(cls, declaration: Declaration) -> int:
+        """The node's `dim`, or else that of the file's numbers, or else 1."""
+        if declaration.dim:
+            return declaration.dim
+        for name, axes in cls.axes.items():
+            if axes == ("rows", "dim") and name in declaration.settings:
+                return max(1, declaration.numbers(declaration.settings[name]).size // declaration.rows)
+        return 1
+
+    @classmethod
+    def given_arrays(cls, declaration: Declaration) -> dict[str, np.ndarray]:
+        """Those of its arrays that the file gives, checked."""
+        sizes, arrays = _sizes(declaration) | {"dim": cls.given_dim(declaration)}, {}
+        for name, axes in cls.axes.items():
+            if name not in declaration.settings:
+                continue
+            entry, own = declaration.settings[name], [sizes[axis] for axis in axes if axis != "rows"]
+            reader = declaration if "rows" in axes else declaration.without_parents()
+            if name in cls.probabilities:
+                array = reader.probabilities(entry, *own)
+            else:
+                array = reader.array(entry, *own, positive=name in cls.positive)
+            arrays[name] = array if "rows" in axes else array[0]
+        return arrays
+
+    def check(self) -> None:  # noqa: B027 (most families have nothing to add)
+        """Refuse numbers that have the right shapes and signs, but are no distribution."""
 
     @abstractmethod
     def prepare(self, data: Data) -> Self:
@@ -106,13 +192,30 @@ class Distribution(ABC):
     def free_parameters(self) -> int:
         """How many numbers training can choose independently."""
 
+    def holding(self, **arrays: np.ndarray) -> Self:
+        """The same distribution with only these arrays."""
+        return type(self)(self.declaration, **arrays)
+
     def replace(self, **arrays: np.ndarray) -> Self:
-        return type(self)(self.declaration, **{**self.arrays, **arrays})
+        return self.holding(**{**self.arrays, **arrays})
+
+    def by_row(self, name: str) -> bool:
+        """Whether an array has its own numbers for each row."""
+        return self.axes[name][:1] == ("rows",)
+
+    def in_words(self) -> str:
+        """What `explain` calls it."""
+        return f"the distribution `{self.declaration.kind}`"
+
+    @property
+    def open(self) -> bool:
+        """Whether training has to find it a start."""
+        return not self.arrays
 
     @property
     def ready(self) -> bool:
         """Whether it has all the numbers that inference needs."""
-        return self.prepared
+        return self.arrays.keys() >= self.axes.keys() - set(self.for_training) if self.for_training else self.prepared
 
     @property
     def prepared(self) -> bool:
@@ -149,6 +252,24 @@ class Distribution(ABC):
         """A larger form of a distribution that starts small, such as a mixture with one more component."""
         return None
 
+    def halves(self) -> tuple[Self, Self]:
+        """For mixtures: two distributions that lie a little to either side of this one, in every row."""
+        name = self.parameter_names()[0]
+        array = self.arrays[name]
+        if name in self.positive:
+            lower, upper = array * np.exp(-SPLIT_DEVIATIONS), array * np.exp(SPLIT_DEVIATIONS)
+        else:
+            rows = np.repeat(np.arange(self.declaration.rows), 32)
+            drawn = self.sample(rows, np.zeros((len(rows), self.declaration.covariate_dim)), np.random.default_rng(0))
+            deviations = drawn.reshape(self.declaration.rows, -1, drawn.shape[1]).std(axis=1).mean(axis=1)
+            step = SPLIT_DEVIATIONS * deviations.reshape(-1, *[1] * (array.ndim - 1))
+            lower, upper = array - step, array + step
+        return self.replace(**{name: lower}), self.replace(**{name: upper})
+
+    def mixture_kernel(self, log_weights: np.ndarray) -> Any:
+        """A faster way to score and count mixtures of its rows, like `diagonal_gaussian.Kernel`, or None."""
+        return None
+
     def unvisited(self, statistics: Any) -> np.ndarray:
         """The rows that the statistics say nothing about."""
         return np.empty(0, dtype=int)
@@ -160,14 +281,22 @@ class Distribution(ABC):
 
     def update(self, statistics: Any, prior: Prior | None) -> Self:
         """The M step."""
-        return self.maximise(statistics + prior.strength * self.imagined(prior.centre) if prior else statistics)
+        return self.maximise(statistics if prior is None else statistics + self._imagined_by(prior))
 
     def log_prior(self, prior: Prior | None) -> float:
         """The term that `update` adds to the log-likelihood: 0 at the prior's centre, and negative elsewhere."""
         if prior is None:
             return 0.0
-        here, there = (each.expected_log_prob(each.imagined(prior.centre)) for each in (self, prior.centre))
-        return prior.strength * (here - there)
+        here, there = (each.expected_log_prob(each._imagined_by(prior)) for each in (self, prior.centre))
+        return here - there
+
+    def _imagined_by(self, prior: Prior) -> Any:
+        imagined = prior.strength * self.imagined(prior.centre)
+        if prior.shares is None:
+            return imagined
+        if isinstance(imagined, np.ndarray) and imagined.shape[:1] == prior.shares.shape:
+            return (imagined.T * prior.shares).T
+        return float(prior.shares.mean()) * imagined  # The rows cannot be told apart in statistics of another form.
 
     def imagined(self, centre: Self) -> Any:
         """For priors: the expected statistics of one observation per row drawn from `centre`."""
@@ -195,35 +324,57 @@ class Distribution(ABC):
                 np.add.at(merged[start:end].T, own, posteriors[start:end].T)
         return self.statistics(pieces.joined(), distinct, merged)
 
+    def parameter_names(self) -> list[str]:
+        """The keys of `shaped`, once it has all its numbers."""
+        return [*(name for name in self.axes if name not in self.for_training), *self.derived]
+
     def shaped(self) -> dict[str, np.ndarray]:
-        """The arrays, with one axis per parent in place of the rows."""
+        """The parameters as a model file has them, with one axis per parent in place of the rows."""
+        names = self.parameter_names()
         return {
-            name: array.reshape(self.declaration.shape + array.shape[1:]) if self.axes[name][0] == "rows" else array
+            name: array.reshape(self.declaration.shape + array.shape[1:]) if self.by_row(name) else array
             for name, array in self.arrays.items()
+            if name in names
         }
+
+    def options(self) -> dict[str, Entry]:
+        """What the file says of it, apart from its numbers."""
+        numbers = (*self.parameter_names(), "every_row")
+        return {key: entry for key, entry in self.declaration.settings.items() if key not in numbers}
+
+    def written(self) -> Any:
+        """What its key holds in a model file that gives its present numbers."""
+        options = {key: entry.plain() for key, entry in self.options().items()}
+        return options | {name: array.tolist() for name, array in self.shaped().items() if name not in self.derived}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
         """The distribution with arrays from outside, such as a saved file's, after checking them."""
-        declared = self.declaration
-        sizes = {"rows": declared.rows, "covariates": declared.covariate_dim, "regressors": declared.covariate_dim + 1}
-        sizes |= {"states": len(declared.states)} if declared.states else {"dim": declared.dim} if declared.dim else {}
+        node, sizes = self.declaration.node, _sizes(self.declaration)
         for name, array in arrays.items():
-            axes = self.axes.get(name, ())
-            valid: Any = array.dtype.kind in "fi" and array.ndim == len(axes) > 0
-            valid = valid and (np.abs(array.astype(float)) <= MAX_STORED).all()
-            valid = valid and array.shape == tuple(map(sizes.setdefault, axes, array.shape))
-            valid = valid and all(sizes[axis] or axis in ("stored", "covariates") for axis in axes)
-            if valid and name in self.positive:
-                valid = (array.astype(float) >= 1e-300).all()
-            if valid and name in self.probabilities:
-                valid = (array >= 0).all() and np.allclose(array.sum(axis=-1), 1)
-            if not valid:
-                raise DbnavError(f"node '{declared.node}' cannot have this '{name}' array, of shape {array.shape}")
+            if not self._can_hold(name, array, sizes):
+                raise DbnavError(f"node '{node}' cannot have this '{name}' array, of shape {array.shape}")
         widened = {name: array.astype(float if array.dtype.kind == "f" else np.int64) for name, array in arrays.items()}
-        restored = type(self)(declared, **widened)
-        if not (restored.ready or arrays.keys() == self.arrays.keys()):
-            raise DbnavError(f"node '{declared.node}' lacks some of its arrays")
+        restored = self.holding(**widened)
+        if not (restored.ready or arrays.keys() >= self.arrays.keys()):
+            raise DbnavError(f"node '{node}' lacks some of its arrays")
+        restored.check()
         return restored
+
+    def _can_hold(self, name: str, array: np.ndarray, sizes: dict[str, int]) -> bool:
+        """Whether an array fits. The sizes of axes that are met for the first time are added to `sizes`."""
+        axes = self.axes.get(name, ())
+        if not axes or array.ndim != len(axes) or array.dtype.kind not in "fi":
+            return False
+        if array.shape != tuple(map(sizes.setdefault, axes, array.shape)):
+            return False
+        if any(sizes[axis] == 0 and axis not in ("stored", "covariates") for axis in axes):
+            return False
+        numbers = array.astype(float)
+        if not (np.abs(numbers) <= MAX_STORED).all():
+            return False
+        if name in self.probabilities:
+            return bool((numbers >= 0).all() and np.allclose(numbers.sum(axis=-1), 1))
+        return name not in self.positive or bool((numbers >= 1e-300).all())
 
 
 class Categorical(Distribution):
@@ -331,6 +482,17 @@ def log(probabilities: np.ndarray) -> np.ndarray:
 def weighted_sum(weights: np.ndarray, logs: np.ndarray) -> np.ndarray:
     """The sum of weights * logs over the last axis, where 0 * -inf is 0."""
     return (weights * np.where(weights > 0, logs, 0)).sum(axis=-1)
+
+
+def _sizes(declaration: Declaration) -> dict[str, int]:
+    """The sizes of the axes that a declaration fixes."""
+    covariates = declaration.covariate_dim
+    sizes = {"rows": declaration.rows, "covariates": covariates, "regressors": covariates + 1}
+    if declaration.states is not None:
+        sizes["states"] = len(declaration.states)
+    elif declaration.dim:
+        sizes["dim"] = declaration.dim
+    return sizes
 
 
 def _join(arrays: list[np.ndarray]) -> np.ndarray:

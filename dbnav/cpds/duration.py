@@ -1,14 +1,17 @@
 """Parametric durations, cut off at the node's first and last state."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import gammaln, log_softmax
 
 from dbnav.cpds.distribution import Data, Distribution, ratio
 from dbnav.cpds.table import Table
+from dbnav.language import forms
 from dbnav.language.declaration import Declaration
+from dbnav.language.forms import Setting
 
 FAMILIES = ("poisson", "geometric", "gaussian")
 MARGIN = 1e-6
@@ -22,29 +25,53 @@ class Duration(Table):
     """
 
     axes = {"means": ("rows",), "deviations": ("rows",)}
+    description = "A parametric distribution over a range of states."
+    settings = {
+        "family": Setting.choice("The shape of the distribution.", *FAMILIES),
+        "table": Setting(forms.PROBABILITIES, "What the moments give, as `model.parameters` has it. It is checked."),
+    }
     positive = ("deviations",)
     probabilities = ()
+    derived = ("table",)
+
+    @classmethod
+    def form(cls, added: Mapping[str, Setting]) -> Setting:
+        return super(Table, cls).form(added)
 
     @classmethod
     def declare(cls, declaration: Declaration) -> Distribution:
         blank = cls(declaration)
-        declaration.allow("family", *blank.moments)
+        declaration.allow("family", "table", *blank.moments)
         declaration.limit_size(100 * blank.size)  # for the trials in `log_table`
         states = declaration.states
         if states is None or not isinstance(states.values, range) or states.names or blank.size <= len(blank.moments):
             raise declaration.error("`duration` needs a range of states, such as `states: {from: 1, to: 30}`")
-        given = {
-            key: declaration.array(declaration.settings[key]) for key in blank.moments if key in declaration.settings
-        }
-        if given and len(given) < len(blank.moments):
+        duration = cls(declaration, **cls.given_arrays(declaration))
+        if duration.arrays and not duration.ready:
             raise declaration.error("give both `means` and `deviations`, or neither")
-        for key, feasible in blank.feasible(*given.values()).items() if given else ():
-            for row in np.flatnonzero(np.abs(feasible - given[key]) > 1e-3):
-                cause = (
-                    f"durations of {states} cannot have {given[key][row]:g} here; the nearest is {feasible[row]:.3g}"
-                )
-                raise declaration.error(cause, key=key)
-        return cls(declaration, **given)
+        if duration.ready:
+            duration.require_feasible()
+        if "table" in declaration.settings:
+            table = declaration.probabilities(declaration.settings["table"], blank.size)
+            if not (duration.ready and np.allclose(table, duration.table, atol=1e-6)):
+                raise declaration.error("this is not the table that `family` and `means` give", key="table")
+        return duration
+
+    def require_feasible(self) -> None:
+        for key, nearest in self.feasible(*(self.arrays[key] for key in self.moments)).items():
+            row = np.abs(nearest - self.arrays[key]).argmax()
+            if abs(nearest[row] - (given := self.arrays[key][row])) > 1e-3:
+                cause = f"durations of {self.declaration.states} cannot have {given:g} here"
+                raise self.declaration.error(f"{cause}; the nearest is {nearest[row]:.3g}", key=key)
+
+    def in_words(self) -> str:
+        return "a distribution of durations"
+
+    def parameter_names(self) -> list[str]:
+        return [*self.moments, *self.derived]
+
+    def written(self) -> Any:
+        return super(Table, self).written()
 
     @cached_property
     def family(self) -> str:
@@ -79,7 +106,9 @@ class Duration(Table):
         offsets = self.durations - moments["means"][:, None]
         features = [offsets, offsets**2 - moments["deviations"][:, None] ** 2] if len(moments) > 1 else [offsets]
         stacked = np.stack(features, axis=1)
-        logs = np.broadcast_to(-gammaln(np.arange(self.size) + 1.0) * (self.family == "poisson"), offsets.shape)
+        logs = np.zeros(offsets.shape)
+        if self.family == "poisson":
+            logs -= gammaln(np.arange(self.size) + 1.0)
         for _ in range(200):
             probabilities = np.exp(logs := log_softmax(logs, axis=1))
             gradient = stacked @ probabilities[..., None]
@@ -89,7 +118,8 @@ class Duration(Table):
             step = -((np.linalg.pinv(hessian, rtol=1e-15, hermitian=True) @ gradient).mT @ stacked)[:, 0]
             sizes = 2.0 ** np.arange(6, -20, -1)  # the log normaliser is convex; the size that lowers it most is taken
             trials = logs[:, None] + sizes[:, None] * step[:, None]
-            normalisers = np.logaddexp.reduce(trials, axis=2) + 1e-14 * (sizes != 1)
+            normalisers = np.logaddexp.reduce(trials, axis=2)
+            normalisers[:, sizes == 1] -= 1e-14  # Newton's own step wins a tie
             logs = trials[np.arange(len(logs)), normalisers.argmin(axis=1)]
         return log_softmax(logs, axis=1)
 

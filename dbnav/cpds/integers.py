@@ -1,16 +1,18 @@
 """A learnt integer table: each row holds one value, such as a limit on how long something may last."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from dbnav.cpds.distribution import Data
-from dbnav.cpds.sparse import SparseRows
+from dbnav.cpds.sparse import SETTINGS, SparseRows
 from dbnav.errors import DbnavError
+from dbnav.language import forms
 from dbnav.language.declaration import Declaration
 from dbnav.language.expressions import Expression
+from dbnav.language.forms import Setting
+from dbnav.language.source import Entry
 
 
 class Integers(SparseRows):
@@ -22,10 +24,20 @@ class Integers(SparseRows):
     """
 
     axes = {"rows": ("stored",), "table": ("stored",), "backoff": ("coarse",)}
+    description = "A learnt table that holds one value for each combination of the parents' states."
+    settings = {
+        "run_length_of": Setting(forms.SCALAR, "A condition. Each row learns for how many frames it stays true."),
+        "quantile": Setting.number("The quantile of those lengths that a row keeps.", minimum=0, maximum=1),
+        "min_count": Setting.integer("A row seen less often than this falls back."),
+        "every_row": Setting(forms.number("integer"), "The value with which all rows start."),
+        "values": Setting(forms.NUMBERS, "(parents...): every row's value."),
+        **SETTINGS,
+    }
+    derived = ("values",)
 
     @classmethod
     def declare(cls, declaration: Declaration) -> "Integers":
-        declaration.allow("run_length_of", "quantile", "min_count", "backoff", "every_row")
+        declaration.allow(*cls.keys())
         table, settings = cls(declaration), declaration.settings
         declaration.limit_size(1, table.backoff_rows)
         if declaration.prior or declaration.states is None or declaration.states.names:
@@ -35,12 +47,29 @@ class Integers(SparseRows):
             if declaration.states.index_of(value) < 0:
                 raise declaration.error(f"{value} is not one of the states {declaration.states}", key="every_row")
             return table.with_backoff_only(np.array([value]))
+        if "values" in settings:
+            return table.with_given_rows().with_values(table.read_rows(settings["values"], *declaration.shape))
+        if (given := table.with_given_rows()).ready:
+            return given
         if "run_length_of" not in settings:
             raise declaration.error("`integers` needs `run_length_of` to learn from, or a value for `every_row`")
         if any(var.lag or declaration.scope.nodes[var.name] is None for var in table.condition.reads):
             raise declaration.error("this can read only discrete nodes of the same frame", key="run_length_of")
         table.learn(np.empty(0, dtype=int), np.empty(0))  # checks the other settings now, not after training
         return table
+
+    def read_rows(self, entry: Entry, *shape: int) -> np.ndarray:
+        numbers = self.declaration.without_parents().array(entry, *shape).ravel()
+        if not (known := np.isin(numbers, self.values)).all():
+            raise entry.error(f"{numbers[known.argmin()]:g} is not one of the states {self.declaration.states}")
+        return numbers.astype(np.int64)
+
+    def with_values(self, values: np.ndarray) -> Self:
+        """The table that has these values in its rows. Those that differ from their backoff row are stored."""
+        table = self if self.ready else self.with_backoff_only(values[:1])
+        differs = values != table.arrays["backoff"][self.coarse(np.arange(len(values)))]
+        rows = np.union1d(table.arrays["rows"], np.flatnonzero(differs))
+        return table.replace(rows=rows, table=values[rows])
 
     @cached_property
     def condition(self) -> Expression:
@@ -82,13 +111,12 @@ class Integers(SparseRows):
         if not self.ready:
             return {}
         values = self.contents[self.locate(np.arange(self.declaration.rows))]
-        return {**self.arrays, "values": values.reshape(self.declaration.shape)}
+        return {**super().shaped(), "values": values.reshape(self.declaration.shape)}
 
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
-        restored = super().restore(arrays)
-        if restored.ready and not np.isin(restored.contents, self.values).all():
+    def check(self) -> None:
+        super().check()
+        if self.ready and not np.isin(self.contents, self.values).all():
             raise DbnavError(f"node '{self.declaration.node}' has stored integers that are not among its states")
-        return restored
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
         return self

@@ -1,45 +1,46 @@
-"""Gaussian mixtures whose means are linear in continuous parents, with diagonal or full covariances."""
+"""Gaussians whose means are linear in continuous parents, with diagonal or full covariances."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, draw, log, ratio, weighted_sum
+from dbnav.cpds.distribution import MIN_OCCUPANCY, SPLIT_DEVIATIONS, Affine, Data, ratio
 from dbnav.cpds.gaussian import Gaussian
 
 BLOCK_VALUES = 1 << 17
-"""Frames are taken in blocks whose residuals, under every row and component, fit the processor's cache."""
+"""Frames are taken in blocks whose residuals, under every row, fit the processor's cache."""
 
-_SHARED_AXES = {
-    "weights": ("rows", "components"),
-    "means": ("rows", "components", "dim"),
-    "slopes": ("rows", "components", "dim", "covariates"),
+_COMMON_AXES = {
+    "means": ("rows", "dim"),
+    "slopes": ("rows", "dim", "covariates"),
     "floor": ("dim",),
     "covariate_moments": ("regressors", "regressors"),
 }
 
 
 class _Block(NamedTuple):
-    """Frames that miss the same dimensions, under some rows. `R` stands for (rows, components)."""
+    """Frames that miss the same dimensions, under some rows."""
 
     frames: np.ndarray
     present: np.ndarray
     regressors: np.ndarray  # (1 + covariates, frames)
-    residuals: np.ndarray  # (R, present dimensions, frames)
-    shares: np.ndarray  # (R, frames): each component's posterior within its row
+    residuals: np.ndarray  # (rows, present dimensions, frames)
     log_prob: np.ndarray  # (rows, frames)
 
 
 class LinearGaussian(Gaussian, Affine):
     """x ~ N(mean + slopes @ covariates, covariance).
 
-    Its statistics are the weighted sums of z z' per row and component, where z is 1, the covariates, and x minus its
-    present prediction.
+    Its statistics are each row's weighted sum of z z', where z is 1, the covariates, and x minus its present
+    prediction.
     """
 
-    axes = _SHARED_AXES | {"variances": ("rows", "components", "dim")}
+    axes = _COMMON_AXES | {"variances": ("rows", "dim")}
+
+    def parameter_names(self) -> list[str]:
+        return [name for name in super().parameter_names() if name != "slopes" or self.declaration.covariate_dim]
 
     @cached_property
     def covariances(self) -> np.ndarray:
@@ -47,14 +48,15 @@ class LinearGaussian(Gaussian, Affine):
 
     @cached_property
     def coefficients(self) -> np.ndarray:
-        """(rows, components, dim, 1 + covariates)"""
+        """(rows, dim, 1 + covariates)"""
         return np.concatenate([self.arrays["means"][..., None], self.arrays["slopes"]], axis=-1)
 
     def spread(self, covariances: np.ndarray, floor: np.ndarray) -> dict[str, np.ndarray]:
         """The best covariances that this family allows, given unconstrained ones."""
         return {"variances": np.maximum(np.diagonal(covariances, axis1=-2, axis2=-1), floor)}
 
-    def flat(self, data: Data, shape: tuple[int, ...], variance: np.ndarray) -> dict[str, np.ndarray]:
+    def flat(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
+        shape = self.declaration.rows, len(variance)
         regressors = np.c_[np.ones(len(data.covariates)), data.covariates]
         regressors = regressors[~np.isnan(regressors).any(axis=1)]
         return {
@@ -72,23 +74,21 @@ class LinearGaussian(Gaussian, Affine):
     def _blocks(self, data: Data, rows: np.ndarray) -> Iterator[_Block]:
         known = ~np.isnan(data.values)
         patterns, which = (known[:1], np.zeros(len(known))) if known.all() else np.unique(known, False, True, axis=0)
-        weights, coefficients = self.arrays["weights"][rows], self.coefficients[rows]
+        coefficients = self.coefficients[rows]
         for number, pattern in enumerate(patterns):
             if not (present := np.flatnonzero(pattern)).size:
                 continue
             roots = self._cholesky(self.covariances[rows][..., present[:, None], present])
             whiten = np.linalg.inv(roots)
-            offsets = log(weights) - np.log(np.sqrt(2 * np.pi) * np.diagonal(roots, axis1=-2, axis2=-1)).sum(axis=-1)
+            offsets = -np.log(np.sqrt(2 * np.pi) * np.diagonal(roots, axis1=-2, axis2=-1)).sum(axis=-1)
             matching = np.flatnonzero(which == number)
-            size = max(64, BLOCK_VALUES // (weights.size * len(present)))
+            size = max(64, BLOCK_VALUES // (len(rows) * len(present)))
             for frames in np.split(matching, range(size, len(matching), size)):
                 regressors = np.vstack([np.ones(len(frames)), data.covariates[frames].T])
-                residuals = data.values[frames][:, present].T.copy() - coefficients[:, :, present] @ regressors
+                residuals = data.values[frames][:, present].T.copy() - coefficients[:, present] @ regressors
                 whitened = whiten @ residuals
-                terms = offsets[..., None] - 0.5 * np.einsum("rmdt,rmdt->rmt", whitened, whitened)
-                top = terms.max(axis=1, keepdims=True)
-                total = (shares := np.exp(terms - top)).sum(axis=1, keepdims=True)
-                yield _Block(frames, present, regressors, residuals, shares / total, (top + np.log(total))[:, 0])
+                terms = offsets[..., None] - 0.5 * np.einsum("rdt,rdt->rt", whitened, whitened)
+                yield _Block(frames, present, regressors, residuals, terms)
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
         out = np.zeros((len(data.values), len(rows)))
@@ -97,24 +97,24 @@ class LinearGaussian(Gaussian, Affine):
         return out
 
     def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        dim, split = self.coefficients.shape[2:]
-        sums = np.zeros((*self.coefficients.shape[:2], split + dim, split + dim))
+        dim, split = self.coefficients.shape[1:]
+        sums = np.zeros((self.declaration.rows, split + dim, split + dim))
         covariances = self.covariances[rows]
         for block in self._blocks(data, rows):
-            weights, residuals = block.shares * posteriors[block.frames].T[:, None], block.residuals
+            weights, residuals = posteriors[block.frames].T, block.residuals
             if len(block.present) < dim:  # The missing dimensions enter by their distribution given the present ones.
                 cross = covariances[..., block.present]
                 gain = cross @ np.linalg.inv(cross[..., block.present, :])
                 residuals = gain @ residuals
-                sums[rows, :, split:, split:] += weights.sum(axis=-1)[..., None, None] * (covariances - gain @ cross.mT)
-            regressors = np.broadcast_to(block.regressors, (*weights.shape[:2], *block.regressors.shape))
-            stacked = np.concatenate([regressors, residuals], axis=2)
-            sums[rows] += (stacked * weights[:, :, None]) @ stacked.mT
+                sums[rows, split:, split:] += weights.sum(axis=-1)[..., None, None] * (covariances - gain @ cross.mT)
+            regressors = np.broadcast_to(block.regressors, (len(rows), *block.regressors.shape))
+            stacked = np.concatenate([regressors, residuals], axis=1)
+            sums[rows] += (stacked * weights[:, None]) @ stacked.mT
         return sums
 
     def maximise(self, statistics: np.ndarray) -> Self:
         split = self.coefficients.shape[-1]
-        occupancy, weight = statistics[..., 0, 0], statistics[..., :1, :1]
+        weight = statistics[..., :1, :1]
         moments = ratio(statistics, weight, 0)
         mean = moments[..., :, :1]
         centred = moments - mean @ mean.mT
@@ -128,41 +128,45 @@ class LinearGaussian(Gaussian, Affine):
             weight > MIN_OCCUPANCY, centred[..., split:, split:] - slopes @ cross.mT, self.covariances
         )
         return self.replace(
-            weights=ratio(occupancy, occupancy.sum(axis=1, keepdims=True), self.arrays["weights"]),
             means=self.arrays["means"] + (mean[..., split:, :] - slopes @ mean[..., 1:split, :])[..., 0],
             slopes=self.arrays["slopes"] + slopes,
             **self.spread(covariances, self.arrays["floor"]),
         )
 
+    def halves(self) -> tuple[Self, Self]:
+        means, step = self.arrays["means"], SPLIT_DEVIATIONS * np.sqrt(self.variances)
+        return self.replace(means=means - step), self.replace(means=means + step)
+
     def unvisited(self, statistics: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(statistics[..., 0, 0].sum(axis=1) <= MIN_OCCUPANCY)
+        return np.flatnonzero(statistics[:, 0, 0] <= MIN_OCCUPANCY)
 
     def imagined(self, centre: Self) -> np.ndarray:
         offset, moments = centre.coefficients - self.coefficients, centre.arrays["covariate_moments"]
         cross = offset @ moments
-        top = np.broadcast_to(moments, (*offset.shape[:2], *moments.shape))
-        sums = np.block([[top, cross.mT], [cross, centre.covariances + cross @ offset.mT]])
-        return centre.arrays["weights"][..., None, None] * sums
+        top = np.broadcast_to(moments, (len(offset), *moments.shape))
+        return np.block([[top, cross.mT], [cross, centre.covariances + cross @ offset.mT]])
 
     def expected_log_prob(self, statistics: np.ndarray) -> float:
         split, occupancy = self.coefficients.shape[-1], statistics[..., 0, 0]
         distance = np.trace(np.linalg.solve(self.covariances, statistics[..., split:, split:]), axis1=-2, axis2=-1)
         spread = occupancy * np.linalg.slogdet(self.covariances).logabsdet + distance
-        return float(weighted_sum(occupancy, log(self.arrays["weights"])).sum() - 0.5 * spread.sum())
+        return -0.5 * float(spread.sum())
 
     @cached_property
     def _roots(self) -> np.ndarray:
         return self._cholesky(self.covariances)
 
     def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        chosen = rows, draw(self.arrays["weights"].__getitem__, rows, rng)
-        maps = self.coefficients[chosen]
-        maps[..., :1] += self._roots[chosen] @ rng.standard_normal((*maps.shape[:2], 1))
+        maps = self.coefficients[rows]
+        maps[..., :1] += self._roots[rows] @ rng.standard_normal((*maps.shape[:2], 1))
         return maps
 
 
 class FullGaussian(LinearGaussian):
-    axes = _SHARED_AXES | {"covariances": ("rows", "components", "dim", "dim")}
+    axes = _COMMON_AXES | {"covariances": ("rows", "dim", "dim")}
+
+    def in_words(self) -> str:
+        return "a Gaussian with full covariance"
 
     @cached_property
     def covariances(self) -> np.ndarray:
@@ -180,16 +184,12 @@ class FullGaussian(LinearGaussian):
         lifted = covariances + (vectors * lift[..., None, :]) @ vectors.mT * scale
         return {"covariances": (lifted + lifted.mT) / 2}
 
-    def checked(self) -> Self:
-        if "covariances" in self.arrays:
-            matrices = self.covariances
-            valid = (np.linalg.eigvalsh(matrices)[..., 0] > 0) & np.isclose(matrices, matrices.mT).all(axis=(2, 3))
-            for row in np.flatnonzero(~valid.all(axis=1)):
-                where = f" for {self.declaration.describe_row(row)}" if self.declaration.shape else ""
-                raise self.declaration.error(
-                    f"the covariance{where} is not symmetric positive definite", key="covariances"
-                )
-        return self
-
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
-        return super().restore(arrays).checked()
+    def check(self) -> None:
+        if "covariances" not in self.arrays:
+            return
+        matrices = self.covariances
+        valid = (np.linalg.eigvalsh(matrices)[:, 0] > 0) & np.isclose(matrices, matrices.mT).all(axis=(1, 2))
+        if not valid.all():
+            row = self.declaration.describe_row(valid.argmin())
+            where = f" for {row}" if row else ""
+            raise self.declaration.error(f"the covariance{where} is not symmetric positive definite", key="covariances")

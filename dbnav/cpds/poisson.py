@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import gammaln
 
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, moments, ratio
-from dbnav.language.declaration import Declaration
 
 MIN_RATE = 1e-10
 MAX_COUNT = 1e15
@@ -16,16 +15,12 @@ class Poisson(Distribution):
     """Its statistics are (rows, 2, dim): the weight of the frames that have each dimension, and their sum."""
 
     axes = {"rates": ("rows", "dim")}
+    description = "Independent Poisson counts."
+    settings = {}
     positive = ("rates",)
 
-    @classmethod
-    def declare(cls, declaration: Declaration) -> Distribution:
-        declaration.allow("rates")
-        declaration.limit_size(declaration.dim or 1)
-        if (rates := declaration.settings.get("rates")) is None:
-            return cls(declaration)
-        dim = declaration.dim or max(1, declaration.numbers(rates).size // declaration.rows)
-        return cls(declaration, rates=declaration.array(rates, dim, positive=True))
+    def in_words(self) -> str:
+        return "a Poisson distribution"
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         wrong = (values < 0) | (values > np.floor(values)) | (values > MAX_COUNT)

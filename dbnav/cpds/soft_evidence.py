@@ -7,33 +7,35 @@ import numpy as np
 
 from dbnav.cpds.distribution import Data, Distribution, log
 from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
+from dbnav.language.forms import Setting
 
 MAX_LOG = 1_000_000
+SCALES = ("probabilities", "logs")
 
 
 class SoftEvidence(Distribution):
     """Each frame holds one score for each row. A classifier's posteriors become likelihoods through `class_priors`."""
 
     axes = {"class_priors": ("rows",)}
+    description = "Scores from outside: in each frame, one for each combination of the parents' states."
+    settings = {"values": Setting.choice("What the scorer gives.", *SCALES)}
     positive = ("class_priors",)
+    mixes = False
 
     @classmethod
     def declare(cls, declaration: Declaration) -> Distribution:
-        declaration.allow("values", "class_priors")
+        declaration.allow(*cls.keys())
         declaration.limit_size(1)
         if declaration.dim not in (None, declaration.rows):
             raise declaration.error(f"`dim` must be {declaration.rows}: one score for each combination of the parents")
         if "values" not in declaration.settings:
             raise declaration.error("say what the scorer gives: `values: probabilities` or `values: logs`")
-        declaration.choice("values", ("probabilities", "logs"))
-        priors = declaration.settings.get("class_priors")
-        return cls(
-            declaration, class_priors=declaration.array(priors, positive=True) if priors else np.ones(declaration.rows)
-        )
+        declaration.choice("values", SCALES)
+        return cls(declaration, **{"class_priors": np.ones(declaration.rows), **cls.given_arrays(declaration)})
 
     @cached_property
     def in_logs(self) -> bool:
-        return self.declaration.choice("values", ("probabilities", "logs")) == "logs"
+        return self.declaration.choice("values", SCALES) == "logs"
 
     @cached_property
     def dim(self) -> int:
@@ -41,9 +43,11 @@ class SoftEvidence(Distribution):
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         partial = np.isnan(values) & ~np.isnan(values).all(axis=1, keepdims=True)
-        wrong = partial | (values > (MAX_LOG if self.in_logs else MAX_MAGNITUDE)) | (not self.in_logs) & (values < 0)
-        expected = f"a log score of at most {MAX_LOG:,}" if self.in_logs else "a score of 0 or more"
-        return wrong, f"{expected}, unless the whole frame is missing"
+        if self.in_logs:
+            wrong, expected = values > MAX_LOG, f"a log score of at most {MAX_LOG:,}"
+        else:
+            wrong, expected = (values < 0) | (values > MAX_MAGNITUDE), "a score of 0 or more"
+        return partial | wrong, f"{expected}, unless the whole frame is missing"
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
         scores = data.values[:, rows] if self.in_logs else log(data.values[:, rows])

@@ -21,20 +21,24 @@ class Softmax(Affine):
     """
 
     axes = {"biases": ("rows", "states"), "slopes": ("rows", "states", "covariates")}
+    description = "A discrete node whose log-odds are linear in its continuous parents."
+    settings = {}
     discrete = True
 
     @classmethod
     def declare(cls, declaration: Declaration) -> Distribution:
-        declaration.allow("biases", "slopes")
-        given, size = declaration.settings, len(declaration.states or ())
+        declaration.allow(*cls.keys())
+        size = len(declaration.states or ())
         declaration.limit_size(max(size, 1 + declaration.covariate_dim) * (1 + declaration.covariate_dim))
         if not declaration.covariate_dim:
             raise declaration.error("`softmax` needs a continuous parent", "Without one, use a `table`.")
-        own = {"biases": (size,), "slopes": (size, declaration.covariate_dim)}
-        arrays = {key: declaration.array(entry, *own[key]) for key, entry in given.items()}
+        arrays = cls.given_arrays(declaration)
         if "slopes" in arrays:
             arrays.setdefault("biases", np.zeros((declaration.rows, size)))
         return cls(declaration, **arrays)
+
+    def in_words(self) -> str:
+        return "a softmax"
 
     @cached_property
     def coefficients(self) -> np.ndarray:

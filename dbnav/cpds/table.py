@@ -2,36 +2,54 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from dbnav.cpds.backoff import BackoffTable
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Categorical, Data, Distribution, log, ratio, weighted_sum
+from dbnav.language import forms
 from dbnav.language.declaration import Declaration
+from dbnav.language.forms import Setting
 
 
 class Table(Categorical):
     """Its statistics are the (rows, states) expected counts."""
 
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"table": ("rows", "states")}
-    probabilities: ClassVar[tuple[str, ...]] = ("table",)
+    axes: Mapping[str, tuple[str, ...]] = {"table": ("rows", "states")}
+    description = "Probabilities: one axis per parent, in order, then the node's own. Or `learn`."
+    settings: ClassVar[Mapping[str, Setting] | None] = BackoffTable.settings
+    probabilities: tuple[str, ...] = ("table",)
+
+    @classmethod
+    def form(cls, added: Mapping[str, Setting]) -> Setting:
+        """The probabilities may stand directly under the key."""
+        return Setting(forms.one_of(forms.PROBABILITIES, super().form(added).form), cls.description)
 
     @classmethod
     def declare(cls, declaration: Declaration) -> Distribution:
         assert declaration.states is not None
-        if "backoff" in declaration.settings:
-            from dbnav.cpds.backoff import BackoffTable
-
+        given, size = declaration.settings, len(declaration.states)
+        if "backoff" in given:
             return BackoffTable.declare(declaration)
-        size = len(declaration.states)
         declaration.limit_size(size)
-        if not declaration.settings and not declaration.says_learn:
-            return cls(declaration, table=declaration.probabilities(declaration.entry, size))
-        declaration.allow("every_row", "backoff")
-        if "every_row" not in declaration.settings:
+        if declaration.says_learn:
             return cls(declaration)
-        row = declaration.without_parents().probabilities(declaration.settings["every_row"], size)
+        if not given:
+            return cls(declaration, table=declaration.probabilities(declaration.entry, size))
+        for key in given:
+            if key not in ("table", "every_row"):
+                raise declaration.error(f"`{key}` needs `backoff`", key=key)
+        if "table" in given:
+            return cls(declaration, **cls.given_arrays(declaration))
+        row = declaration.without_parents().probabilities(given["every_row"], size)
         return cls(declaration, table=np.repeat(row, declaration.rows, axis=0))
+
+    def in_words(self) -> str:
+        return "a table"
+
+    def written(self) -> Any:
+        return self.shaped()["table"].tolist()
 
     @property
     def table(self) -> np.ndarray:

@@ -13,16 +13,7 @@ from dbnav.model import Model
 SHOWN_ROWS, SHOWN_NUMBERS, SHOWN_VALUE = 8, 12, 60
 """Larger distributions and constants are of no use to a reader with a pencil."""
 
-KINDS = {
-    "table": "drawn from a table",
-    "gaussian": "drawn from a Gaussian",
-    "integers": "looked up in a table of learnt integers",
-    "additive": "drawn from a Gaussian whose mean is a sum, with one term for each parent",
-    "softmax": "drawn from a softmax",
-    "poisson": "drawn from a Poisson distribution",
-    "duration": "drawn from a distribution of durations",
-    "soft_evidence": "scored by an outside classifier",
-}
+NOT_DRAWN = {"integers": "looked up in a table of learnt integers", "soft_evidence": "scored by an outside classifier"}
 
 
 def generic_name(graph: Graph, name: str) -> str:
@@ -102,11 +93,7 @@ def _parents(rule: Rule, typed: dict[str, Entry], instance: str) -> list[str]:
 
 def _drawn(rule: Rule, distribution: Distribution, typed: dict[str, Entry], instance: str) -> str:
     declared = distribution.declaration
-    how = KINDS.get(declared.kind, f"drawn from the distribution `{declared.kind}`")
-    if declared.kind == "gaussian":
-        how = f"drawn from a mixture of {count} Gaussians" if (count := declared.integer("mixtures", 1)) > 1 else how
-        if "covariances" in distribution.axes:
-            how += " with full covariance"
+    how = NOT_DRAWN.get(declared.kind, f"drawn from {distribution.in_words()}")
     parents, notes = _parents(rule, typed, instance), []
     if "backoff" in declared.settings:
         fewer = _and([item.text() for item in declared.settings["backoff"].items()])
@@ -136,8 +123,8 @@ def _numbers(distribution: Distribution, rule: Rule, typed: dict[str, Entry], in
             [f"p({label}) = {p:.4g}" for label, p in zip(declared.states.labels, row, strict=True)] for row in table
         ]
     else:
-        arrays = {name: array for name, array in distribution.shaped().items() if name != "floor"}
-        own = {name: a.reshape(len(rows), -1) for name, a in arrays.items() if distribution.axes[name][0] == "rows"}
+        arrays = distribution.shaped()
+        own = {name: a.reshape(len(rows), -1) for name, a in arrays.items() if distribution.by_row(name)}
         if sum(array.size for array in arrays.values()) > SHOWN_NUMBERS * len(rows):
             return []
         cells = [[f"{name} {_vector(array[row])}" for name, array in own.items()] for row in rows] if own else []

@@ -89,8 +89,9 @@ class Assignment:
             if np.isnan(value)
             else f"gives {value:g}, {objection}"
         )
-        parents = ", ".join(map(shown, expression.reads))
-        return ModelError(expression.place, cause + f", when {parents}" * bool(parents), "", name and f"node '{name}'")
+        if expression.reads:
+            cause += ", when " + ", ".join(map(shown, expression.reads))
+        return ModelError(expression.place, cause, "", f"node '{name}'" if name else "")
 
 
 class _Subset(dict[Var, np.ndarray]):

@@ -39,6 +39,8 @@ class Declaration:
     """The summed dimension of the continuous parents."""
     fixed: bool
     prior: float
+    own_axes: int = 0
+    """How many of the last `parents` are no nodes, but axes of the numbers, such as a mixture's components."""
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -63,7 +65,21 @@ class Declaration:
 
     def without_parents(self) -> "Declaration":
         """For reading numbers that all rows share."""
-        return replace(self, parents=(), parent_states=())
+        return replace(self, parents=(), parent_states=(), own_axes=0)
+
+    def with_rows(self, count: int) -> "Declaration":
+        """For reading a plain list of rows."""
+        return replace(self, parents=(Var("row"),), parent_states=(States(range(count)),), own_axes=1)
+
+    def without(self, keys: Collection[str]) -> "Declaration":
+        """For a distribution inside another, which has taken these settings for itself."""
+        kept = {key: entry for key, entry in self.settings.items() if key not in keys}
+        return replace(self, entry=self.entry.holding(kept))
+
+    def of_components(self, count: int, keys: Collection[str]) -> "Declaration":
+        """That of a mixture's components: it has the component as a last parent, and lacks the mixture's `keys`."""
+        parents, states = (*self.parents, Var("component")), (*self.parent_states, States(range(count)))
+        return replace(self.without(keys), parents=parents, parent_states=states, own_axes=1)
 
     def error(self, cause: str, hint: str = "", key: str | None = None) -> ModelError:
         return ModelError(self.settings.get(key or "", self.entry).place, cause, hint, f"node '{self.node}'")
@@ -151,9 +167,9 @@ class Declaration:
     def array(self, entry: Entry, *own: int, positive: bool = False) -> np.ndarray:
         """Numbers with an axis per parent and then `own`, as (rows, *own). Own axes of size 1 may be left out."""
         array, expected = self.numbers(entry), (*self.shape, *own)
-        leading, trailing = array.shape[: len(self.shape)], array.shape[len(self.shape) :]
-        if leading != self.shape or [size for size in trailing if size != 1] != [size for size in own if size != 1]:
-            axes = ", ".join(f"{var} ({size})" for var, size in zip(self.parents, self.shape, strict=True))
+        count = len(self.shape) - self.own_axes
+        if array.shape[:count] != expected[:count] or _squeezed(array.shape[count:]) != _squeezed(expected[count:]):
+            axes = ", ".join(f"{var} ({size})" for var, size in zip(self.parents[:count], self.shape, strict=False))
             hint = f"There is one axis per parent, in order: {axes or 'none here'}; then the node's own."
             if array.shape == expected[::-1]:
                 hint += f" It looks transposed: the first row sums to {array.reshape(-1, array.shape[-1])[0].sum():g}."
@@ -168,16 +184,32 @@ class Declaration:
         """(rows, size) probabilities, each row summing to 1."""
         table = self.array(entry, size)
         sums = table.sum(axis=1)
-        for row in np.flatnonzero((np.abs(sums - 1) > SUM_TOLERANCE) | (table < 0).any(axis=1))[:1]:
-            where = f"the row for {self.describe_row(row)}" if self.shape else "the row"
-            for index in np.unravel_index(row, self.shape):
-                entry = entry.value[index] if isinstance(entry.value, list) else entry
-            if (table[row] < 0).any():
-                raise entry.error(f"{where} has a negative probability")
-            transposed = np.allclose(table.sum(axis=0), 1, atol=SUM_TOLERANCE)
-            hint = "The columns sum to 1, so the table looks transposed: the node's own axis comes last." * transposed
-            raise entry.error(f"{where} sums to {sums[row]:.6g}, not 1", hint)
+        wrong = (np.abs(sums - 1) > SUM_TOLERANCE) | (table < 0).any(axis=1)
+        if wrong.any():
+            raise self._row_error(entry, table, int(wrong.argmax()))
         return np.where(np.abs(sums - 1)[:, None] > 1e-12, table / sums[:, None], table)
+
+    def _row_error(self, entry: Entry, table: np.ndarray, row: int) -> ModelError:
+        where = f"the row for {self.describe_row(row)}" if self.shape else "the row"
+        for index in np.unravel_index(row, self.shape):
+            entry = entry.value[index] if isinstance(entry.value, list) else entry
+        if (table[row] < 0).any():
+            return entry.error(f"{where} has a negative probability")
+        hint = ""
+        if np.allclose(table.sum(axis=0), 1, atol=SUM_TOLERANCE):
+            hint = "The columns sum to 1, so the table looks transposed: the node's own axis comes last."
+        return entry.error(f"{where} sums to {table[row].sum():.6g}, not 1", hint)
+
+    def integers(self, entry: Entry) -> np.ndarray:
+        """A plain list of whole numbers."""
+        numbers = self.numbers(entry)
+        if numbers.ndim != 1 or (numbers != np.floor(numbers)).any() or (np.abs(numbers) >= 2**62).any():
+            raise entry.error("expected a list of whole numbers")
+        return numbers.astype(np.int64)
+
+
+def _squeezed(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def _comma_hint(entry: Entry) -> str:

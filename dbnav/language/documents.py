@@ -7,6 +7,7 @@ from typing import Any
 
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.migration import with_usual_roles
+from dbnav.language.nodes import RULE_KEYS
 from dbnav.language.reading import read_python, read_yaml
 from dbnav.language.source import Entry
 from dbnav.support.files import read_text
@@ -56,9 +57,12 @@ def read_document(source: Path | Mapping[str, Any], constants: Mapping[str, Any]
 def merge_node(base: Entry, variant: Entry, kinds: Collection[str]) -> Entry:
     """A node with the variant's keys laid over it. A new kind of rule replaces the old one, and its parents."""
     kept, rule_keys = dict(base.mapping()), {*kinds, "equals", "cases"}
-    for key in variant.mapping().keys() & rule_keys:
-        dropped = rule_keys | (set() if key in kinds else {"parents", "tie", "fixed", "prior"})
-        kept = {name: entry for name, entry in kept.items() if name not in dropped}
+    dropped: set[str] = set()
+    if variant.mapping().keys() & {"equals", "cases"}:
+        dropped = rule_keys | set(RULE_KEYS)
+    elif variant.mapping().keys() & rule_keys:
+        dropped = rule_keys
+    kept = {name: entry for name, entry in kept.items() if name not in dropped}
     kept |= variant.mapping()
     return variant.holding({key: entry for key, entry in kept.items() if entry.value is not None or key in rule_keys})
 

@@ -27,6 +27,8 @@ class Rule:
     """The discrete parents, whose states pick the distribution's row."""
     covariates: tuple[Var, ...] = ()
     """The continuous parents."""
+    entry: Entry | None = None
+    """The mapping in which it was written."""
 
     @cached_property
     def expressions(self) -> tuple[Expression, ...]:
@@ -125,8 +127,9 @@ class Graph:
         """The rules that draw from each distribution."""
         users: dict[str, list[tuple[Node, Rule]]] = {name: [] for name in self.declarations}
         for node in self.nodes.values():
-            for rule in (rule for rule in node.all_rules if rule.parameter):
-                users[rule.parameter or ""].append((node, rule))
+            for rule in node.all_rules:
+                if rule.parameter:
+                    users[rule.parameter].append((node, rule))
         return users
 
     @cached_property

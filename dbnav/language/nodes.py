@@ -16,6 +16,7 @@ from dbnav.language.states import MAX_STATES, States
 
 NODE_KEYS = ("description", "states", "dim", "observed", "given", "initial", "cases", "weight")
 RULE_KEYS = ("parents", "equals", "tie", "fixed", "prior")
+GIVEN_KEYS = ("description", "states", "dim", "given")
 MAX_DIM = 100_000
 MAX_PARENTS = 60
 """A distribution has an axis for each discrete parent and up to three of its own, and NumPy allows 64."""
@@ -48,9 +49,9 @@ def _states(entry: Entry, scope: Scope) -> States:
     names = tuple(item.text() for item in items)
     if not 0 < len(set(names)) == len(names) <= MAX_STATES:
         raise listed.error(f"list each state once: at least one, and at most {MAX_STATES:,}")
-    for item in (item for item in items if isinstance(item.value, float)):
+    if fractions := [item for item in items if isinstance(item.value, float)]:
         hint = "Put quotes around it to make it a name. For its size in an expression, index a list constant."
-        raise item.error("a state is a name, or a whole number without a decimal point", hint)
+        raise fractions[0].error("a state is a name, or a whole number without a decimal point", hint)
     if all(type(item.value) is int and abs(item.value) < 2**53 for item in items):
         return States(tuple(item.value for item in items))
     return States(range(len(names)), names)
@@ -76,9 +77,9 @@ class NodeReader:
         if self.states is None and not (observed or given):
             cause = "it has no `states`, so it is continuous, and a continuous node must be observed or given"
             raise entry.key_error(cause, "Add `states`, or `observed: true`.")
-        if given:
-            for key in parts.keys() - {"description", "states", "dim", "given"}:
-                raise parts[key].key_error(f"a given node has no distribution, so it cannot have `{key}`")
+        for key, part in parts.items():
+            if given and key not in GIVEN_KEYS and not (key == "parents" and not part.items()):
+                raise part.key_error(f"a given node has no distribution, so it cannot have `{key}`")
         rules = () if given else self.rules(entry, self.name, ())
         weight = parse_expression(parts["weight"], self.scope) if "weight" in parts else None
         place = entry.key_place or entry.place
@@ -112,8 +113,9 @@ class NodeReader:
         parts = entry.mapping()
         if "cases" not in parts:
             return (self.rule(entry, label, parents),)
-        for key in parts.keys() & {*RULE_KEYS, *self.kinds}:
-            raise parts[key].key_error(f"with `cases`, `{key}` belongs inside a case")
+        for key, part in parts.items():
+            if key != "parents" and (key in RULE_KEYS or key in self.kinds):
+                raise part.key_error(f"with `cases`, `{key}` belongs inside a case")
         cases = parts["cases"].items()
         if not cases:
             raise parts["cases"].error("`cases` is empty")
@@ -121,10 +123,21 @@ class NodeReader:
         for case in cases:
             if ("when" in case.mapping()) == (case is cases[-1]):
                 raise case.error("every case needs a `when` except the last, which takes all that is left")
-        return tuple(
+        rules = tuple(
             self.rule(case, label if drawn == 1 else f"{label}/case{number}", parents)
             for number, case in enumerate(cases, 1)
         )
+        read = {var for rule in rules for var in (*rule.reads, *rule.covariates)}
+        if "parents" in parts and set(self.parents(parts["parents"])) != read:
+            hint = "Beside `cases`, it can only repeat all the nodes that they read."
+            raise parts["parents"].key_error("with `cases`, `parents` belongs inside a case", hint)
+        return rules
+
+    def parents(self, entry: Entry) -> tuple[Var, ...]:
+        parents = tuple(var for item in entry.items() for var in self.scope.parents(item))
+        if len(set(parents)) < len(parents):
+            raise entry.error("a parent is listed twice")
+        return parents
 
     def rule(self, entry: Entry, label: str, parents: tuple[Var, ...]) -> Rule:
         parts = entry.mapping()
@@ -133,20 +146,19 @@ class NodeReader:
             cause = f"it has both `{found[0]}` and `{found[1]}`" if found else "it has no rule for its value"
             raise entry.key_error(cause, f"Give one of: equals, cases, {', '.join(self.kinds)}.")
         if "parents" in parts:
-            parents = tuple(var for item in parts["parents"].items() for var in self.scope.parents(item))
-            if len(set(parents)) < len(parents):
-                raise parts["parents"].error("a parent is listed twice")
+            parents = self.parents(parts["parents"])
         place = parts[found[0]].place
         when = self.discrete(parse_condition(parts["when"], self.scope)) if "when" in parts else None
         if found == ["equals"]:
             if self.states is None:
                 raise parts["equals"].key_error("`equals` needs a node with `states`")
-            return Rule(place, when, self.discrete(parse_expression(parts["equals"], self.scope, self.states)))
+            equals = self.discrete(parse_expression(parts["equals"], self.scope, self.states))
+            return Rule(place, when, equals, entry=entry)
         discrete = tuple(var for var in parents if self.scope.nodes[var.name] is not None)
         continuous = tuple(var for var in parents if self.scope.nodes[var.name] is None)
         name = parts["tie"].text() if "tie" in parts else label
         self.declare(name, found[0], parts, discrete, continuous)
-        return Rule(place, when, None, name, discrete, continuous)
+        return Rule(place, when, None, name, discrete, continuous, entry)
 
     def discrete(self, expression: Expression) -> Expression:
         for var in expression.reads:

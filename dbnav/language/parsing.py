@@ -314,10 +314,10 @@ class _Parser:
             if not terms and function in ("min", "max"):
                 raise self.error(f"{function}() has no values")
             return _apply(function, *terms)
-        if len(arguments) != 1 or function == "prev":
-            raise self.error(
-                f"{function}() takes one value" + f", at most {MAX_LAG} frames back" * (function == "prev")
-            )
+        if function == "prev":
+            raise self.error(f"prev() takes one value, at most {MAX_LAG} frames back")
+        if len(arguments) != 1:
+            raise self.error(f"{function}() takes one value")
         if function == "abs":
             return _apply("abs", self.value(arguments[0], lag))
         name = _dotted(arguments[0]) or ""

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from dbnav.cpds import Data, Declaration, Distribution
+from dbnav.cpds import Data, Distribution
 
 MIN_MEAN = 1e-12
 
@@ -12,17 +12,10 @@ MIN_MEAN = 1e-12
 class Exponential(Distribution):
     """There is one row for each combination of the parents' states. Dimensions are independent."""
 
-    axes = {"means": ("rows", "dim")}  # with these, dbnav saves, loads and checks the arrays
+    description = "Exponential waiting times."
+    axes = {"means": ("rows", "dim")}  # from these, dbnav reads, checks and saves the arrays, and makes the schema
     positive = ("means",)
-
-    @classmethod
-    def declare(cls, declaration: Declaration) -> Distribution:
-        declaration.allow("means")
-        if "means" not in declaration.settings:
-            return cls(declaration)
-        return cls(
-            declaration, means=declaration.array(declaration.settings["means"], declaration.dim or 1, positive=True)
-        )
+    settings = {}  # it has no other keys
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         return (values < 0) | np.isinf(values), "a waiting time of 0 or more"

@@ -237,7 +237,7 @@ def test_rare_rows_lean_on_their_backoff_row_and_unseen_ones_are_it():
     trained = chain(NODES["backoff"]).fit(frames, max_iter=1)
     found = trained.parameters["x"]
     assert_array_equal(found["rows"], [0, 1])
-    assert_allclose(found["backoff"], [[0.7, 0.3, 0], [0.2, 0.3, 0.5]])
+    assert_allclose(found["backoff_table"], [[0.7, 0.3, 0], [0.2, 0.3, 0.5]])
     assert_allclose(found["table"], [[9.5 / 13, 3.5 / 13, 0], [4.5 / 7, 2.5 / 7, 0]])
     assert_allclose(np.exp(trained.distributions["x"].log_entries(np.array(2), np.arange(3))), [0.7, 0.3, 0])
 

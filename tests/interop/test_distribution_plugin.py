@@ -43,7 +43,7 @@ def test_inference(arrivals):
 def test_sampling_learning_and_saving(arrivals, tmp_path):
     frames = [{"wait": each["wait"]} for each in arrivals.sample(200, count=100, seed=0)]
     document = yaml.safe_load((EXAMPLE / "arrivals.yaml").read_text())
-    Draft7Validator(model_schema(cpds.kinds())).validate(document)
+    Draft7Validator(model_schema(cpds.forms())).validate(document)
     document["nodes"]["wait"]["exponential"] = "learn"
     trained = dbnav.load(document).fit(frames)
     assert (np.diff(trained.history.objective) >= 0).all()

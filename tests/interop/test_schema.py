@@ -12,7 +12,7 @@ from dbnav.language.reading import read_yaml
 from dbnav.language.schema import model_schema
 from dbnav.language.source import Entry
 
-SCHEMA = model_schema(cpds.kinds())
+SCHEMA = model_schema(cpds.forms())
 VALIDATOR = Draft7Validator(SCHEMA)
 
 
@@ -29,7 +29,9 @@ def test_the_command_writes_a_valid_schema(tmp_path):
     Draft7Validator.check_schema(written := json.loads((tmp_path / "schema.json").read_text()))
     assert written == SCHEMA
     assert all(key["description"] for keys in mappings(SCHEMA) for key in keys.values())
-    assert "installed package" not in json.dumps(model_schema(cpds._BUILT_IN))
+    assert "installed package" not in json.dumps(
+        model_schema({kind: cpds.forms()[kind] for kind in cpds.registry.BUILT_IN})
+    )
 
 
 @pytest.mark.parametrize("name", built_in_models())

@@ -1,0 +1,262 @@
+"""Mixtures of any continuous family.
+
+A mixture's components are the rows of one distribution of that family, which has the component as a last parent. So
+the family scores, counts and samples them as it does any rows, and this file only weighs them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from dbnav.cpds.distribution import (
+    MIN_OCCUPANCY,
+    Affine,
+    Data,
+    Distribution,
+    Pieces,
+    Prior,
+    Sums,
+    draw,
+    log,
+    ratio,
+    weighted_sum,
+)
+from dbnav.errors import DbnavError
+from dbnav.language import forms
+from dbnav.language.declaration import Declaration
+from dbnav.language.forms import Setting
+
+MAX_COMPONENTS = 10_000
+SETTINGS = {
+    "mixtures": Setting.integer("The number of components in each row. Each array gets an axis for them."),
+    "weights": Setting(forms.PROBABILITIES, "(parents..., mixtures)"),
+}
+
+
+def declare(family: type[Distribution], declaration: Declaration) -> Distribution:
+    given = declaration.settings
+    listed = declaration.numbers(given["weights"]).size // declaration.rows if "weights" in given else 1
+    count = declaration.integer("mixtures", max(1, listed), highest=MAX_COMPONENTS)
+    components = family.declare(declaration.of_components(count, SETTINGS))
+    mixture = AffineMixture if isinstance(components, Affine) else Mixture
+    blank = mixture(declaration, components.holding())
+    if not (components.arrays or "weights" in given):
+        return blank
+    if components.open:
+        raise declaration.error(f"a mixture's numbers cannot be given without `{components.parameter_names()[0]}`")
+    if "weights" in given:
+        return blank.joined(declaration.probabilities(given["weights"], count), components)
+    return blank.joined(np.full((declaration.rows, count), 1 / count), components)
+
+
+class Mixture(Distribution):
+    """Training starts with one component in each row, and splits the heaviest until there are `mixtures`.
+
+    Its arrays are `weights` and the family's own, which have an axis for the components after that for the rows.
+    Its statistics are the `Sums` of the components' expected counts, (rows, components), and the family's statistics.
+    """
+
+    def __init__(self, declaration: Declaration, blank: Distribution, /, **arrays: np.ndarray) -> None:
+        """`blank` is the distribution of all the components that the file asks for, without numbers."""
+        super().__init__(declaration, **arrays)
+        self.blank = blank
+        own = {name: ("rows", "components", *axes[1:]) for name, axes in blank.axes.items() if blank.by_row(name)}
+        self.axes = {"weights": ("rows", "components"), **blank.axes, **own}
+        self.positive, self.probabilities = blank.positive, ("weights", *blank.probabilities)
+        self.for_training, self.rules_out_invalid = blank.for_training, blank.rules_out_invalid
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), self.declaration, self.blank, **self.arrays), ()
+
+    def holding(self, **arrays: np.ndarray) -> Self:
+        return type(self)(self.declaration, self.blank, **arrays)
+
+    @property
+    def wanted(self) -> int:
+        """How many components the file asks for."""
+        return self.blank.declaration.shape[-1]
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.arrays["weights"]
+
+    @cached_property
+    def log_weights(self) -> np.ndarray:
+        return log(self.weights)
+
+    @cached_property
+    def components(self) -> Distribution:
+        """The family's distribution, with a row for each component of each row."""
+        if not self.arrays:
+            return self.blank
+        declaration = self.blank.declaration
+        if self.weights.shape[1] != self.wanted:
+            declaration = self.declaration.of_components(self.weights.shape[1], SETTINGS)
+        arrays = {
+            name: array.reshape(declaration.rows, *array.shape[2:]) if self.by_row(name) else array
+            for name, array in self.arrays.items()
+            if name != "weights"
+        }
+        return type(self.blank)(declaration, **arrays)
+
+    def joined(self, weights: np.ndarray, components: Distribution) -> Self:
+        """The mixture of these parts."""
+        arrays = {
+            name: array.reshape(*weights.shape, *array.shape[1:]) if self.by_row(name) else array
+            for name, array in components.arrays.items()
+        }
+        return self.holding(weights=weights, **arrays)
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.arrays) and self.components.ready
+
+    @property
+    def prepared(self) -> bool:
+        return bool(self.arrays) and self.components.prepared
+
+    @property
+    def open(self) -> bool:
+        return not self.arrays
+
+    def in_words(self) -> str:
+        words = self.blank.in_words()
+        return f"a mixture of {self.wanted} components, each {words}" if self.wanted > 1 else words
+
+    def parameter_names(self) -> list[str]:
+        return ["weights", *self.blank.parameter_names()]
+
+    def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
+        return self.components.invalid(values)
+
+    def prepare(self, data: Data) -> Self:
+        if self.arrays:
+            return self.joined(self.weights, self.components.prepare(data))
+        whole = self.joined(np.ones((self.declaration.rows, self.wanted)), self.blank.prepare(data))
+        return self.holding(**{name: a[:, :1] if self.by_row(name) else a for name, a in whole.arrays.items()})
+
+    def scatter(self, data: Data, rng: np.random.Generator) -> Self:
+        return self.joined(self.weights, self.components.scatter(data, rng))
+
+    def grow(self) -> Self | None:
+        if self.weights.shape[1] >= self.wanted:
+            return None
+        heaviest = np.arange(len(self.weights)), self.weights.argmax(axis=1)
+        lower, upper = (self.joined(self.weights / 2, half).arrays for half in self.components.halves())
+        grown = {}
+        for name in filter(self.by_row, self.arrays):
+            grown[name] = np.concatenate([self.arrays[name], upper[name][heaviest][:, None]], axis=1)
+            grown[name][heaviest] = lower[name][heaviest]
+        return self.replace(**grown)
+
+    def _of_components(self, rows: np.ndarray) -> np.ndarray:
+        """The family's rows for these: first every row's first component, then every row's second."""
+        count = self.weights.shape[1]
+        return (rows * count + np.arange(count)[:, None]).ravel()
+
+    def _shares(self, data: Data, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """p(component | value, row) as (frames, components, rows), and log p(value | row) as (frames, rows)."""
+        terms = self.components.log_prob(data, self._of_components(rows)).reshape(len(data.values), -1, len(rows))
+        terms = np.moveaxis(terms, 1, 0) + self.log_weights[rows].T[:, None]
+        top = np.maximum(terms.max(axis=0), -1e300)
+        shares = np.exp(terms - top)
+        total = shares.sum(axis=0)
+        scores = top + log(total)
+        shares /= np.maximum(total, 1e-300)
+        missing = np.isnan(data.values).all(axis=1)
+        shares[:, missing], scores[missing] = 0, 0
+        return np.moveaxis(shares, 0, 1), scores
+
+    def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
+        return self._shares(data, rows)[1]
+
+    def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> Sums:
+        weighted = self._shares(data, rows)[0] * posteriors[:, None]
+        counts = np.zeros(self.weights.shape)
+        counts[rows] = weighted.sum(axis=0).T
+        by_component = weighted.reshape(len(weighted), -1)
+        return Sums(counts, self.components.statistics(data, self._of_components(rows), by_component))
+
+    def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
+        if (kernel := self._kernel) is None:
+            super().score_sequences(pieces, rows, out)
+        else:
+            kernel.score(pieces, rows, out)
+
+    def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> Sums:
+        if (kernel := self._kernel) is None:
+            return super().sequence_statistics(pieces, rows, posteriors)
+        return Sums(*kernel.statistics(pieces, rows, posteriors))
+
+    @cached_property
+    def _kernel(self) -> Any:
+        return self.components.mixture_kernel(self.log_weights)
+
+    def maximise(self, statistics: Sums) -> Self:
+        counts, own = statistics
+        return self.joined(self._best_weights(counts), self.components.maximise(own))
+
+    def _best_weights(self, counts: np.ndarray) -> np.ndarray:
+        return ratio(counts, counts.sum(axis=1, keepdims=True), self.weights)
+
+    @property
+    def takes_priors(self) -> bool:
+        return self.blank.takes_priors
+
+    def update(self, statistics: Sums, prior: Prior | None) -> Self:
+        counts, own = statistics
+        if prior is not None:
+            counts = counts + prior.strength * prior.centre.weights
+        return self.joined(self._best_weights(counts), self.components.update(own, _for_components(prior)))
+
+    def log_prior(self, prior: Prior | None) -> float:
+        of_components = self.components.log_prior(_for_components(prior))
+        if prior is None:
+            return of_components
+        centre: Mixture = prior.centre
+        of_weights = weighted_sum(centre.weights, self.log_weights) - weighted_sum(centre.weights, centre.log_weights)
+        return of_components + prior.strength * float(of_weights.sum())
+
+    def expected_log_prob(self, statistics: Sums) -> float:
+        counts, own = statistics
+        return float(weighted_sum(counts, self.log_weights).sum()) + self.components.expected_log_prob(own)
+
+    def unvisited(self, statistics: Sums) -> np.ndarray:
+        counts, _ = statistics
+        return np.flatnonzero(counts.sum(axis=1) <= MIN_OCCUPANCY)
+
+    def chosen(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each of the rows, the family's row of a component drawn by its weight."""
+        return rows * self.weights.shape[1] + draw(self.weights.__getitem__, rows, rng)
+
+    def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.components.sample(self.chosen(rows, rng), covariates, rng)
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        if arrays and "weights" not in arrays:
+            raise DbnavError(f"node '{self.declaration.node}' lacks some of its arrays")
+        restored = super().restore(arrays)
+        restored.components.check()
+        return restored
+
+    def free_parameters(self) -> int:
+        sized = type(self.blank)(replace(self.blank.declaration, dim=self.dim))
+        return self.declaration.rows * (self.wanted - 1) + sized.free_parameters()
+
+
+class AffineMixture(Mixture, Affine):
+    """A mixture of a family whose draws are linear in the continuous parents."""
+
+    def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        assert isinstance(self.components, Affine)
+        return self.components.sample_maps(self.chosen(rows, rng), rng)
+
+
+def _for_components(prior: Prior | None) -> Prior | None:
+    """The imagined observations fall to the components by their weights."""
+    if prior is None:
+        return None
+    return Prior(prior.centre.components, prior.strength, prior.centre.weights.ravel())

@@ -1,0 +1,118 @@
+"""The keys that name a distribution in a model file, and the way from a declaration to its distribution."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dbnav.cpds import mixture
+from dbnav.cpds.distribution import Distribution
+from dbnav.errors import DbnavError, suggestion
+from dbnav.language.declaration import Declaration
+from dbnav.language.forms import Setting
+from dbnav.language.nodes import NODE_KEYS, RULE_KEYS
+from dbnav.language.reading import read_python
+from dbnav.language.source import about_node
+
+GROUP = "dbnav.distributions"
+BUILT_IN = {
+    "table": "table:Table",
+    "gaussian": "gaussian_forms:AnyGaussian",
+    "integers": "integers:Integers",
+    "additive": "additive:Additive",
+    "softmax": "softmax:Softmax",
+    "poisson": "poisson:Poisson",
+    "duration": "duration:Duration",
+    "soft_evidence": "soft_evidence:SoftEvidence",
+}
+
+Class = TypeVar("Class", bound=type[Distribution])
+_registered: dict[str, type[Distribution]] = {}
+
+
+def register(kind: str) -> Callable[[Class], Class]:
+    """A class decorator that makes `kind` a key of model files in this process. Packages use an entry point."""
+    if not isinstance(kind, str) or not kind.isidentifier():
+        raise DbnavError('`register` needs the key that model files will use, as in @register("laplace")')
+    if kind in (*BUILT_IN, *NODE_KEYS, *RULE_KEYS, "when"):
+        raise DbnavError(f"'{kind}' is already a key of model files; give the distribution another name")
+
+    def decorate(family: Class) -> Class:
+        if not (isinstance(family, type) and issubclass(family, Distribution)):
+            raise DbnavError(f"the distribution '{kind}' must be a subclass of dbnav.cpds.Distribution")
+        _registered[kind] = family
+        kinds.cache_clear()
+        return family
+
+    return decorate
+
+
+@cache
+def kinds() -> dict[str, EntryPoint | type[Distribution]]:
+    """The keys that name a distribution in a model file. None is imported until a model uses it."""
+    built_in = {kind: EntryPoint(kind, f"{__package__}.{where}", GROUP) for kind, where in BUILT_IN.items()}
+    installed = {point.name: point for point in entry_points(group=GROUP) if point.name not in built_in}
+    return {**built_in, **installed, **_registered}
+
+
+def family_of(kind: str) -> type[Distribution]:
+    found = kinds()[kind]
+    return found.load() if isinstance(found, EntryPoint) else found
+
+
+def forms() -> dict[str, Setting]:
+    """What each key takes, for the schema."""
+    families = {kind: family_of(kind) for kind in kinds()}
+    return {kind: family.form(_added_settings(family)) for kind, family in families.items()}
+
+
+def declare(declaration: Declaration) -> Distribution:
+    """The distribution that a model file describes, holding whatever numbers the file gives."""
+    family = family_of(declaration.kind)
+    if family.discrete != (declaration.states is not None):
+        needs = "a node with `states`" if family.discrete else "a continuous node: one with `dim`, not `states`"
+        raise declaration.error(f"`{declaration.kind}` needs {needs}")
+    if declaration.covariate_dim and not family.takes_covariates:
+        hint = "`gaussian` and `softmax` can."
+        raise declaration.error(f"`{declaration.kind}` cannot have a continuous parent", hint)
+    added = _added_settings(family)
+    with about_node(declaration.node):
+        if family.settings is not None and declaration.settings:
+            declaration.allow(*added, *family.keys())
+        if added.keys() & mixture.SETTINGS.keys() & declaration.settings.keys():
+            distribution = mixture.declare(family, declaration)
+        else:
+            distribution = family.declare(declaration)
+    if declaration.fixed and not distribution.ready:
+        raise declaration.error("it is `fixed`, so all its numbers must be given")
+    if declaration.prior and not distribution.takes_priors:
+        raise declaration.error(f"`{declaration.kind}` takes no `prior`")
+    return distribution
+
+
+def with_numbers(distribution: Distribution, changes: Mapping[str, Any]) -> Distribution:
+    """The distribution with some arrays changed. They are read as if its model file gave them."""
+    declaration, known = distribution.declaration, distribution.parameter_names()
+    for key in changes:
+        if key not in known:
+            raise DbnavError(f"'{declaration.name}' has no array '{key}'. {suggestion(str(key), known)}")
+    present = distribution.shaped()
+    numbers = {key: array for key, array in present.items() if key not in distribution.derived} | dict(changes)
+    for key in distribution.derived:
+        if key in present and key in changes and np.array_equal(present[key], changes[key]):
+            del numbers[key]  # It was copied along, and is out of date if the other arrays have changed.
+    given = read_python(numbers, f"the parameters of '{declaration.name}'")
+    entry = given.holding(distribution.options() | given.mapping())
+    changed = declare(replace(declaration, entry=entry, dim=distribution.dim))
+    kept = {name: array for name, array in distribution.arrays.items() if name in distribution.for_training}
+    return distribution.holding(**{**changed.arrays, **kept})
+
+
+def _added_settings(family: type[Distribution]) -> Mapping[str, Setting]:
+    """The settings that a family has without stating them, unless it uses their names for something of its own."""
+    if family.discrete or not family.mixes or family.keys().keys() & mixture.SETTINGS.keys():
+        return {}
+    return mixture.SETTINGS

@@ -20,10 +20,11 @@ from dbnav.plots.accuracy_table import grid
 from dbnav.plots.comparison_report import write_report
 from dbnav.recordings.feeding import choose_front_end
 from dbnav.recordings.prompting import load_for
-from dbnav.speakers.comparison import Protocol, compare
+from dbnav.speakers.comparison import compare
 from dbnav.speakers.conditions import in_noise
 from dbnav.speakers.enrolment import enroll
 from dbnav.speakers.folds import assign_folds
+from dbnav.speakers.protocol import Protocol
 from dbnav.speakers.recogniser import PROTOCOLS, Recogniser, Training
 from dbnav.speakers.statistics import equal_error
 
@@ -39,7 +40,6 @@ def show(title, rows):
 
 def compared(manifest, models, folder, protocol, **more):
     found = compare(manifest, models, Protocol(Training(protocol), folds=FOLDS, **more), checkpoints=folder / ".folds")
-    found.save(folder)
     write_report(folder, found.tables, found.settings, found.notes)
     return found
 

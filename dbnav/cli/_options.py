@@ -36,6 +36,10 @@ SequenceNumber = Annotated[int, typer.Option("--sequence", min=0, help="Which se
 Video = Annotated[Path | None, typer.Option(help="The video, images, mouth crops or lip measures, if not in FILE.")]
 Landmarks = Annotated[Path | None, typer.Option(help="Face landmarks, in place of the automatic ones.")]
 Fps = Annotated[float | None, typer.Option(help="The frame rate of images or crops.  [default: 25]")]
+Lexicon = Annotated[Path | None, typer.Option(help="Pronunciations, such as CMUdict. Words then share phones.")]
+Units = Annotated[
+    int | None, typer.Option(help="Learn this many units, and use no transcripts.  [default: 16 if there are none]")
+]
 Silence = Annotated[bool, typer.Option(help="Model silence before and after the words.")]
 
 

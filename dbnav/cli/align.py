@@ -52,7 +52,9 @@ def align(
 
         figures.check_name(plot)
         check_number(number, len(utterances), source)
-    files = [plot, *([output / alignment.TABLE, *alignment.grid_paths(utterances, output)] if output else [])]
+    files = [plot]
+    if output:
+        files += [output / alignment.TABLE, *alignment.grid_paths(utterances, output)]
     check_outputs(files, [source], corpus_files(utterances), model_files(model), pipeline_files(*pipelines.values()))
     if loaded.front_end or text is not None:
         if features:
@@ -80,5 +82,7 @@ def align(
         first, second, lead_ms = *streams[:2], 1000 * table["lead_s"]
         shares = f"{first} leads at {(lead_ms > 0).mean():.0%} of word starts, {second} at {(lead_ms < 0).mean():.0%}"
         print(f"{shares}; median lead of {first}: {lead_ms.median():+.0f} ms.")
-    for written in filter(None, [output and f"{output / alignment.TABLE} and the TextGrids beside it", plot]):
-        print(f"Wrote {written}")
+    if output:
+        print(f"Wrote {output / alignment.TABLE} and the TextGrids beside it")
+    if plot:
+        print(f"Wrote {plot}")

@@ -8,14 +8,20 @@ from dbnav.cli._outputs import check_outputs, corpus_files, model_files, pipelin
 from dbnav.cli._report import print_json, progress, say
 
 if TYPE_CHECKING:
-    from dbnav.speakers.comparison import Comparison, Protocol
+    from dbnav.speakers.comparison import Comparison
+    from dbnav.speakers.protocol import Protocol
 
 CHECKPOINTS = ".folds"
 MOST_LISTED_TESTS = 8
 
 
 def compare(
-    manifest: Annotated[Path, typer.Argument(help="A CSV file with the columns speaker, path and text.")],
+    manifest: Annotated[
+        Path, typer.Argument(metavar="MANIFEST|FOLDER", help="A manifest, or a folder with a folder for each speaker.")
+    ],
+    test: Annotated[
+        Path | None, typer.Option(metavar="MANIFEST|FOLDER", help="Test on these, in place of cross-validation.")
+    ] = None,
     model: Annotated[
         list[str] | None, typer.Option(help="A YAML file or a built-in.  [default: the paper's three]")
     ] = None,
@@ -29,6 +35,9 @@ def compare(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for the report and tables. A run resumes from it.")
     ] = None,
+    figures: Annotated[str, typer.Option(metavar="svg|pdf|png", help="The format of the figures' files.")] = "svg",
+    lexicon: options.Lexicon = None,
+    units: options.Units = None,
     constants: options.Constants = None,
     features: options.Features = None,
     silence: options.Silence = True,
@@ -40,8 +49,8 @@ def compare(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Compare models on cross-validated speaker identification."""
-    from dbnav.speakers.comparison import Protocol
+    """Compare models on speaker identification and verification."""
+    from dbnav.speakers.protocol import Protocol
     from dbnav.speakers.recogniser import Training
     from dbnav.support.cluster import dask_cluster
 
@@ -54,35 +63,50 @@ def compare(
         constants=options.constants(constants),
         features=options.pairs("--features", features),
         settings=options.settings(inference, sweeps, beam, workers),
+        lexicon=lexicon,
+        units=units,
     )
     with dask_cluster(scheduler):
-        run(manifest, model, chosen, output, as_json)
+        run(manifest, model, chosen, output, as_json, test, figures.lower().lstrip("."))
 
 
-def run(manifest: Path, models: list[str] | None, protocol: "Protocol", output: Path | None, as_json: bool) -> None:
-    from dbnav.corpora.manifest import read_manifest
+def run(
+    manifest: Path,
+    models: list[str] | None,
+    protocol: "Protocol",
+    output: Path | None,
+    as_json: bool,
+    test: Path | None = None,
+    figures: str = "svg",
+) -> None:
+    """Run a comparison, write its files and print its results."""
     from dbnav.language.documents import default_models
     from dbnav.plots.accuracy_table import as_text
+    from dbnav.recordings.corpus import open_corpus
     from dbnav.speakers import comparison
 
-    corpus, models = read_manifest(manifest), models or default_models("compare")
+    models = models or default_models("compare")
+    corpus, tested = open_corpus(manifest), open_corpus(test) if test else None
+    utterances = corpus.utterances + tested.utterances if tested else corpus.utterances
     if output:
-        from dbnav.plots.comparison_report import REPORT_FILES, write_report
+        from dbnav.plots.comparison_report import report_files, write_report
 
-        names = *(f"{table}.csv" for table in comparison.TABLES), *REPORT_FILES, f"{CHECKPOINTS}/fold"
+        names = *(f"{table}.csv" for table in comparison.TABLES), *report_files(figures), f"{CHECKPOINTS}/fold"
+        listings = [Path(each) for each in (manifest, test, protocol.lexicon) if each and Path(each).is_file()]
         named = model_files(*models), pipeline_files(*protocol.features.values())
-        check_outputs([output / name for name in names], [manifest], corpus_files(corpus.utterances), *named)
-    with progress(f"Reading {len(corpus.utterances)} recordings") as advance:
-        found = comparison.compare(corpus, models, protocol, advance, output and output / CHECKPOINTS)
+        check_outputs([output / name for name in names], listings, corpus_files(utterances), *named)
+    with progress(f"Reading {len(utterances)} recordings") as advance:
+        found = comparison.compare(corpus, models, protocol, advance, output and output / CHECKPOINTS, test=tested)
     if output:
-        found.save(output)
-        write_report(output, found.tables, found.settings, found.notes)
+        write_report(output, found.tables, found.settings, found.notes, figures)
     say(found.notes)
     if as_json:
-        tables = {name: found.tables[name].to_dict("records") for name in ("results", "tests", "models")}
-        print_json({"output": output and str(output), **tables, "settings": found.settings})
-    else:
-        print(as_text(found.results), *_findings(found), *[f"Report: {output}/report.html"] * bool(output), sep="\n")
+        shown = {name: found.tables[name].to_dict("records") for name in ("results", "verification", "tests", "models")}
+        print_json({"output": output and str(output), **shown, "settings": found.settings})
+        return
+    print(as_text(found.results, found.verification), *_findings(found), sep="\n")
+    if output:
+        print(f"Report: {output}/report.html")
 
 
 def _findings(found: "Comparison") -> list[str]:
@@ -91,8 +115,11 @@ def _findings(found: "Comparison") -> list[str]:
     if not len(found.tests):
         return []
     significant = found.tests[found.tests["significant"]].to_dict("records")
-    lines = [f"Significant differences (McNemar, Holm, 5%): {len(significant) or 'none'} of {len(found.tests)}."]
-    for test in significant if len(significant) <= MOST_LISTED_TESTS else []:
-        better, worse = (test["first"], test["second"])[:: 1 if test["difference"] > 0 else -1]
+    count = f"{len(significant) or 'none'} of {len(found.tests)}"
+    lines = [f"Significant differences in accuracy (paired, over speakers, Holm, 5%): {count}."]
+    if len(significant) > MOST_LISTED_TESTS:
+        return lines
+    for test in significant:
+        better, worse = (test["first"], test["second"]) if test["difference"] > 0 else (test["second"], test["first"])
         lines.append(f"  {snr_label(test['snr'])}: {better} above {worse}, p = {test['p_holm']:.2g}")
     return lines

@@ -22,7 +22,7 @@ def demo(
 ) -> None:
     """Compare the paper's three models on a simulated corpus."""
     from dbnav.corpora.simulator import simulate
-    from dbnav.speakers.comparison import Protocol
+    from dbnav.speakers.protocol import Protocol
     from dbnav.speakers.recogniser import Training
 
     chosen = Protocol(Training(protocol.lower(), seed=seed), settings={"inference": inference.lower()})

@@ -3,8 +3,8 @@ from ._elsewhere import fit_recordings as fit_recordings
 from ._elsewhere import load_for as load_for
 from ._elsewhere import word_times as word_times
 from .comparison import Comparison as Comparison
-from .comparison import Protocol as Protocol
 from .comparison import compare as compare
 from .enrolment import enroll as enroll
+from .protocol import Protocol as Protocol
 from .recogniser import Training as Training
 from .speaker_set import SpeakerSet as SpeakerSet

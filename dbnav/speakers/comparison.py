@@ -1,67 +1,33 @@
-"""Cross-validated, text-prompted speaker identification, with the same folds, noise and seeds for every model."""
+"""Speaker identification and verification, with the same folds, noise and seeds for every model."""
 
-import operator
 import os
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import compress
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dbnav.corpora.manifest import Manifest, Utterance
-from dbnav.engine.options import Settings, read_options
-from dbnav.errors import DbnavError, refuse
-from dbnav.features import FrontEnd
+from dbnav.engine.options import read_options
+from dbnav.errors import DbnavError
 from dbnav.loading import share_out
-from dbnav.model import Model
-from dbnav.recordings.alignment import word_times
-from dbnav.recordings.feeding import Known, check_features, choose_front_end, feed, position_nodes, read_ahead
-from dbnav.recordings.prompting import load_for, units_for
-from dbnav.recordings.units import cut
-from dbnav.speakers import resuming, statistics
-from dbnav.speakers.conditions import check_noise, in_noise
-from dbnav.speakers.folds import assign_folds
-from dbnav.speakers.recogniser import Recogniser, Training
-from dbnav.support.parallel import threads_each, when_done
-from dbnav.support.tables import write_table
+from dbnav.recordings.corpus import open_corpus, relative_paths
+from dbnav.recordings.feeding import check_features, choose_front_end, read_ahead
+from dbnav.recordings.prompting import load_for, units_for, vocabulary
+from dbnav.speakers import statistics
+from dbnav.speakers.folds import assign_folds, check_test_set
+from dbnav.speakers.protocol import Protocol
+from dbnav.speakers.trials import NEVER_TESTED, Fold, Progress, System, distinct_front_ends, run_folds
+from dbnav.speakers.verification import SCORE, verification
+from dbnav.support.runs import written_with_tables
 
-TABLES = ("results", "trials", "tests", "confusions", "models", "leads")
-Progress = Callable[[int, int, str], None]
-Fold = dict[str, Any]
-"""One model's results in one fold, fit for JSON."""
-
-
-@dataclass(frozen=True)
-class Protocol:
-    """Train as `training` says, and test in `noise` at each of `snrs_db`. An SNR of infinity adds none."""
-
-    training: Training = field(default_factory=Training)
-    snrs_db: Sequence[float] = (30, 20, 10, 0)
-    noise: str = "white"
-    folds: int | None = None
-    silence: bool = True
-    constants: Mapping[str, Any] = field(default_factory=dict)
-    """Set in each model that declares them."""
-    features: Mapping[str, str] = field(default_factory=dict)
-    settings: Settings = field(default_factory=lambda: Settings())
-
-    def __post_init__(self) -> None:
-        if not len(self.snrs_db):
-            raise DbnavError("a comparison needs at least one test SNR")
-        for snr_db in self.snrs_db:
-            check_noise(snr_db, self.noise)
-        levels = sorted({float(snr_db) for snr_db in self.snrs_db}, reverse=True)
-        object.__setattr__(self, "snrs_db", tuple(int(each) if each.is_integer() else each for each in levels))
+TABLES = ("results", "trials", "tests", "confusions", "models", "leads", "scores", "verification", "det")
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """docs/speakers.md lists the tables' columns."""
+    """docs/comparing.md lists the tables' columns."""
 
     results: pd.DataFrame
     trials: pd.DataFrame
@@ -69,6 +35,9 @@ class Comparison:
     confusions: pd.DataFrame
     models: pd.DataFrame
     leads: pd.DataFrame
+    scores: pd.DataFrame
+    verification: pd.DataFrame
+    det: pd.DataFrame
     settings: Mapping[str, Any]
     notes: Sequence[str]
 
@@ -77,174 +46,155 @@ class Comparison:
         return {name: getattr(self, name) for name in TABLES}
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        for name, table in self.tables.items():
-            write_table(table, Path(folder, f"{name}.csv"))
+        """Write the tables as CSV files, in place of whatever another comparison wrote there."""
+        with written_with_tables(folder, self.tables):
+            pass
 
 
 def compare(
-    manifest: Manifest,
+    manifest: Manifest | str | os.PathLike[str],
     sources: Sequence[str | os.PathLike[str]],
     protocol: Protocol | None = None,
     progress: Progress | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
+    *,
+    test: Manifest | str | os.PathLike[str] | None = None,
 ) -> Comparison:
     """In each fold, train one model on all speakers, adapt it to each, and give each test utterance to the best score.
 
-    Finished folds are kept in the folder `checkpoints`, and used again if nothing that decided them has changed.
+    `manifest` may also be a folder with a folder for each speaker. With a second corpus `test` there is one fold, which
+    trains on all of the first. Finished folds are kept in the folder `checkpoints`, and used again if nothing that
+    decided them has changed.
     """
-    protocol, utterances = protocol or Protocol(), manifest.utterances
-    if len({utterance.speaker for utterance in utterances}) < 2:
-        raise DbnavError(f"{manifest.path}: speaker identification needs two or more speakers")
-    models, workers = _load(sources, utterances, protocol), protocol.settings.get("workers")
-    front_ends = {name: choose_front_end(model, utterances, protocol.features) for name, model in models.items()}
-    read_ahead(_distinct(front_ends), utterances, workers)
-    folds = assign_folds(utterances, protocol.folds, workers)
-    done = _run_folds(models, front_ends, utterances, folds, protocol, progress, checkpoints)
-    return _gather(manifest, front_ends, protocol, done)
+    protocol, corpora = protocol or Protocol(), [open_corpus(each) for each in (manifest, test) if each is not None]
+    if len({utterance.speaker for utterance in corpora[0].utterances}) < 2:
+        raise DbnavError(f"{corpora[0].path}: speaker identification needs two or more speakers")
+    if test is not None and protocol.folds is not None:
+        raise DbnavError("a separate test set takes the place of cross-validation, so there are no folds to count")
+    utterances, workers = [each for corpus in corpora for each in corpus.utterances], protocol.settings.get("workers")
+    systems = _systems(sources, utterances, protocol)
+    read_ahead(distinct_front_ends(systems), utterances, workers)
+    if test is None:
+        folds, notes = assign_folds(utterances, protocol.folds, workers), []
+    else:
+        notes = check_test_set(corpora[0], corpora[1], workers)
+        folds = np.repeat([NEVER_TESTED, 0], [len(corpus.utterances) for corpus in corpora])
+    done = run_folds(systems, utterances, folds, protocol, progress, checkpoints)
+
+    trials, scores = _trials_and_scores(corpora, folds, protocol, done)
+    facts = [{"model": name, **_facts(systems[name], own, corpora, protocol)} for name, own in done.items()]
+    leads = [(name, lead_ms) for name, own in done.items() for fold in own for lead_ms in fold["leads_ms"]]
+    notes += [note for own in done.values() for fold in own for note in fold["notes"]]
+    error_rates, det = verification(scores)
+    return Comparison(
+        results=statistics.accuracies(trials).merge(pd.DataFrame(facts), on="model"),
+        trials=trials,
+        tests=statistics.paired_tests(trials),
+        confusions=statistics.confusions(trials),
+        models=pd.DataFrame([{"model": name, **_costs(own)} for name, own in done.items()]),
+        leads=pd.DataFrame(leads, columns=["model", "lead_ms"]).value_counts(sort=False).reset_index(),
+        scores=scores,
+        verification=error_rates,
+        det=det,
+        settings=_settings(corpora, folds, protocol),
+        notes=list(dict.fromkeys(notes)),
+    )
 
 
-def _load(
+def _systems(
     sources: Sequence[str | os.PathLike[str]], utterances: Sequence[Utterance], protocol: Protocol
-) -> dict[str, Model]:
-    if not (sources := list(dict.fromkeys(sources))):
+) -> dict[str, System]:
+    """Each model under its name, or under its file's if two have the same name."""
+    sources = list(dict.fromkeys(sources))
+    if not sources:
         raise DbnavError("a comparison needs at least one model")
-    models = []
+    models, units = [], units_for(utterances, protocol.units, protocol.lexicon)
     for source, constants in zip(sources, share_out(protocol.constants, sources), strict=True):
-        models.append(
-            model := load_for(source, utterances, constants, protocol.silence, units=units_for(utterances, None, None))
-        )
+        model = load_for(source, utterances, constants, protocol.silence, lexicon=protocol.lexicon, units=units)
         read_options(model.graph, protocol.settings)
         if model.history.stopped:
-            refuse([f"{source}: it is already trained, perhaps on the test data; give its YAML file"])
+            raise DbnavError(f"{source}: it is already trained, perhaps on the test data; give its YAML file")
+        models.append(model)
     check_features(models, protocol.features)
-    names = [model.name for model in models]
+    names, systems = [model.name for model in models], {}
+    for source, model in zip(sources, models, strict=True):
+        name = model.name if names.count(model.name) == 1 else str(source)
+        systems[name] = System(model, choose_front_end(model, utterances, protocol.features))
+    return systems
+
+
+def _trials_and_scores(
+    corpora: Sequence[Manifest], folds: np.ndarray, protocol: Protocol, done: Mapping[str, Sequence[Fold]]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row of each for every model, SNR and test utterance. One of a speaker who is not enrolled has only scores."""
+    utterances = [each for corpus in corpora for each in corpus.utterances]
+    about = pd.DataFrame({
+        "path": [path for corpus in corpora for path in relative_paths(corpus)],
+        "text": [" ".join(each.words) for each in utterances],
+        "speaker": [each.speaker for each in utterances],
+    })  # fmt: skip
+    trials, scores = [], []
+    for model, own in done.items():
+        for number, fold in enumerate(own):
+            names, rows = np.array(fold["speakers"]), about[folds == number].reset_index(drop=True)
+            is_true = rows["speaker"].to_numpy(str)[:, None] == names
+            for snr_db, tested in zip(protocol.snrs_db, fold["tested"], strict=True):
+                table = pd.DataFrame({"model": model, "fold": number + 1, "snr": snr_db, **rows.to_dict("series")})
+                ratios = pd.DataFrame(tested["ratios"], columns=[SCORE + name for name in names])
+                scores.append(table.drop(columns="text").join(ratios.round(6)))
+                logs = np.array(tested["log_likelihoods"])
+                true, other = (np.where(chosen, logs, -np.inf).max(axis=1) for chosen in (is_true, ~is_true))
+                table["predicted"] = names[logs.argmax(axis=1)]
+                table["correct"] = (table["predicted"] == table["speaker"]).astype(int)
+                figures = {"score": true, "margin": true - other}
+                figures |= {f"weight:{stream}": weights for stream, weights in tested["weights"].items()}
+                trials.append(table.join(pd.DataFrame(figures).round(4))[is_true.any(axis=1)])
+    return pd.concat(trials, ignore_index=True), pd.concat(scores, ignore_index=True)
+
+
+def _facts(system: System, folds: Sequence[Fold], corpora: Sequence[Manifest], protocol: Protocol) -> dict[str, Any]:
+    """What a reader must know of how one model's accuracies came about."""
+    domain = system.front_end.noise_domain(corpora[-1].utterances[0].recording)
+    roles = system.model.graph.roles
+    if roles.transcript is None:
+        prompt = "nothing"
+    elif roles.units is not None:
+        prompt = f"{len(vocabulary(system.model))} learnt units"
+    else:
+        prompt = "phones" if roles.lexicon else "words"
     return {
-        name if names.count(name) == 1 else str(source): model
-        for name, source, model in zip(names, sources, models, strict=True)
+        "protocol": protocol.training.protocol,
+        "inference": "exact" if all(fold["exact"] for fold in folds) else "approximate",
+        "features": "; ".join(f"{node} = {text}" for node, text in system.front_end.describe().items()),
+        "noise": f"{protocol.noise} ({domain})" if domain else "none",
+        "data": "simulated" if any(corpus.simulated for corpus in corpora) else "recorded",
+        "prompt": prompt,
+        "enrolled": len(folds[0]["speakers"]),
     }
 
 
-def _run_folds(
-    models: Mapping[str, Model],
-    front_ends: Mapping[str, FrontEnd],
-    utterances: Sequence[Utterance],
-    folds: np.ndarray,
-    protocol: Protocol,
-    progress: Progress | None,
-    checkpoints: str | os.PathLike[str] | None,
-) -> dict[tuple[str, int], Fold]:
-    keys = [(name, fold) for name in models for fold in range(folds.max() + 1)]
-    files, done = {}, {}
-    if checkpoints is not None:
-        decisive = replace(protocol, folds=None, settings={**protocol.settings, "workers": None})
-        run = resuming.digest(resuming.corpus_digest(utterances), folds.tolist(), decisive)
-        own = {name: resuming.model_digest(model, front_ends[name]) for name, model in models.items()}
-        files = {(name, fold): Path(checkpoints, resuming.digest(run, own[name], fold)) for name, fold in keys}
-        done = {key: found for key, file in files.items() if (found := resuming.recall(file))}
-    # Every model's first fold comes first, so that a fault in any of them shows early.
-    waiting = sorted((key for key in keys if key not in done), key=lambda key: key[1])
-    workers = protocol.settings.get("workers")
-    each = replace(protocol, settings={**protocol.settings, "workers": threads_each(len(waiting), workers)})
-    # Folds share one copy of the training frames. Several front-ends would each keep one, to the end of the run.
-    known: Known | None = {} if len(_distinct(front_ends)) == 1 else None
-    tasks = [
-        partial(_run_fold, models[name], front_ends[name], utterances, folds == fold, each, known)
-        for name, fold in waiting
-    ]
-    if progress:
-        progress(len(done), len(keys), "kept from an earlier run" if done else "training")
-
-    def take(number: int, found: Fold) -> None:
-        name, fold = waiting[number]
-        done[name, fold] = found
-        if files:
-            resuming.keep(files[name, fold], found)
-        if progress:
-            progress(len(done), len(keys), f"{name}, fold {fold + 1}")
-
-    when_done(operator.call, tasks, take, workers)
-    return {key: done[key] for key in keys}
-
-
-def _run_fold(
-    model: Model,
-    front_end: FrontEnd,
-    utterances: Sequence[Utterance],
-    tested: np.ndarray,
-    protocol: Protocol,
-    known: Known | None,
-) -> Fold:
-    training, settings, workers = protocol.training, protocol.settings, protocol.settings.get("workers")
-    seen, unseen = list(compress(utterances, ~tested)), list(compress(utterances, tested))
-    began_s = time.perf_counter()
-    front_end = training.fitted(front_end, seen)
-    _, learnt = front_end.state()
-    known = {} if known is None or learnt else known  # what was fitted on this fold serves no other
-    # Before training, one error names every recording that is too short for its words, in whichever part it is.
-    feed(model, front_end, in_noise(utterances, training.snr_db, training.seed), workers, known)
-    recogniser = Recogniser.train(model, front_end, seen, training, known=known, **settings)
-    trained_s, names, trials, leads = time.perf_counter(), list(recogniser.speakers), [], []
-    for snr_db in protocol.snrs_db:
-        fed = recogniser.feed(in_noise(unseen, snr_db, training.seed, protocol.noise), workers)
-        scores = recogniser.score(fed, **settings)
-        for row, (number, own) in enumerate(zip(np.flatnonzero(tested).tolist(), scores.speakers, strict=True)):
-            true = names.index(utterances[number].speaker)
-            figures = {"score": own[true], "margin": own[true] - np.delete(own, true).max()}
-            figures |= {f"weight:{name}": weights[row] for name, weights in scores.weights.items()}
-            trial = {"snr": snr_db, "utterance": number, "predicted": names[own.argmax()]}
-            trials.append(trial | {name: round(float(value), 4) for name, value in figures.items()})
-        if snr_db == protocol.snrs_db[0] and len(position_nodes(model)) > 1:
-            times = word_times(recogniser.shared, cut(recogniser.shared, fed, workers).fed, **settings)
-            leads = (1000 * times["lead_s"]).round().astype(int).tolist()
+def _costs(folds: Sequence[Fold]) -> dict[str, float]:
     return {
-        "trials": trials,
-        "leads_ms": leads,
-        "notes": list(recogniser.notes),
-        "exact": recogniser.shared.history.exact,
-        "parameters": int(recogniser.shared.free_parameters),
-        "train_s": trained_s - began_s,
-        "test_s": time.perf_counter() - trained_s,
+        "parameters": max(fold["parameters"] for fold in folds),
+        "train_s": round(sum(fold["train_s"] for fold in folds), 2),
+        "test_s": round(sum(fold["test_s"] for fold in folds), 2),
     }
 
 
-def _distinct(front_ends: Mapping[str, FrontEnd]) -> list[FrontEnd]:
-    return list({repr(front_end.state()[0]): front_end for front_end in front_ends.values()}.values())
-
-
-def _gather(
-    manifest: Manifest, front_ends: Mapping[str, FrontEnd], protocol: Protocol, done: Mapping[tuple[str, int], Fold]
-) -> Comparison:
-    utterances, folder = manifest.utterances, manifest.path.absolute().parent.resolve()
-    paths = [Path(os.path.relpath(each.recording.path, folder)).as_posix() for each in utterances]
-    rows = []
-    for (name, fold), found in done.items():
-        for trial in map(dict, found["trials"]):
-            number, snr, predicted = (trial.pop(key) for key in ("utterance", "snr", "predicted"))
-            speaker, text = utterances[number].speaker, " ".join(utterances[number].words)
-            row = {"model": name, "fold": fold + 1, "snr": snr, "path": paths[number], "text": text, "speaker": speaker}
-            rows.append({**row, "predicted": predicted, "correct": int(predicted == speaker), **trial})
-    trials = pd.DataFrame(rows)
-    facts, costs = [], []
-    for name, front_end in front_ends.items():
-        own = [found for (model, _), found in done.items() if model == name]
-        domain = front_end.noise_domain(utterances[0].recording)
-        facts.append({
-            "model": name,
-            "protocol": protocol.training.protocol,
-            "inference": "exact" if all(found["exact"] for found in own) else "approximate",
-            "features": "; ".join(f"{node} = {text}" for node, text in front_end.describe().items()),
-            "noise": f"{protocol.noise} ({domain})" if domain else "none",
-            "data": "simulated" if manifest.simulated else "recorded",
-        })  # fmt: skip
-        seconds = {key: round(sum(found[key] for found in own), 2) for key in ("train_s", "test_s")}
-        costs.append({"model": name, "parameters": max(found["parameters"] for found in own), **seconds})
-    leads = [(name, lead_ms) for (name, _), found in done.items() for lead_ms in found["leads_ms"]]
-    settings = {
-        "manifest": manifest.path.name,
-        "speakers": trials["speaker"].nunique(),
+def _settings(corpora: Sequence[Manifest], folds: np.ndarray, protocol: Protocol) -> dict[str, Any]:
+    utterances = corpora[0].utterances
+    settings: dict[str, Any] = {
+        "manifest": corpora[0].path.name,
+        "speakers": len({each.speaker for each in utterances}),
         "utterances": len(utterances),
-        "folds": trials["fold"].nunique(),
+        "folds": int(folds.max()) + 1,
         "folds_by": "session" if utterances[0].session else "repetition",
+    }
+    if len(corpora) > 1:
+        settings |= {"folds_by": "test set", "test": corpora[1].path.name, "tested": len(corpora[1].utterances)}
+    if protocol.lexicon is not None:
+        settings["lexicon"] = os.path.basename(protocol.lexicon)
+    return settings | {
         "protocol": protocol.training.protocol,
         "train_snr_db": protocol.training.snr_db,
         "noise": protocol.noise,
@@ -253,13 +203,3 @@ def _gather(
         **{key: value for key, value in protocol.settings.items() if key != "workers" and value is not None},
         "seed": protocol.training.seed,
     }
-    return Comparison(
-        results=statistics.accuracies(trials).merge(pd.DataFrame(facts), on="model"),
-        trials=trials,
-        tests=statistics.paired_tests(trials),
-        confusions=statistics.confusions(trials),
-        models=pd.DataFrame(costs),
-        leads=pd.DataFrame(leads, columns=["model", "lead_ms"]).value_counts(sort=False).reset_index(),
-        settings=settings,
-        notes=list(dict.fromkeys(note for found in done.values() for note in found["notes"])),
-    )

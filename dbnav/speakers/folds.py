@@ -1,12 +1,13 @@
-"""Cross-validation folds in which every speaker is always enrolled."""
+"""What a comparison trains and tests on: folds in which every speaker is enrolled, or a separate test set."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from dbnav.corpora.manifest import Utterance
-from dbnav.errors import DbnavError
+from dbnav.corpora.manifest import Manifest, Utterance
+from dbnav.errors import DbnavError, refuse, suggestion
 from dbnav.recordings.folds import USUAL_FOLDS, deal, inseparable
 
 
@@ -30,3 +31,32 @@ def assign_folds(utterances: Sequence[Utterance], folds: int | None = None, work
         if len(set(assigned[speakers == speaker])) < 2:
             raise DbnavError(f"with {folds} folds, all of speaker '{speaker}' falls into one; use more folds")
     return np.unique(assigned, return_inverse=True)[1]
+
+
+def check_test_set(training: Manifest, test: Manifest, workers: int | None = None) -> list[str]:
+    """Refuse a test set that shares a recording with the training set, and give notes on what else it should know."""
+    enrolled = dict.fromkeys(each.speaker for each in training.utterances)
+    tested = dict.fromkeys(each.speaker for each in test.utterances)
+    strangers, folded = [name for name in tested if name not in enrolled], {name.casefold() for name in enrolled}
+    if len(strangers) == len(tested):
+        raise DbnavError(f"{test.path}: none of its speakers is in {training.path}")
+    problems = [
+        f"{test.path}: speaker '{name}' differs from one in {training.path} only in case. {suggestion(name, enrolled)}"
+        for name in strangers
+        if name.casefold() in folded
+    ]
+    both = [replace(each, session=None) for each in (*training.utterances, *test.utterances)]
+    for first, *rest in inseparable(both, workers):
+        if first < len(training.utterances):
+            copies = [both[number].recording.path for number in rest if number >= len(training.utterances)]
+            problems += [
+                f"{path}: this test recording is trained on, as {both[first].recording.path}" for path in copies
+            ]
+    refuse(problems)
+    notes = []
+    if strangers:
+        notes.append(f"{test.path}: not enrolled, so counted only as impostors in verification: {', '.join(strangers)}")
+    days = [{(each.speaker, each.session) for each in own.utterances if each.session} for own in (training, test)]
+    if shared := days[0] & days[1]:
+        notes.append(f"{test.path}: {len({name for name, _ in shared})} speakers are tested in a session of training")
+    return notes

@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def recall(path: Path) -> dict[str, Any] | None:
+def recall(path: Path) -> Any:
     """What `keep` wrote, or None if it is absent or damaged."""
     try:
         return storage.read(path, _KIND).settings.get("fold")
@@ -53,5 +53,5 @@ def recall(path: Path) -> dict[str, Any] | None:
         return None
 
 
-def keep(path: Path, fold: dict[str, Any]) -> None:
+def keep(path: Path, fold: Mapping[str, Any]) -> None:
     storage.write(path, _KIND, storage.Stored({"fold": fold}, {}))

@@ -8,7 +8,8 @@ from dbnav.analysis.correlation import correlate
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import simulate
 from dbnav.plots.correlation import save_figures
-from dbnav.speakers.comparison import Protocol, compare
+from dbnav.speakers.comparison import compare
+from dbnav.speakers.protocol import Protocol
 from dbnav.support.tables import read_table
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from dbnav.errors import DbnavError
-from dbnav.speakers.comparison import Protocol, compare
+from dbnav.speakers.comparison import compare
+from dbnav.speakers.protocol import Protocol
 from dbnav.support.cluster import dask_cluster
 from dbnav.support.parallel import in_order, when_done
 

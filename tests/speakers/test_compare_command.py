@@ -4,12 +4,15 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from dbnav.corpora import read_manifest, simulate
 from dbnav.plots.comparison_report import write_report
-from dbnav.speakers.comparison import Protocol, compare
+from dbnav.speakers.comparison import compare
+from dbnav.speakers.protocol import Protocol
 from dbnav.speakers.recogniser import Training
 
 QUICK = ["--protocol", "paper", "--set", "mixtures=1", "--folds", 2]
@@ -37,6 +40,8 @@ def test_outputs_and_progress(small_corpus, tmp_path, dbnav_command):
         (["--protocol", "papr"], "Did you mean 'paper'"),
         (["--noise", "pnk"], "Did you mean 'pink'"),
         (["--snr", "nan"], "between -200 and 200 dB"),
+        (["--figures", "eps", "-o", "nowhere"], "Known: svg, pdf, png"),
+        (["--units", 4, "--lexicon", "words.dic"], "not both"),
         (["--workers", 0], "`workers` must be"),
         (["--features", "vidoe=lips"], "Did you mean 'video'"),
         (["--set", "mixture=2"], "Did you mean 'mixtures'"),
@@ -45,6 +50,53 @@ def test_outputs_and_progress(small_corpus, tmp_path, dbnav_command):
 def test_mistakes(small_corpus, dbnav_command, flags, message):
     status, _, err = dbnav_command("compare", small_corpus.path, "--model", "video-only", *flags)
     assert status == 2 and message in err
+
+
+def test_a_folder_without_transcripts_and_a_separate_test_set(tmp_path, dbnav_command):
+    for number, each in enumerate(read_manifest(simulate(tmp_path / "all", 3, 1, 3, seed=1)).utterances):
+        part = "test" if number % 3 == 2 else "train"
+        if part == "test" or each.speaker != "sim03":
+            (folder := tmp_path / part / each.speaker).mkdir(parents=True, exist_ok=True)
+            shutil.copy(each.recording.path, folder / f"{number}.wav")
+    command = ["compare", tmp_path / "train", "--test", tmp_path / "test", "--model", "audio-only", "--units", 4]
+    command += [*QUICK[:4], "--snr", 30, "-o", tmp_path / "out"]
+    status, out, err = dbnav_command(*command, "--figures", "pdf")
+    assert status == 0 and "Prompt of audio-only: 4 learnt units" in out and "impostors in verification: sim03" in err
+    scores, trials, rates = (pd.read_csv(tmp_path / "out" / f"{n}.csv") for n in ("scores", "trials", "verification"))
+    assert scores["path"].tolist() == ["sim01/2.wav", "sim02/5.wav", "sim03/8.wav"]
+    assert scores.filter(like="score:").idxmax(axis=1)[:2].tolist() == ["score:sim01", "score:sim02"]
+    assert trials["predicted"].tolist() == ["sim01", "sim02"]
+    assert rates[["targets", "non_targets"]].to_numpy().tolist() == [[2, 4]]
+    assert (tmp_path / "out" / "det.pdf").read_bytes().startswith(b"%PDF")
+
+    assert dbnav_command(*command, "--snr", 0)[0] == 0
+    figures = {file.name for file in (tmp_path / "out").iterdir() if file.suffix in (".svg", ".pdf")}
+    assert figures == {"accuracy.svg", "det.svg", "confusions.svg"}
+
+    shutil.copy(tmp_path / "train" / "sim01" / "0.wav", tmp_path / "test" / "sim02" / "copy.wav")
+    status, _, err = dbnav_command(*command)
+    assert status == 2 and re.search(r"copy.wav: this test recording is trained on, as .*0.wav", err)
+
+
+def test_identify_names_many_files_and_lists_those_it_cannot(tmp_path, dbnav_command):
+    stored = Path(__file__).parents[1] / "stored" / "format-1" / "speaker-set"
+    good, bad = stored / "simulated.wav", tmp_path / "bad.wav"
+    bad.write_text("no sound")
+    (manifest := tmp_path / "new.csv").write_text(f"speaker,path,video\n?,{good},{stored / 'simulated-lips.npz'}\n")
+    command = ["identify", stored / "speakers.dbn"]
+    alone = [
+        json.loads(dbnav_command(*command, good, *video, "--json")[1])
+        for video in ([], ["--video", stored / "simulated-lips.npz"])
+    ]
+    status, out, err = dbnav_command(*command, good, bad, manifest, "--json", "-o", tmp_path / "answers.csv")
+    first, failed, last = json.loads(out)["answers"]
+    assert [first, last] == [{"path": str(good), **each} for each in alone] and alone[0] != alone[1]
+    assert status == 2 and failed["error"] in err and "bad.wav" in failed["error"]
+    table = pd.read_csv(tmp_path / "answers.csv")
+    assert table["closest"].fillna("").tolist() == ["sim02", "", "sim02"]
+    assert table["score:sim02"][2] == pytest.approx(alone[1]["ranking"][0]["ratio"], abs=1e-6)
+    status, out, _ = dbnav_command(*command, good, good)
+    assert status == 0 and len(re.findall(r"simulated.wav  .*sim02", out)) == 2
 
 
 def test_demo(dbnav_command, monkeypatch):
@@ -82,5 +134,13 @@ def test_the_page_shows_its_figures_in_a_browser(report, tmp_path):
     flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (hasattr(os, "geteuid") and not os.geteuid())
     command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert "<title>Speaker identification on manifest.csvtrue,true,true</title>" in shown
-    assert re.findall(r'<h2 id="(\w+)"', shown) == ["accuracy", "tests", "confusions", "leads", "cost", "settings"]
+    assert "<title>Speaker identification on manifest.csvtrue,true,true,true</title>" in shown
+    assert re.findall(r'<h2 id="(\w+)"', shown) == [
+        "accuracy",
+        "tests",
+        "verification",
+        "confusions",
+        "leads",
+        "cost",
+        "settings",
+    ]

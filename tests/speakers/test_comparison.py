@@ -7,8 +7,8 @@ import pytest
 
 from dbnav.corpora.manifest import read_manifest
 from dbnav.errors import DbnavError
-from dbnav.speakers import comparison
-from dbnav.speakers.comparison import Protocol, compare
+from dbnav.speakers.comparison import compare
+from dbnav.speakers.protocol import Protocol
 from dbnav.speakers.recogniser import Recogniser, Training
 
 QUICK = Protocol(snrs_db=[0], folds=2, constants={"mixtures": 1}, settings={"workers": 1})
@@ -60,6 +60,18 @@ def test_a_users_file_and_the_factored_frontier(small_corpus, tmp_path):
     assert found.confusions["count"].sum() == len(found.trials) == 3 * 16
 
 
+def test_every_model_of_the_ladder_runs_without_transcripts(small_corpus):
+    ladder = ["audio-only", "video-only", "feature-fusion", "decision-fusion", "multistream-hmm", "factorial-hmm"]
+    ladder += ["chmm", "avcm", "durational-avcm"]
+    bare = [replace(each, words=()) for each in small_corpus.utterances]
+    seen, tested = (replace(small_corpus, utterances=part) for part in (bare[::2], bare[1::2]))
+    found = compare(seen, ladder, replace(PAPER, snrs_db=[30], folds=None, units=4), test=tested)
+    assert found.results["model"].tolist() == ladder and set(found.results["prompt"]) == {"4 learnt units"}
+    assert found.results["accuracy"].min() >= 75  # chance is 25
+    leads = found.leads.groupby("model")["lead_ms"].nunique()
+    assert leads["chmm"] == 1 < leads["avcm"]
+
+
 def test_an_interrupted_run_resumes(small_corpus, tmp_path, trainings):
     def interrupt(done, total, text):
         if done == 3:
@@ -88,7 +100,7 @@ def test_work_is_never_reused_after_a_change(own_corpus, tmp_path, monkeypatch):
     def refuse(*_):
         raise InterruptedError
 
-    monkeypatch.setattr(comparison, "_run_fold", refuse)
+    monkeypatch.setattr("dbnav.speakers.trials._run_fold", refuse)
     changes = [{"training": each} for each in (Training(), Training("paper", 20), Training("paper", seed=1))]
     changes += [{"snrs_db": [5]}, {"noise": "pink"}, {"folds": 4}, {"silence": False}, {"constants": {"mixtures": 2}}]
     changes += [{"features": {"video": "precomputed(video)"}}, {"settings": {"workers": 1, "inference": "ff"}}]

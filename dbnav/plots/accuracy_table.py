@@ -62,6 +62,9 @@ def remarks(results: pd.DataFrame) -> list[str]:
     for (what, which), names in users.items():
         whose = "every model" if len(names) == len(models) > 1 else ", ".join(names)
         lines.append(f"{what} of {whose}: {which}")
+    lines.append(
+        "Each model has only these features, and none of the cues that `enroll` adds, such as the face's shape."
+    )
     kinds = [noise.rpartition(" ") for noise in results["noise"].unique()]
     lines += [_NOISE[domain].format(kind) for kind, _, domain in kinds if kind]
     if len(approximate := results.loc[results["inference"] != "exact", "model"].unique()):

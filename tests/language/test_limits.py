@@ -30,6 +30,8 @@ STATED = {
     "sequences in one file": "sequences.sequences:MAX_SEQUENCES",
     "a label file": "corpora.spans:MAX_BYTES corpora.labels:MAX_TIME_S",
     "a transcript": "corpora.recipes:MAX_TRANSCRIPT_BYTES",
+    "a lexicon": "corpora.lexicon:MAX_BYTES,MAX_PHONES",
+    "learnt units": "recordings.prompting:MOST_UNITS",
     "landmarks": "features.visual.landmark_files:MOST_POINTS,MOST_PIXELS,MOST_FRAMES,MOST_POINT_BYTES",
     "sound": "media.audio:MIN_RATE_HZ,MAX_RATE_HZ,MAX_SAMPLES,_LONGEST_GAP_S",
     "a pipeline": "features.pipeline:_MOST_STEPS,_LONGEST_TEXT",

@@ -37,6 +37,7 @@ class Extraction:
         self._stamps: dict[Path, Stamp] = {}
         self._decoded: Audio | None = None
         self._waveforms: dict[tuple[int | None, bool], Audio] = {}
+        self._video_notes: list[str] = []
 
     def features(self, steps: Sequence[Step]) -> list[Feature]:
         """The output of each step."""
@@ -62,6 +63,7 @@ class Extraction:
         def audio(rate_hz: int | None = None, clean: bool = False) -> Audio:
             require("audio")
             waveform = self._audio(rate_hz, clean)
+            notes.extend(waveform.notes)
             if self._decoded and self._rate_hz and self._decoded.rate_hz < self._rate_hz:
                 notes.append(
                     f"the audio is sampled at {self._decoded.rate_hz} Hz, so it lacks the highest frequencies of the "
@@ -91,7 +93,7 @@ class Extraction:
         return self._waveforms[rate_hz, clean]
 
     def _video(self) -> Iterator[VideoFrame]:
-        return read_video(self._recording.video_path, self._recording.fps)
+        return read_video(self._recording.video_path, self._recording.fps, self._video_notes.append)
 
     def _plan(self, step: Step, needed_whole: bool = True) -> None:
         """Load what is cached, and list the streamed steps that are still to run."""
@@ -176,6 +178,8 @@ class Extraction:
 
     def _keep(self, step: Step, feature: Feature, notes: Iterable[str], elapsed_s: float) -> None:
         feature = checked(step, feature, self._recording.path)
+        if "video" in step.streams:
+            notes = [*notes, *self._video_notes]
         feature = replace(feature, notes=tuple(dict.fromkeys([*notes, *feature.notes])))
         self._remember(step, feature)
         # A file that changed meanwhile, as one does while it is being copied, has another entry by now.

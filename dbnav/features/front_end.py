@@ -15,9 +15,9 @@ from dbnav.features.extraction import Extraction
 from dbnav.features.feature import Feature
 from dbnav.features.pipeline import Step, parse
 from dbnav.features.plugin import Example, FittedPlugin
-from dbnav.media.audio import MAX_RATE_HZ, MIN_RATE_HZ
 from dbnav.media.probe import probe
 from dbnav.media.recording import Recording
+from dbnav.media.sound_track import MAX_RATE_HZ, MIN_RATE_HZ
 from dbnav.media.spool import columns, in_memory
 
 

@@ -1,5 +1,6 @@
 """YAML text or Python data to entries."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,6 +19,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NUMBER = re.compile(r"[-+]?(?:(0|[1-9][0-9]{0,17})|((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?)")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _CURLY = re.compile("[\u2018\u201a\u201c\u201e][^\u2018-\u201e]*[\u2018\u2019\u201c\u201d]")
+_SURROGATE_PAIR = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+"""How JSON escapes a character such as an emoji. It is the one escape of JSON's that YAML lacks."""
 _QUOTE_HINT = 'YAML gives commas, brackets and quotes a meaning of its own: quote this expression, as in "min(a, 3)".'
 _HINTS = {
     r"^```": "Remove the Markdown fences around the model.",
@@ -30,6 +33,7 @@ _HINTS = {
 
 def read_yaml(text: str, file: str) -> Entry:
     """Parse one YAML document. Only true, false, null and decimal numbers are not text: `on` and `010` are names."""
+    text = _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     reader = _Reader(text.replace("\N{NO-BREAK SPACE}", " "), file)  # as pasted from a web page
     try:
         return reader.document()

@@ -11,12 +11,12 @@ from typing import Literal
 from dbnav.errors import DbnavError
 from dbnav.media import htk
 from dbnav.media.arrays import holds_crops
-from dbnav.media.container import open_media, track
+from dbnav.media.container import is_still, open_media, track
 from dbnav.media.video import image_files
 
 Stamp = tuple[object, ...]
-_NO_RECORDING = re.compile(r"image2|.*_pipe|gif|apng|ico|tty|bin|xbin|adf|idf|hls|dash|concat")
-"""FFmpeg's names for pictures, for text that it can draw, and for lists of other files."""
+_NO_RECORDING = re.compile(r"gif|apng|ico|tty|bin|xbin|adf|idf|hls|dash|concat")
+"""FFmpeg's names for drawings, for text that it can draw, and for lists of other files."""
 
 
 @dataclass(frozen=True)
@@ -70,5 +70,6 @@ def _probe(path: Path, _: Stamp) -> Contents:
         audio = track(container, "audio")
         rate_hz = audio and audio.codec_context.sample_rate
         has_video = track(container, "video") is not None
-        is_recording = bool(rate_hz or has_video) and not _NO_RECORDING.fullmatch(container.format.name)
+        is_other = is_still(container) or _NO_RECORDING.fullmatch(container.format.name)
+        is_recording = bool(rate_hz or has_video) and not is_other
         return Contents("media", rate_hz or None, has_video, is_recording)

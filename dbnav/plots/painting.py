@@ -23,7 +23,7 @@ def paint_clip(study: Study, path: Path, motion: str = "combined", stage: str = 
     recording, points = study.recording, study.landmarks
     bits, period = study.synchrony[motion][STAGES.index(stage)], period_s(points.times)
     pictures = (
-        (frame.time_s - period / 2, paint(frame.rgb, points.values[frame.index], bits[frame.index]))
+        (frame.time_s - frame.duration_s / 2, paint(frame.rgb, points.values[frame.index], bits[frame.index]))
         for frame in read_video(recording.video_path, recording.fps)
     )
     write_video(path, pictures, read_audio(recording.path), 1 / period)

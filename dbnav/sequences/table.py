@@ -17,6 +17,8 @@ from dbnav.support.tables import MISSING, read_table
 if TYPE_CHECKING:
     import pandas as pd
 
+_REMARKS = re.compile(r"remarks?|comments?|notes", re.IGNORECASE)
+"""Any other unknown column is refused: it could be a misspelt node, or say which rows belong together."""
 _COMPONENT = re.compile(r"(.+?)(?:\[([0-9]{1,9})\]|[_. ]?([0-9]{1,9}))")
 
 
@@ -50,7 +52,9 @@ def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
         table = table[~empty]
     elif empty.any():
         notes.append(f"{path}:{empty.idxmax()}: rows of empty cells ({empty.sum()}) are taken as missing frames")
-    table = table.drop(columns=[column for column in ignore if column in table])
+    remarks = [column for column in table.columns if _REMARKS.fullmatch(column) and column not in (*known, *ignore)]
+    notes += [f"{path}: the column '{column}' is left out" for column in remarks]
+    table = table.drop(columns=[column for column in {*ignore, *remarks} if column in table])
     parts: dict[str, list[tuple[int, str]]] = {}
     values = {}
     for column in table.columns:
@@ -155,6 +159,8 @@ def _sequence_names(path: Path, column: "pd.Series") -> tuple[np.ndarray, list[s
     check_count(path, len(written))
     same, distinct = pd.Index(written.tolist()).str.normalize("NFC").factorize()
     codes, names = same[codes], list(map(str, distinct.tolist()))
+    if all(re.fullmatch(r"[0-9]+\.0", name) for name in names):  # as pandas writes whole numbers beside a missing one
+        names = [name.removesuffix(".0") for name in names]
     spellings: dict[str, str] = {}
     for code, name in enumerate(names):
         folded = _fold(name).rstrip(".")

@@ -109,6 +109,12 @@ def test_json_and_a_base_named_on_windows(tmp_path):
     assert dbnav.load(tmp_path / "m.yaml").score(FRAMES) == SCORE
 
 
+def test_json_escapes_an_emoji_as_a_pair():
+    assert read_yaml(json.dumps({"name": "rain \N{CLOUD WITH RAIN}"}), "").plain() == {
+        "name": "rain \N{CLOUD WITH RAIN}"
+    }
+
+
 def test_names_that_no_file_can_have():
     for name in ("a\0b", "x" * 5000, "x" * 5000 + "/y"):
         with pytest.raises(DbnavError, match="no such model file"):

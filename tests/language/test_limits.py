@@ -33,7 +33,7 @@ STATED = {
     "a lexicon": "corpora.lexicon:MAX_BYTES,MAX_PHONES",
     "learnt units": "recordings.prompting:MOST_UNITS",
     "landmarks": "features.visual.landmark_files:MOST_POINTS,MOST_PIXELS,MOST_FRAMES,MOST_POINT_BYTES",
-    "sound": "media.audio:MIN_RATE_HZ,MAX_RATE_HZ,MAX_SAMPLES,_LONGEST_GAP_S",
+    "sound": "media.sound_track:MIN_RATE_HZ,MAX_RATE_HZ,MAX_SAMPLES,LONGEST_GAP_S",
     "a pipeline": "features.pipeline:_MOST_STEPS,_LONGEST_TEXT",
     "a feature": "features.contract:WIDEST,LARGEST_VALUE",
     "the correlation study": "features.joint.context:MOST_PREDICTORS analysis.correlation.study:LONGEST_CONTEXT_MS",

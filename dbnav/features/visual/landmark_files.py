@@ -36,6 +36,7 @@ class LandmarkFile:
     first_frame: the number of the video's first frame, if the format fixes it.
     starts_s:    when each frame begins, if stated.
     faces:       how many faces the file holds.
+    has_square_pixels: true for dbnav's own files. Other trackers count the pixels that a video stores.
     """
 
     points: np.ndarray
@@ -44,6 +45,7 @@ class LandmarkFile:
     first_frame: int | None = None
     starts_s: np.ndarray | None = None
     faces: int = 1
+    has_square_pixels: bool = False
 
     @property
     def relative(self) -> bool:
@@ -110,7 +112,7 @@ def _checked(path: Path, points: np.ndarray) -> np.ndarray:
         raise DbnavError(f"{path}: a face needs 2 to {MOST_POINTS} points, and the file has {points.shape[-2]}.")
     if (wild := np.abs(points) > MOST_PIXELS).any():
         *row, point, _ = np.argwhere(wild)[0]
-        place = f"point {point}" + "".join(f" of row {number}" for number in row)
+        place = f"point {point} of row {row[0]}" if row else f"point {point}"
         raise DbnavError(f"{path}: the coordinate {points[wild][0]:g} of {place} (from 0) lies outside any picture.")
     return points
 
@@ -130,7 +132,9 @@ def _read_array(path: Path) -> LandmarkFile:
     if points.ndim != 3 or points.shape[2] != 2:
         raise DbnavError(f"{path}: landmarks must have the shape (frames, points, 2), not {points.shape}.")
     starts_s = None if times is None or len(times) < 2 else times - (times[-1] - times[0]) / (len(times) - 1) / 2
-    return LandmarkFile(_checked(path, points.astype(np.float64)), starts_s=starts_s)
+    return LandmarkFile(
+        _checked(path, points.astype(np.float64)), starts_s=starts_s, has_square_pixels=times is not None
+    )
 
 
 def _read_table(path: Path, face: int) -> LandmarkFile:

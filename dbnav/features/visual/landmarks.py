@@ -83,7 +83,11 @@ class Landmarks(StreamedPlugin):
         missing = np.full_like(file.points[0], np.nan)
         count = 0
         for count, frame in enumerate(clip.frames(), 1):
-            values = points.get(count - 1, missing) * (frame.gray.shape[::-1] if relative else 1)
+            values = points.get(count - 1, missing)
+            if relative:
+                values = values * frame.gray.shape[::-1]
+            elif not file.has_square_pixels:
+                values = values * frame.stretch
             yield Row(frame.time_s, values.astype(np.float32))
         if file.numbers is None and not file.names and len(points) != count:
             raise DbnavError(

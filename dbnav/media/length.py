@@ -1,0 +1,62 @@
+"""The length that a file states for itself, which shows whether all of it was decoded."""
+
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dbnav.errors import DbnavError
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+SLACK_S = 0.25
+_SLACK_SHARE = 0.1  # of a short recording
+_TRIMMED = ("wav", "avi")  # FFmpeg reports these lengths cut down to the size of the file
+_LONGEST_S = 1e6
+_ENDLESS_BYTES = 1 << 48
+
+
+def check_length(path: Path, container: "InputContainer", decoded_s: float) -> None:
+    """Refuse a file that states a length well beyond `decoded_s`, where its packets ended."""
+
+    def is_beyond(length_s: float) -> bool:
+        return length_s - decoded_s > min(SLACK_S, _SLACK_SHARE * length_s)
+
+    if container.format.name not in _TRIMMED and not is_beyond((container.duration or 0) / 1e6):
+        return
+    stated_s = _stated_s(path, container)
+    if stated_s is not None and is_beyond(stated_s):
+        raise DbnavError(f"{path}: the file is truncated: it ends after {decoded_s:.2f} s of {stated_s:.2f} s.")
+
+
+def _stated_s(path: Path, container: "InputContainer") -> float | None:
+    """The length in the file's header, or None if it has none.
+
+    FFmpeg does not tell a stated length from one that it estimates from the size of the file, or has trimmed to that
+    size. Told that the file is endless, it gives a stated length as it is, and an estimate that is absurd.
+    """
+    import av
+
+    form = container.format.name.split(",")[0]
+    if form == "mp3":  # FFmpeg would distrust the encoder's header, whose delay shows that there is one
+        return container.duration / 1e6 if container.start_time and container.duration else None
+    options = {"protocol_whitelist": "file", "probesize": "32", "max_probe_packets": "1"}
+    try:
+        with _Endless(path) as file, av.open(file, "r", form, container_options=options) as endless:
+            stated_s = (endless.duration or 0) / 1e6
+    except (av.FFmpegError, UnicodeError):
+        return None
+    # A program that writes to a pipe cannot know the length, and states about 2^31 or 2^32 bytes.
+    stated_bytes = stated_s * sum(stream.bit_rate or 0 for stream in container.streams.audio) / 8
+    is_placeholder = any(abs(stated_bytes / size - 1) < 0.01 for size in (2**31, 2**32))
+    return stated_s if 0 < stated_s < _LONGEST_S and not is_placeholder else None
+
+
+class _Endless(io.FileIO):
+    """A file that claims to be far longer than it is. There is nothing to read beyond its real end."""
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        place = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self.tell(), os.SEEK_END: _ENDLESS_BYTES}[whence]
+        super().seek(min(max(place, 0), os.fstat(self.fileno()).st_size))
+        return place

@@ -77,7 +77,7 @@ def test_the_writer_keeps_uneven_times_and_a_late_sound(tmp_path):
     click[800] = 0.9
     pictures = ((start_s, np.zeros((21, 33, 3), np.uint8)) for start_s in starts_s)
     write_video(path := tmp_path / "odd.mp4", pictures, Audio(click, RATE_HZ, 0.3), 25)
-    times = np.array([frame.time_s for frame in read_video(path)])
+    times = np.array([frame.time_s - frame.duration_s / 2 for frame in read_video(path)])
     np.testing.assert_allclose(times - times[0], np.subtract(starts_s, 0.1), atol=1e-3)
     audio = read_audio(path)
     assert audio.start_s + audio.samples.argmax() / audio.rate_hz == pytest.approx(0.25, abs=1e-3)

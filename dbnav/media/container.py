@@ -74,7 +74,7 @@ def decode(
 
     origin_s, times = (container.start_time or 0) / 1e6, _FrameTimes(container, stream)
     packets = _Packets(container, path)
-    decoded, damaged, failing = 0, 0, 0
+    decoded, damaged, failing, intact_until_s = 0, 0, 0, 0.0
     for packet in chain(packets.of(stream), [None]):  # None asks for the frames that the decoder holds back
         try:
             frames = stream.decode(packet)
@@ -82,9 +82,11 @@ def decode(
             failing += 1
             continue
         # A broadcast may start in the middle of a picture, and taggers leave lyrics after the sound.
-        if decoded and packet is not None:
-            damaged += failing
-        decoded, failing = decoded + len(frames), 0
+        if packet is not None:
+            if decoded:
+                damaged += failing
+            failing, intact_until_s = 0, packets.end_s
+        decoded += len(frames)
         for frame, time_s in zip(frames, times.of(packet, frames), strict=True):
             yield (None if time_s is None else time_s - origin_s), frame
     if damaged > max(_FEW_PACKETS, _FEW_SHARE * decoded):
@@ -92,7 +94,7 @@ def decode(
     if damaged:
         note(f"{damaged} damaged packets of the {stream.type} were passed over.")
     if not is_still(container):
-        check_length(path, container, packets.end_s)
+        check_length(path, container, intact_until_s if failing else packets.end_s)
 
 
 class _Packets:

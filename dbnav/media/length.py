@@ -18,7 +18,7 @@ _ENDLESS_BYTES = 1 << 48
 
 
 def check_length(path: Path, container: "InputContainer", decoded_s: float) -> None:
-    """Refuse a file that states a length well beyond `decoded_s`, where its packets ended."""
+    """Refuse a file that states a length well beyond `decoded_s`, up to which it could be decoded."""
 
     def is_beyond(length_s: float) -> bool:
         return length_s - decoded_s > min(SLACK_S, _SLACK_SHARE * length_s)
@@ -48,7 +48,7 @@ def _stated_s(path: Path, container: "InputContainer") -> float | None:
     except (av.FFmpegError, UnicodeError):
         return None
     # A program that writes to a pipe cannot know the length, and states about 2^31 or 2^32 bytes.
-    stated_bytes = stated_s * sum(stream.bit_rate or 0 for stream in container.streams.audio) / 8
+    stated_bytes = stated_s * sum(each.bit_rate or 0 for each in container.streams.audio if each.codec_context) / 8
     is_placeholder = any(abs(stated_bytes / size - 1) < 0.01 for size in (2**31, 2**32))
     return stated_s if 0 < stated_s < _LONGEST_S and not is_placeholder else None
 

@@ -1,7 +1,8 @@
 """Arrays as long as a recording, which take little memory however long it is.
 
 A large one lies in a nameless temporary file, mapped into memory, so any code can use it as an ordinary array. Code
-that reads it through `blocks`, `rows` or `columns` gives the pages back as it goes.
+that reads it through `blocks`, `rows` or `columns` gives the pages back as it goes. `np.memmap` cannot grow, and has
+no public way to give pages back, so reading it to the end leaves all of it resident.
 """
 
 import mmap

@@ -1,4 +1,7 @@
-"""Fonts for the scripts that a figure's names use, and the width of text in them."""
+"""Fonts for the scripts that a figure's names use, and the width of text in them.
+
+matplotlib falls back only through the families that it is given, and looks for none. This chooses them.
+"""
 
 import warnings
 from collections.abc import Iterable, Iterator

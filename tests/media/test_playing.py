@@ -97,6 +97,14 @@ def test_a_stream_stopped_anywhere_is_a_shorter_recording(tmp_path, suffix, code
         np.testing.assert_array_equal(samples, whole[: len(samples)])
 
 
+def test_a_download_whose_end_is_still_zeros_is_refused(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", samples=babble(3, rate_hz=44_100), options={"movflags": "faststart"})
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    with pytest.raises(DbnavError, match=r"truncated: it ends after 1\.\d\d s of 3"):
+        read_audio(path)
+
+
 def test_joined_recordings_stay_in_step_and_keep_the_first_size(tmp_path):
     content = b""
     for width, rate_hz in (48, 48_000), (96, 48_000), (48, 32_000):

@@ -94,7 +94,7 @@ def decode(
     if damaged:
         note(f"{damaged} damaged packets of the {stream.type} were passed over.")
     if not is_still(container):
-        check_length(path, container, intact_until_s if failing else packets.end_s)
+        check_length(path, container, intact_until_s if failing else packets.end_s, packets.size_bytes)
 
 
 class _Packets:
@@ -104,6 +104,7 @@ class _Packets:
         self._container, self._path = container, path
         self.end_s = 0.0
         """Where the latest packet of any track ends."""
+        self.size_bytes = 0
         self._shifts_s = [0.0]
         """What is added to the timestamps of each of the joined parts. The tracks share it, and so stay in step."""
         self._part: Counter[int] = Counter()
@@ -121,6 +122,7 @@ class _Packets:
                 self._follow(packet)
                 place = packet.pos or place
                 if packet.size and packet.stream.index == stream.index:
+                    self.size_bytes += packet.size
                     yield packet
         except av.FFmpegError:
             if self._path.stat().st_size - place > _TAIL_BYTES:

@@ -13,11 +13,12 @@ if TYPE_CHECKING:
 SLACK_S = 0.25
 _SLACK_SHARE = 0.1  # of a short recording
 _TRIMMED = ("wav", "avi")  # FFmpeg reports these lengths cut down to the size of the file
+_MP3_TAG_BYTES = 2000  # the encoder's header and a closing tag
 _LONGEST_S = 1e6
 _ENDLESS_BYTES = 1 << 48
 
 
-def check_length(path: Path, container: "InputContainer", decoded_s: float) -> None:
+def check_length(path: Path, container: "InputContainer", decoded_s: float, track_bytes: int) -> None:
     """Refuse a file that states a length well beyond `decoded_s`, up to which it could be decoded."""
 
     def is_beyond(length_s: float) -> bool:
@@ -25,7 +26,7 @@ def check_length(path: Path, container: "InputContainer", decoded_s: float) -> N
 
     if container.format.name not in _TRIMMED and not is_beyond((container.duration or 0) / 1e6):
         return
-    stated_s = _stated_s(path, container)
+    stated_s = _mp3_stated_s(container, track_bytes) if container.format.name == "mp3" else _stated_s(path, container)
     if stated_s is not None and is_beyond(stated_s):
         raise DbnavError(f"{path}: the file is truncated: it ends after {decoded_s:.2f} s of {stated_s:.2f} s.")
 
@@ -39,8 +40,6 @@ def _stated_s(path: Path, container: "InputContainer") -> float | None:
     import av
 
     form = container.format.name.split(",")[0]
-    if form == "mp3":  # FFmpeg would distrust the encoder's header, whose delay shows that there is one
-        return container.duration / 1e6 if container.start_time and container.duration else None
     options = {"protocol_whitelist": "file", "probesize": "32", "max_probe_packets": "1"}
     try:
         with _Endless(path) as file, av.open(file, "r", form, container_options=options) as endless:
@@ -51,6 +50,14 @@ def _stated_s(path: Path, container: "InputContainer") -> float | None:
     stated_bytes = stated_s * sum(each.bit_rate or 0 for each in container.streams.audio if each.codec_context) / 8
     is_placeholder = any(abs(stated_bytes / size - 1) < 0.01 for size in (2**31, 2**32))
     return stated_s if 0 < stated_s < _LONGEST_S and not is_placeholder else None
+
+
+def _mp3_stated_s(container: "InputContainer", track_bytes: int) -> float | None:
+    """FFmpeg distrusts the header of an MP3 that seems endless. But an estimate needs no more bytes than there are."""
+    length_s = (container.duration or 0) / 1e6
+    needed_bytes = length_s * (container.streams.audio[0].bit_rate or 0) / 8
+    has_header = bool(container.start_time)  # it gives the encoder's delay
+    return length_s if has_header and needed_bytes > track_bytes + _MP3_TAG_BYTES else None
 
 
 class _Endless(io.FileIO):

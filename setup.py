@@ -20,7 +20,7 @@ BUILDS = {
     "avx2": (4, ["-mavx2", "-mfma"]),
     "avx512": (8, ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-mprefer-vector-width=512"]),
 }
-VECTORISED = [Path("dbnav/engine/kernels.pyx"), Path("dbnav/cpds/mixtures.pyx")]
+VECTORISED = [Path("dbnav/engine/planned/kernels.pyx"), Path("dbnav/cpds/mixtures.pyx")]
 # Cython's support code is most of a small module. Compiled once for all, it halves the time of a build.
 SUPPORT = "dbnav._cython"
 
@@ -35,9 +35,10 @@ def vectorised(source: Path, build: str) -> Extension:
     """One build of a kernel. Cython wants a source file per module, so each gets a one-line file that includes it."""
     lanes, flags = BUILDS[build]
     stub = FOLDER / "stubs" / f"{source.stem}_{build}.pyx"
-    if not stub.exists():
+    line = f'include "{source.as_posix()}"\n'
+    if not stub.exists() or stub.read_text("utf-8") != line:
         stub.parent.mkdir(parents=True, exist_ok=True)
-        stub.write_text(f'include "{source.as_posix()}"\n', "utf-8")
+        stub.write_text(line, "utf-8")
     return Extension(
         f"dbnav.simd.{stub.stem}", [stub.as_posix()], define_macros=[("LANES", str(lanes))], extra_compile_args=flags
     )

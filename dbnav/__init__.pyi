@@ -1,4 +1,4 @@
-from .engine.inference import ApproximationWarning as ApproximationWarning
+from .engine.choosing import ApproximationWarning as ApproximationWarning
 from .errors import DbnavError as DbnavError
 from .loading import load as load
 from .model import Model as Model

@@ -15,7 +15,8 @@ class DbnavError(Exception):
 
 def check_number(name: str, value: Any, lowest: float, highest: float = math.inf, whole: bool = False) -> None:
     """Refuse an argument that is no number within the limits."""
-    if isinstance(value, (int, numbers.Integral if whole else numbers.Real)) and lowest <= value <= highest:
+    is_number = isinstance(value, (int, numbers.Integral if whole else numbers.Real))
+    if is_number and lowest <= value <= highest:
         return
     kind = "whole number" if whole else "number"
     limits = f"from {lowest:,} to {highest:,}" if highest < math.inf else f"of {lowest:,} or more"

@@ -5,21 +5,22 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeGuard, Unpack, overload
+from typing import Any, TypeGuard, TypeVar, Unpack, overload
 
 import numpy as np
 
 from dbnav import editing
-from dbnav.compiler.plan import Plan, TooLarge
+from dbnav.compiler.plan import ExactPlan, Plan, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.cpds import Categorical
-from dbnav.engine import inference, paths, sampling
-from dbnav.engine.binding import Parameters
+from dbnav.engine import sampling
+from dbnav.engine.choosing import engine_for
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
-from dbnav.engine.inference import Job
-from dbnav.engine.online import OnlineFilter
+from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence
+from dbnav.engine.interface import Engine, Parameters
+from dbnav.engine.online import OnlineFilter, blank_sequence
 from dbnav.engine.options import Settings, read_options
-from dbnav.engine.results import Marginals, Passes, Path
+from dbnav.engine.results import Marginals, Path
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.graph import Graph
 from dbnav.learning import fitting
@@ -28,6 +29,7 @@ from dbnav.support import storage
 
 AnyInputs = Inputs | Sequence[Inputs] | None
 Nodes = Collection[str] | str | None
+Result = TypeVar("Result")
 TOLERANCE = 1e-6
 
 
@@ -103,7 +105,7 @@ class Model:
     def score(self, frames: Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> np.ndarray: ...
     def score(self, frames: Any, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> float | np.ndarray:
         """log p(frames); -inf if they are impossible."""
-        scores = inference.score(self._job(frames, inputs, settings), [self.distributions])[:, 0]
+        scores = self._scores(self.planner, [self.distributions], frames, inputs, settings)[:, 0]
         return scores if is_list(frames) else float(scores[0])
 
     @overload
@@ -117,8 +119,9 @@ class Model:
     def smooth(
         self, frames: Any, inputs: AnyInputs = None, *, nodes: Nodes = None, **settings: Unpack[Settings]
     ) -> Any:
-        """p(node at t | all frames), as node -> (frames, states). Naming `nodes` computes just those, in one pass."""
-        return self._marginals(frames, inputs, nodes, settings, online=False)
+        """p(node at t | all frames), as node -> (frames, states). Naming `nodes` computes just those."""
+        wanted = self._with_marginals(nodes)
+        return self._infer(lambda engine: engine.smooth(self.distributions, wanted), frames, inputs, settings)
 
     @overload
     def filter(
@@ -132,7 +135,8 @@ class Model:
         self, frames: Any, inputs: AnyInputs = None, *, nodes: Nodes = None, **settings: Unpack[Settings]
     ) -> Any:
         """p(node at t | frames up to t), as `smooth` gives it. It does not use the fact that the sequence ends."""
-        return self._marginals(frames, inputs, nodes, settings, online=True)
+        wanted = self._with_marginals(nodes)
+        return self._infer(lambda engine: engine.filter(self.distributions, wanted), frames, inputs, settings)
 
     @overload
     def viterbi(self, frames: Frames, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Path: ...
@@ -142,10 +146,7 @@ class Model:
     ) -> list[Path]: ...
     def viterbi(self, frames: Any, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Any:
         """The jointly most likely hidden states. Mixture components and missing observations are summed over."""
-        found = [
-            Path(self.graph, each) for each in paths.best_paths(self._job(frames, inputs, settings), self.distributions)
-        ]
-        return found if is_list(frames) else found[0]
+        return self._infer(lambda engine: engine.best_paths(self.distributions), frames, inputs, settings)
 
     def sample_paths(
         self,
@@ -158,14 +159,12 @@ class Model:
     ) -> list[Path]:
         """`count` independent paths from p(hidden nodes | frames), for one sequence. Inference must be exact."""
         check_number("count", count, 1, whole=True)
-        if is_list(frames) or settings.get("inference") == "ff":
-            raise DbnavError("`sample_paths` takes one sequence, and needs exact inference")
-        job = self._job(frames, inputs, {**settings, "inference": "exact"})
+        if is_list(frames):
+            raise DbnavError("`sample_paths` takes one sequence")
+        self._require_numbers()
+        engine = self._checked_engine(frames, inputs, settings)
         with renumbered([0] * count):
-            found = paths.sampled_paths(
-                replace(job, sequences=[*job.sequences] * count), self.distributions, _seed(seed)
-            )
-        return [Path(self.graph, each) for each in found]
+            return engine.on([*engine.sequences] * count).sampled_paths(self.distributions, _seed(seed))
 
     def online(
         self, inputs: Inputs | None = None, *, nodes: Nodes = None, labelled: Nodes = None, **settings: Unpack[Settings]
@@ -175,11 +174,9 @@ class Model:
         Hidden nodes that will be given evidence must be listed in `labelled`.
         """
         self._require_numbers()
-        wanted = paths.path_nodes(self.graph) if nodes is None else self._tappable(nodes)
-        options = read_options(self.graph, settings)
-        return OnlineFilter(
-            self.planner, self.distributions, inputs or {}, wanted, self._nodes(labelled or ()), options
-        )
+        wanted = self._with_marginals(self.graph.enumerated if nodes is None else nodes)
+        engine = self._blank_engine(inputs, settings, self._nodes(labelled or ()))
+        return OnlineFilter(engine, self.distributions, inputs or {}, wanted)
 
     @overload
     def sample(
@@ -241,7 +238,7 @@ class Model:
         and may return True to stop.
         """
         check_number("restarts", restarts, 1, whole=True)
-        job = self._training_job(frames, inputs, max_iter, tolerance, settings)
+        engine = self._training_engine(frames, inputs, max_iter, tolerance, settings)
         notify = (
             (lambda step, value, now: callback(step, value, replace(self, distributions=now))) if callback else None
         )
@@ -251,9 +248,9 @@ class Model:
             if len(own) != len(rough) or not all(isinstance(each, Mapping) for each in rough):
                 raise DbnavError(f"`guesses` needs a dictionary for each of the {len(own)} sequences")
             merged = [{**guess, **each} for each, guess in zip(own, rough, strict=True)]
-            guessed = self._job(merged, inputs, settings, trained=False).sequences
+            guessed = Reader(self.graph, self.distributions).read(merged, inputs)
         trained, history = fitting.fit(
-            job, self.distributions, max_iter, tolerance, restarts, _seed(seed), notify, guessed
+            engine, self.distributions, max_iter, tolerance, restarts, _seed(seed), notify, guessed
         )
         return replace(self, distributions=trained, history=history)
 
@@ -269,8 +266,8 @@ class Model:
         """A new model, moved towards a little data. This one counts as `strength` frames in every row (MAP)."""
         self._require_numbers()
         check_number("strength", strength, 1e-9, 1e300)
-        job = self._training_job(frames, inputs, max_iter, TOLERANCE, settings)
-        adapted, history = fitting.adapt(job, self.distributions, strength, max_iter, TOLERANCE)
+        engine = self._training_engine(frames, inputs, max_iter, TOLERANCE, settings)
+        adapted, history = fitting.adapt(engine, self.distributions, strength, max_iter, TOLERANCE)
         return replace(self, distributions=adapted, history=history)
 
     @property
@@ -290,24 +287,25 @@ class Model:
 
     def bic(self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> float:
         """free parameters * log(frames) - 2 log-likelihood. Lower is better."""
-        job = self._job(frames, inputs, settings, least=1)
-        penalty = self.free_parameters * math.log(sum(sequence.length for sequence in job.sequences))
-        return penalty - 2 * float(inference.score(job, [self.distributions]).sum())
+        self._require_numbers()
+        engine = self._checked_engine(frames, inputs, settings)
+        penalty = self.free_parameters * math.log(sum(sequence.length for sequence in engine.sequences))
+        return penalty - 2 * float(engine.log_likelihoods([self.distributions]).sum())
 
     def plan(self, inputs: Inputs | None = None, **settings: Unpack[Settings]) -> Plan:
         """The plan for scoring with every observed node present. Its `exact`, `sizes` and `arcs` give the cost."""
-        fed = {name: np.empty(0) for name, node in self.graph.nodes.items() if node.observed or node.given}
-        known = Reader(self.graph, self.distributions).inputs(inputs or {})
-        return self.planner.plan(
-            Job(self.planner, [Evidence(1, fed, known)], read_options(self.graph, settings)).request(), known
-        )
+        return self._blank_engine(inputs, settings).plan()
 
     def shortest(self, inputs: Inputs | None = None) -> float:
         """The fewest frames that a sequence can have before `until` holds; 1 if the model is too large to tell."""
+        if not self.graph.until:
+            return 1
         try:
-            return self.plan(inputs, inference="exact").shortest if self.graph.until else 1
+            plan = self.plan(inputs, inference="exact")
         except TooLarge:
             return 1
+        assert isinstance(plan, ExactPlan)
+        return plan.shortest
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `dbnav.load` reads back: structure, parameters, history and feature settings."""
@@ -334,33 +332,69 @@ class Model:
                 f"node '{node}' of model '{self.name}' has no numbers yet: train the model with `fit` first"
             )
 
-    def _job(
-        self,
-        frames: Any,
-        inputs: AnyInputs,
-        settings: Mapping[str, Any],
-        *,
-        copy: bool = False,
-        least: int = 0,
-        trained: bool = True,
-    ) -> Job:
-        if trained:
-            self._require_numbers()
+    def _infer(
+        self, question: Callable[[Engine], list[Result]], frames: Any, inputs: AnyInputs, settings: Mapping[str, Any]
+    ) -> Result | list[Result]:
+        """An engine's answer for one sequence, or its answers for a list."""
+        engine = self._engine(self.planner, frames, inputs, settings)
+        try:
+            found = question(engine)
+        except ImpossibleEvidence:
+            self._check_values(engine)
+            raise
+        return found if is_list(frames) else found[0]
 
-        def read(hasty: bool = False) -> list[Evidence]:
-            return Reader(self.graph, self.distributions, copy, hasty=hasty).read(as_list(frames), inputs)
+    def _scores(
+        self, planner: Planner, sets: Sequence[Parameters], frames: Any, inputs: AnyInputs, settings: Mapping[str, Any]
+    ) -> np.ndarray:
+        """(sequences, sets) log-likelihoods."""
+        engine = self._engine(planner, frames, inputs, settings)
+        scores = engine.log_likelihoods(sets)
+        if scores.size and not scores.min() > -MOST_RESOLVED:
+            self._check_values(engine)
+        return scores
 
-        sequences = read(hasty=trained)
-        if len(sequences) < least:
+    def _engine(self, planner: Planner, frames: Any, inputs: AnyInputs, settings: Mapping[str, Any]) -> Engine:
+        """An engine for the frames. If it finds them impossible, `_check_values` may know a better reason."""
+        self._require_numbers()
+        reader = Reader(self.graph, self.distributions)
+        sequences = reader.convert(as_list(frames), inputs)
+        reader.check(sequences, self._checked_first)
+        return engine_for(planner, sequences, read_options(self.graph, settings))
+
+    def _check_values(self, engine: Engine) -> None:
+        Reader(self.graph, self.distributions).check(engine.sequences, self._continuous)
+
+    @cached_property
+    def _continuous(self) -> list[str]:
+        return [name for name, node in self.graph.nodes.items() if node.states is None]
+
+    @cached_property
+    def _checked_first(self) -> list[str]:
+        """The continuous nodes whose invalid values could go unnoticed."""
+        reader = Reader(self.graph, self.distributions)
+        return [name for name in self._continuous if not reader.shows_invalid_values(name)]
+
+    def _checked_engine(self, frames: Any, inputs: AnyInputs, settings: Mapping[str, Any]) -> Engine:
+        """An engine for one or more sequences, all of whose values have been checked."""
+        sequences = Reader(self.graph, self.distributions).read(as_list(frames), inputs)
+        if not sequences:
             raise DbnavError("the list of sequences is empty")
-        return Job(self.planner, sequences, read_options(self.graph, settings), read)
+        return engine_for(self.planner, sequences, read_options(self.graph, settings))
 
-    def _training_job(
+    def _training_engine(
         self, frames: Any, inputs: AnyInputs, max_iter: int, tolerance: float, settings: Mapping[str, Any]
-    ) -> Job:
+    ) -> Engine:
         check_number("max_iter", max_iter, 0, whole=True)
         check_number("tolerance", tolerance, 0)
-        return self._job(frames, inputs, settings, least=1, trained=False)
+        return self._checked_engine(frames, inputs, settings)
+
+    def _blank_engine(
+        self, inputs: Inputs | None, settings: Mapping[str, Any], labelled: Collection[str] = ()
+    ) -> Engine:
+        """An engine for frames that are yet to come."""
+        blank = blank_sequence(Reader(self.graph, self.distributions), inputs or {}, labelled)
+        return engine_for(self.planner, [blank], read_options(self.graph, settings))
 
     def _nodes(self, nodes: Collection[str] | str, discrete: bool = True) -> list[str]:
         names = [nodes] if isinstance(nodes, str) else list(nodes)
@@ -371,33 +405,18 @@ class Model:
                 raise DbnavError(f"node '{name}' is continuous, so it has no states")
         return names
 
-    def _tappable(self, nodes: Collection[str] | str) -> list[str]:
-        for name in (names := self._nodes(nodes)):
-            if self.graph.nodes[name].weight:
-                raise DbnavError(f"node '{name}' has a `weight`, so it has no marginals")
-        return names
+    def _with_marginals(self, nodes: Nodes) -> list[str]:
+        """The named nodes, or else all that have marginals, in the graph's order."""
+        if nodes is None:
+            return self._all_with_marginals
+        names = set(self._nodes(nodes))
+        if weighted := [name for name in sorted(names) if self.graph.nodes[name].weight]:
+            raise DbnavError(f"node '{weighted[0]}' has a `weight`, so it has no marginals")
+        return [name for name in self.graph.nodes if name in names]
 
     @cached_property
-    def _groups(self) -> list[list[str]]:
-        """Nodes by what their marginals cost: those that the frontier holds anyway, other hidden ones, observations."""
-        hidden = paths.path_nodes(self.graph)
-        remembered = {var.name for node in self.graph.nodes.values() for var in node.parents if var.lag}
-        held = {name for name in hidden if name in remembered and self.graph.nodes[name].order} or set(hidden)
-        leaves = [
-            name
-            for name, node in self.graph.nodes.items()
-            if node.states and not node.weight and self.graph.is_leaf_observation(name)
-        ]
-        return [sorted(held), [name for name in hidden if name not in held], leaves]
-
-    def _marginals(
-        self, frames: Any, inputs: AnyInputs, nodes: Nodes, settings: Mapping[str, Any], online: bool
-    ) -> Any:
-        groups = self._groups if nodes is None else [self._tappable(nodes)]
-        job = self._job(frames, inputs, settings, copy=any(groups[1:]))
-        passes = Passes(groups, lambda group: inference.marginals(job, self.distributions, group, online))
-        found = [Marginals(self.graph, passes, number, each.inputs) for number, each in enumerate(job.sequences)]
-        return found if is_list(frames) else found[0]
+    def _all_with_marginals(self) -> list[str]:
+        return [name for name, node in self.graph.nodes.items() if node.states and not node.weight]
 
 
 def score_models(
@@ -416,10 +435,10 @@ def score_models(
     scores = np.empty((len(as_list(frames)), len(models)))
     for numbers in groups.values():
         first, sets = models[numbers[0]], [models[number].distributions for number in numbers]
-        job = first._job(frames, inputs, settings)
-        if not all(first.planner.covers(models[number].planner) for number in numbers):
-            job.planner = make_planner(first.graph, sets)
-        scores[:, numbers] = inference.score(job, sets)
+        planner = first.planner
+        if not all(planner.covers(models[number].planner) for number in numbers):
+            planner = make_planner(first.graph, sets)
+        scores[:, numbers] = first._scores(planner, sets, frames, inputs, settings)
     return scores if is_list(frames) else scores[0]
 
 

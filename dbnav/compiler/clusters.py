@@ -1,31 +1,86 @@
-"""Dividing the frontier into clusters."""
+"""Dividing the frontier into clusters, which may overlap as those of a junction tree do."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from dbnav.compiler.plan import Clusters
 from dbnav.compiler.timing import Timing
 from dbnav.language.expressions import Var
-from dbnav.language.graph import unique
+from dbnav.language.graph import Graph, unique
 
 
-def partition(timing: Timing, clusters: Clusters) -> tuple[list[tuple[Var, ...]], dict[str, int]]:
-    """Each cluster's frontier variables, and each listed node's cluster. An unlisted node is a cluster of its own."""
-    listed = {name: number for number, cluster in enumerate(clusters) for name in cluster}
+class Cluster(NamedTuple):
+    """The belief about the frontier is the product, over its clusters, of p(variables | separator)."""
 
-    def grouped(variables: Sequence[Var]) -> dict[int | str, list[Var]]:
-        groups: dict[int | str, list[Var]] = {}
-        for var in variables:
-            groups.setdefault(listed.get(var.name, var.name), []).append(var)
-        return groups
+    variables: tuple[Var, ...]
+    separator: tuple[Var, ...]
+    """The variables that it shares with earlier clusters. One of those holds them all."""
+    tree: int
+    """Clusters that are linked by overlaps form a tree. This is the position of its first cluster."""
 
-    if len(grouped(timing.frontier)) <= 1:
-        return [timing.frontier], {}
-    # A node that has data of its own is worked out once and passed on by message: copies would each count the data.
-    passed_on = (timing.with_data & timing.graph.with_children) - timing.scored - timing.bound_late
-    groups = grouped(unique(timing.frontier, (Var(name) for name in timing.nodes if name in passed_on)))
-    numbers = {key: number for number, key in enumerate(groups)}
-    return [tuple(group) for group in groups.values()], {n: numbers[key] for n, key in listed.items() if key in numbers}
+
+def partition(timing: Timing, listed: Clusters, extra: Sequence[Var] = ()) -> list[tuple[Var, ...]]:
+    """The variables of each cluster. They are the frontier's, and the `extra` ones.
+
+    A node is in every cluster that lists it. If it is in the frontier only because a late node waits for it, it stands
+    in for that node. Otherwise it is a cluster of its own.
+    """
+    homes: dict[str, list[int | str]] = {}
+    for number, cluster in enumerate(listed):
+        for name in cluster:
+            homes.setdefault(name, []).append(number)
+    for name, node in reversed(timing.nodes.items()):
+        if timing.delay[name] and name in homes:
+            for var in node.parents:
+                if var.name not in timing.graph.remembered:
+                    homes.setdefault(var.name, homes[name])
+    groups: dict[int | str, list[Var]] = {}
+    for var in unique(timing.frontier, extra):
+        for home in homes.get(var.name, [var.name]):
+            groups.setdefault(home, []).append(var)
+    return [tuple(group) for group in groups.values()] or [()]
+
+
+def hold_everything(graph: Graph, listed: Clusters) -> bool:
+    """Whether one cluster has all the discrete nodes with children in a later frame, so that nothing is factored."""
+    remembered = {name for name in graph.remembered if graph.nodes[name].states}
+    return len(remembered) <= 1 or any(remembered.issubset(cluster) for cluster in listed)
+
+
+def junction_trees(groups: Sequence[tuple[Var, ...]]) -> list[Cluster]:
+    """The groups as clusters, each after the one that holds its separator.
+
+    Overlapping groups are joined by the spanning tree that shares most. Where the overlaps go round in a ring, a
+    variable is added to the groups on the way between those that hold it. A group inside another one is dropped.
+    """
+    if sum(map(len, groups)) == len(unique(*groups)):
+        return [Cluster(group, (), number) for number, group in enumerate(groups)]
+    import networkx as nx
+
+    members = {number: dict.fromkeys(group) for number, group in enumerate(groups)}
+    for number in list(members):
+        if any(members[number].keys() <= members[other].keys() for other in members if other != number):
+            del members[number]
+    overlaps = nx.empty_graph(members)
+    for first in members:
+        for second in members:
+            if first < second and (shared := members[first].keys() & members[second].keys()):
+                overlaps.add_edge(first, second, weight=len(shared))
+    forest = nx.maximum_spanning_tree(overlaps)
+    for var in unique(*groups):
+        root, *others = [number for number in members if var in members[number]]
+        for other in others:
+            for number in nx.shortest_path(forest, root, other):
+                members[number][var] = None
+    clusters: list[Cluster] = []
+    for component in sorted(nx.connected_components(forest), key=min):
+        root, tree = min(component), len(clusters)
+        clusters.append(Cluster(tuple(members[root]), (), tree))
+        for parent, child in nx.bfs_edges(forest, root):
+            separator = tuple(var for var in members[child] if var in members[parent])
+            clusters.append(Cluster(tuple(members[child]), separator, tree))
+    return clusters
 
 
 def neighbours(timing: Timing) -> dict[str, set[str]]:
@@ -38,7 +93,8 @@ def neighbours(timing: Timing) -> dict[str, set[str]]:
             for var in timing.graph.nodes[stack.pop()].parents:
                 if var.name in timing.nodes and var.name not in seen:
                     seen.add(var.name)
-                    stack.extend([] if var.name in carried else [var.name])
+                    if var.name not in carried:
+                        stack.append(var.name)
         found[name] = seen & carried
     return found
 
@@ -50,27 +106,29 @@ def candidates(timing: Timing) -> Iterator[Clusters]:
     parents, sizes = neighbours(timing), dict.fromkeys((var.name for var in timing.frontier), 1)
     for var in timing.frontier:
         sizes[var.name] *= len(timing.graph.states(var.name))
-    links = nx.Graph()
-    links.add_nodes_from(sizes)
+    links = nx.empty_graph(sizes)
     for name, found in parents.items():
-        nx.add_star(links, [node for node in (name, *sorted(found)) if node in sizes] or [next(iter(sizes))])
-    order, budget, last = list(nx.utils.cuthill_mckee_ordering(links)), timing.request.budget, None
+        if family := [node for node in (name, *sorted(found)) if node in sizes]:
+            nx.add_star(links, family)
+    order, budget = list(nx.utils.cuthill_mckee_ordering(links)), timing.request.budget
 
     def arcs(cluster: Sequence[str]) -> int:
         read = {*cluster, *(parent for name in cluster for parent in parents[name])}
         return math.prod(sizes[name] for name in read) * sum(sizes[name] for name in cluster)
 
-    for limit in (2**power for power in range(budget.bit_length(), 0, -1)):
-        clusters = tuple(_grow(links, order, sizes, limit))
+    last = None
+    for power in range(budget.bit_length(), 0, -1):
+        clusters = tuple(_grow(links, order, sizes, 2**power))
         if clusters != last and len(clusters) > 1 and sum(map(arcs, clusters)) <= budget:
-            yield (last := clusters)
+            last = clusters
+            yield clusters
     yield ()
 
 
 def _grow(
-    links: "dict[str, dict[str, object]]", order: list[str], sizes: dict[str, int], limit: int
+    links: Mapping[str, Mapping[str, object]], order: list[str], sizes: dict[str, int], limit: int
 ) -> Iterator[tuple[str, ...]]:
-    """Breadth first from each node that is still free, until the cluster would have more than `limit` states."""
+    """Clusters that grow breadth first from each node that is still free, up to `limit` states."""
     free = set(order)
     for start in order:
         if start not in free:

@@ -1,9 +1,12 @@
-"""What the compiler produces: one frame of inference as sparse stages between layers of reachable states."""
+"""What the compiler produces: one frame of inference, as arcs between layers of reachable states.
+
+docs/architecture.md defines the terms, and shows the plan of a tiny model.
+"""
 
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,6 +19,7 @@ BUDGET = 2_000_000
 """The default limit on arcs per frame."""
 
 Clusters = tuple[tuple[str, ...], ...]
+FactorKind = Literal["weight", "score", "evidence", "marginal", "message"]
 
 
 class TooLarge(DbnavError):
@@ -26,48 +30,55 @@ class Request(NamedTuple):
     """Everything, beside the model and the shape of its inputs, that decides a plan."""
 
     evidence: frozenset[str] = frozenset()
-    taps: frozenset[str] = frozenset()
+    """The nodes for which the data have values."""
+    marginals: frozenset[str] = frozenset()
     """The nodes whose marginals are wanted."""
-    online: bool = False
-    """Whether those marginals are wanted in their own frame's step, as filtering needs."""
+    filtered: bool = False
+    """Whether those marginals must be ready in their own frame, before the next one is seen."""
     paths: bool = False
     """Whether arcs record the values that they give to nodes."""
-    inference: str = "auto"
     clusters: Clusters | None = None
+    """The clusters of the factored frontier, or None for exact inference."""
     budget: int = BUDGET
 
 
 @dataclass(eq=False)
 class Factor:
-    """Numbers that enter or leave the plan, one for each reachable combination (slot) of the variables `keys`.
+    """A function of the variables `keys`. It has a *slot* for each combination of them that can be reached.
 
-    - `weight`: entries of a table, the same at every frame, multiplied into arcs.
-    - `score`: a distribution's likelihoods, new at every frame, multiplied into states.
-    - `evidence`: 1 for the states that agree with a discrete node's observed value, else 0.
-    - `tap`: nothing goes in; a node's marginal comes out.
-    - `port`: the belief about a cluster's state, in the factored frontier.
+    - `weight`: a table's entries, which are the same at every frame and multiply arcs.
+    - `score`: the likelihoods of a node's value, which are new at every frame and multiply states.
+    - `evidence`: 1 for the states that agree with the known value of an enumerated node, and otherwise 0.
+    - `marginal`: always 1. It is there because an engine can give the posterior of any factor's slots. With the key
+      `rain`, those posteriors are the marginal of `rain`.
+    - `message`: in the factored frontier, what the other steps believe about a cluster.
     """
 
-    kind: Literal["weight", "score", "evidence", "tap", "port"]
+    kind: FactorKind
     slots: RowSet
     node: str = ""
     rule: Rule | None = None
     keys: tuple[Var, ...] = ()
     lag: int = 0
     """1 if it belongs to the frame before that of the step in which it appears."""
-    owned: bool = True
-    """False for a copy in another cluster, whose counts would repeat the owner's."""
 
-    def __len__(self) -> int:
+    @property
+    def size(self) -> int:
+        """The number of slots."""
         return len(self.slots)
 
-    def __bool__(self) -> bool:
-        return True
+    @property
+    def parameter(self) -> str | None:
+        """The name of the distribution that gives its numbers, if one does."""
+        return self.rule.parameter if self.rule else None
 
 
 @dataclass(eq=False)
 class Stage:
-    """next[target] = (sum over arcs of this[source] * weights[weight]) * the target's factors."""
+    """The arcs from one layer of states to the next.
+
+    next[target] = (sum over its arcs of this[source] * weights[weight]) * the target's factors
+    """
 
     sources: int
     targets: int
@@ -82,51 +93,66 @@ class Stage:
 
 @dataclass(eq=False)
 class Edge:
-    """How a step of the factored frontier touches a cluster: `projection` maps the cluster's states to port slots."""
+    """The link between a step of the factored frontier and a cluster that it reads or writes."""
 
-    port: Factor
+    message: Factor
     cluster: int
-    projection: np.ndarray
+    slot_of_state: np.ndarray
+    """The message's slot for each of the cluster's states. A step may read only some of the cluster's variables."""
+    separator_of_slot: np.ndarray | None
+    """If the cluster overlaps an earlier one: for each slot, a number for the values of the shared variables."""
     writes: bool
 
 
 @dataclass(eq=False)
 class Step:
-    """Exact: from one frontier to the next. Factored: from one state to one state, touching clusters on the way."""
+    """A chain of stages.
+
+    In an exact plan it leads from one frame's frontier to the next. In a factored plan it leads from a single state to
+    a single state, and meets the clusters through its edges.
+    """
 
     stages: list[Stage]
-    edges: list[Edge]
-    rules_out: bool
-    """Whether the product of the clusters that it reads holds combinations that the model cannot have."""
+    edges: list[Edge] = field(default_factory=list)
+    corrects_past: bool = False
+    """Whether filtering lets it change the beliefs about the frame before, for the sake of the steps that follow it."""
+
+    @property
+    def arcs(self) -> int:
+        return sum(len(stage.source) for stage in self.stages)
 
 
 @dataclass(eq=False)
 class Plan:
-    """Frame t runs the steps `frames[min(t, last)]`; after the final frame t come the steps `endings[min(t, last)]`."""
+    """Frame t runs the steps `frame(t)`. If it is a sequence's last frame, the steps `ending(t)` come after them."""
+
+    exact: ClassVar[bool]
 
     graph: Graph
+    request: Request
     frontier: tuple[tuple[Var, ...], ...]
     """The variables of each cluster. An exact plan has one cluster."""
     reached: list[list[np.ndarray]]
-    """reached[min(t, last)][cluster]: the cluster's states at frame t, as (variables, states) state indices. Variables
-    that reach back before frame 0 are left out."""
+    """For each of the first frames and each cluster, its states as (variables, states) state indices. Variables that
+    reach back before frame 0 are left out. The last list serves all later frames."""
     frames: list[list[Step]]
     endings: list[list[Step]]
     factors: list[Factor]
     weights: np.ndarray
-    """Row w lists the entries whose product is weight w. Entries are the slots of all `weight` factors, end to end;
-    the one past the last is the number 1."""
+    """Row w lists the entries whose product is weight w. The *entries* are the slots of all `weight` factors, end to
+    end, and then the number 1."""
     cache: dict[Any, Any] = field(default_factory=dict)
-    """What the engine has derived from the plan."""
+    """What an engine has derived from the plan."""
 
-    @cached_property
-    def exact(self) -> bool:
-        return len(self.frontier) == 1
+    def frame(self, t: int) -> list[Step]:
+        return self.frames[min(t, len(self.frames) - 1)]
 
-    @property
-    def frontier_states(self) -> list[np.ndarray]:
-        """Each cluster's states once the first frames are past."""
-        return self.reached[-1]
+    def ending(self, t: int) -> list[Step]:
+        return self.endings[min(t, len(self.endings) - 1)]
+
+    def states_at(self, t: int) -> list[np.ndarray]:
+        """Each cluster's states at frame t."""
+        return self.reached[min(t, len(self.reached) - 1)]
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -135,48 +161,78 @@ class Plan:
 
     @cached_property
     def arcs(self) -> int:
-        """Arcs in the busiest frame."""
-        return max(sum(len(stage.source) for step in steps for stage in step.stages) for steps in self.frames)
+        """The number of arcs in the busiest frame."""
+        return max(sum(step.arcs for step in steps) for steps in self.frames)
+
+    @cached_property
+    def depth(self) -> int:
+        """The most stages in any step."""
+        return max(len(step.stages) for steps in (*self.frames, *self.endings) for step in steps)
+
+    @property
+    def states(self) -> int:
+        """How many numbers training keeps of each frame for the backward pass."""
+        raise NotImplementedError
+
+    @cached_property
+    def by_kind(self) -> dict[FactorKind, list[Factor]]:
+        return {kind: [factor for factor in self.factors if factor.kind == kind] for kind in get_args(FactorKind)}
+
+    @cached_property
+    def entries(self) -> int:
+        """How many table entries the weights are made of."""
+        return sum(factor.size for factor in self.by_kind["weight"])
+
+    @cached_property
+    def slots(self) -> int:
+        """How many numbers go in or come out at each frame."""
+        return sum(factor.size for factor in self.factors if factor.kind not in ("weight", "message"))
+
+    @cached_property
+    def marginal_factors(self) -> list[Factor]:
+        """The factors whose posteriors give the requested marginals. For an observation, those are its scores."""
+        scores = [factor for factor in self.by_kind["score"] if Var(factor.node) not in factor.keys]
+        found = self.by_kind["marginal"] + [factor for factor in scores if factor.node in self.request.marginals]
+        return [factor for factor in found if factor.size]
+
+
+class ExactPlan(Plan):
+    """Each frame is one step, from the whole frontier to the whole frontier."""
+
+    exact = True
 
     @cached_property
     def states(self) -> int:
-        """The numbers that smoothing keeps for each frame."""
-        if not self.exact:
-            return sum(self.sizes) + sum(map(len, self.by_kind["port"]))
         return max(sum(stage.targets for stage in step.stages) for [step] in self.frames)
 
     @cached_property
-    def taps_last(self) -> bool:
-        """For an exact plan: whether all its marginals are read off the frontier, and none off a layer before it."""
-        stages = (stage for [step] in self.frames for stage in step.stages[:-1])
-        return not any(factor.kind == "tap" for stage in stages for factor in stage.factors)
+    def marginals_need_inner_layers(self) -> bool:
+        """Whether a requested marginal is read off a layer inside a step, and not off the frontier at its end."""
+        wanted = set(self.marginal_factors)
+        return any(wanted.intersection(stage.factors) for [step] in self.frames for stage in step.stages[:-1])
 
     @cached_property
     def shortest(self) -> float:
-        """For an exact plan: the fewest frames after which a sequence can end, or infinity."""
+        """The fewest frames after which a sequence can end, or infinity."""
 
         def after(steps: list[Step], live: np.ndarray) -> np.ndarray:
             for stage in steps[0].stages:
                 live = np.bincount(stage.target[live[stage.source]], minlength=stage.targets) > 0
             return live
 
-        live, last = np.ones(1, dtype=bool), len(self.endings)
-        for frame in range(self.sizes[0] + last):
-            live = after(self.frames[min(frame, last)], live)
-            if after(self.endings[min(frame, last - 1)], live).any():
-                return frame + 1
+        live = np.ones(1, dtype=bool)
+        for t in range(self.sizes[0] + len(self.endings)):
+            live = after(self.frame(t), live)
+            if after(self.ending(t), live).any():
+                return t + 1
         return math.inf
 
-    @cached_property
-    def entries(self) -> int:
-        return sum(map(len, self.by_kind["weight"]))
+
+class FactoredPlan(Plan):
+    """A frame's steps exchange messages with the clusters of that frame and of the one before."""
+
+    exact = False
 
     @cached_property
-    def slots(self) -> int:
-        """The numbers that go in or come out at each frame."""
-        return sum(len(factor) for factor in self.factors if factor.kind not in ("weight", "port"))
-
-    @cached_property
-    def by_kind(self) -> dict[str, list[Factor]]:
-        kinds = ("weight", "score", "evidence", "tap", "port")
-        return {kind: [factor for factor in self.factors if factor.kind == kind] for kind in kinds}
+    def states(self) -> int:
+        return sum(self.sizes) + sum(factor.size for factor in self.by_kind["message"])

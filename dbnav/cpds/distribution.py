@@ -11,6 +11,7 @@ import numpy as np
 
 from dbnav.errors import DbnavError
 from dbnav.language import forms
+from dbnav.language.assignment import Assignment
 from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
 from dbnav.language.forms import Setting
 from dbnav.language.source import Entry
@@ -413,6 +414,18 @@ class Categorical(Distribution):
 
     def _states(self, data: Data) -> np.ndarray:
         return np.nan_to_num(data.values[:, 0], nan=self.size).astype(np.intp)
+
+
+class LearntFromPaths(Distribution):
+    """EM leaves it alone. It is learnt once, from the best paths that the other distributions' numbers give."""
+
+    @abstractmethod
+    def measure(self, path: Assignment, length: int) -> np.ndarray:
+        """What each frame of a path would teach it, if its rule applied there."""
+
+    @abstractmethod
+    def learn(self, rows: np.ndarray, measures: np.ndarray) -> Self:
+        """The numbers for the row and the measure of every frame in which its rule applies."""
 
 
 class Affine(Distribution):

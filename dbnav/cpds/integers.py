@@ -5,17 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import Data
+from dbnav.cpds.distribution import Data, LearntFromPaths
 from dbnav.cpds.sparse import SETTINGS, SparseRows
 from dbnav.errors import DbnavError
 from dbnav.language import forms
+from dbnav.language.assignment import Assignment
 from dbnav.language.declaration import Declaration
 from dbnav.language.expressions import Expression
 from dbnav.language.forms import Setting
 from dbnav.language.source import Entry
 
 
-class Integers(SparseRows):
+class Integers(SparseRows, LearntFromPaths):
     """The compiler sees weights of 0 and 1 over all the node's states, so one plan serves any learnt values.
 
     EM leaves the table alone. It is learnt from best paths, found while every row holds the largest value: wherever
@@ -82,6 +83,12 @@ class Integers(SparseRows):
 
     def prepare(self, data: Data) -> Self:
         return self if self.ready else self.with_backoff_only(self.values.max(keepdims=True))
+
+    def measure(self, path: Assignment, length: int) -> np.ndarray:
+        """For how many frames the condition holds, from each frame on."""
+        holds, frames = np.broadcast_to(path.holds(self.declaration.node, self.condition), length), np.arange(length)
+        ends = np.flatnonzero(np.append(~holds, True))
+        return ends[np.searchsorted(ends, frames)] - frames
 
     def learn(self, rows: np.ndarray, lengths: np.ndarray) -> Self:
         """Rows with under `min_count` runs take their backoff row's quantile, and those in turn that of all runs."""

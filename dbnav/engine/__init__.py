@@ -1,1 +1,1 @@
-"""The engine: a plan and evidence in; scores, marginals, paths and expected counts out. `inference` is the way in."""
+"""Inference. `interface.Engine` says what every engine gives, and `choosing` picks one for a call."""

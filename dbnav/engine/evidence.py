@@ -1,6 +1,6 @@
 """Users' frames and inputs, checked and turned into arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -71,46 +71,81 @@ class Evidence:
         covariates = np.hstack(parts)
         return Data(np.where(np.isnan(covariates).any(axis=1, keepdims=True), np.nan, values), covariates)
 
+    def is_complete(self, name: str) -> bool:
+        """Whether a node has its whole value in every frame."""
+        return name in self.values and not np.isnan(self.values[name]).any()
+
+    def incomplete(self, names: Iterable[str]) -> list[str]:
+        """Those of the nodes that lack a value in some frame."""
+        return [name for name in names if not self.is_complete(name)]
+
+
+def nodes_with_values(sequences: Sequence[Evidence]) -> frozenset[str]:
+    """The nodes that have values in any of the sequences."""
+    return frozenset[str]().union(*[sequence.values for sequence in sequences])
+
 
 class Reader:
-    """Reads the sequences of one call."""
+    """Reads the sequences of one call. Arrays that already have the right form are used as they are, without a copy."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        distributions: Mapping[str, Distribution],
-        copy: bool = False,
-        given_only: bool = False,
-        hasty: bool = False,
-    ) -> None:
-        """With `copy`, the result stays as it is even if the caller's arrays change later. Sampling is `given_only`.
-
-        A `hasty` reader does not search for those invalid values that the likelihood will give away.
-        """
+    def __init__(self, graph: Graph, distributions: Mapping[str, Distribution], given_only: bool = False) -> None:
+        """Sampling is `given_only`: it makes the other continuous parents itself."""
+        self.graph, self.distributions = graph, distributions
         self.required = [name for name in graph.required if graph.nodes[name].given or not given_only]
-        self.graph, self.distributions, self.copy, self.hasty = graph, distributions, copy, hasty
-        self.expected: dict[str, tuple[int | None, list[Distribution]]] = {}
-        self.trusted: dict[str, tuple[int, ...]] = {}
-        """The nodes whose values need no search, each with the shape of a frame."""
+        self._frame_shapes: dict[str, tuple[int, ...]] = {}
+        """For each continuous node that has been read, the shape that all its frames must have."""
 
     def read(self, sequences: Sequence[Frames], inputs: Inputs | Sequence[Inputs] | None) -> list[Evidence]:
+        """The sequences, converted and checked."""
+        found = self.convert(sequences, inputs)
+        self.check(found, self._frame_shapes)
+        return found
+
+    def sequence(self, frames: Frames, given: Inputs, length: int = 0) -> Evidence:
+        """One sequence, converted and checked. If the `length` is known, `frames` must have it, and may be empty."""
+        found = self._convert(frames, given, length)
+        self._check(found, self._frame_shapes)
+        return found
+
+    def convert(self, sequences: Sequence[Frames], inputs: Inputs | Sequence[Inputs] | None) -> list[Evidence]:
+        """The sequences as arrays. Their continuous values have not been looked at."""
         each = [inputs or {}] * len(sequences) if inputs is None or isinstance(inputs, Mapping) else inputs
         if not isinstance(each, Sequence) or len(each) != len(sequences):
             raise DbnavError(f"`inputs` must be one dictionary, or a list of {len(sequences)}: one for each sequence")
-        found = []
-        for number, (frames, own) in enumerate(zip(sequences, each, strict=True)):
-            try:
-                found.append(self.sequence(frames, own))
-            except DbnavError as error:
-                raise SequenceError(number, str(error), getattr(error, "frame", None)) from None
+        found: list[Evidence] = []
+        try:
+            for frames, own in zip(sequences, each, strict=True):
+                found.append(self._convert(frames, own, 0))
+        except DbnavError as error:
+            raise SequenceError(len(found), str(error), getattr(error, "frame", None)) from None
         return found
+
+    def check(self, sequences: Sequence[Evidence], names: Collection[str]) -> None:
+        """Raise an error for the first value that one of these continuous nodes cannot have."""
+        if not names:
+            return
+        for number, sequence in enumerate(sequences):
+            try:
+                self._check(sequence, names)
+            except FrameError as error:
+                raise SequenceError(number, str(error), error.frame) from None
+
+    def shows_invalid_values(self, name: str) -> bool:
+        """Whether an invalid value of a continuous node is sure to make its sequence's likelihood absurdly low.
+
+        Such a node need only be checked once that has happened. docs/architecture.md says how much time that saves.
+        """
+        if self.graph.nodes[name].weight or name in self.graph.with_children:
+            return False
+        users = self._distributions_of(name)
+        return bool(users) and all(user.rules_out_invalid for user in users)
 
     def inputs(self, given: Inputs) -> dict[str, np.ndarray]:
         """Each input's values as a vector of numbers."""
         if not isinstance(given, Mapping):
             raise DbnavError("inputs must be a dictionary from each input's name to its value")
-        for name in given.keys() - self.graph.inputs.keys():
-            raise DbnavError(f"the model has no input '{name}'. {suggestion(str(name), self.graph.inputs)}")
+        if unknown := [str(name) for name in given if name not in self.graph.inputs]:
+            raise DbnavError(f"the model has no input '{unknown[0]}'. {suggestion(unknown[0], self.graph.inputs)}")
         found = {}
         for name, declared in self.graph.inputs.items():
             if name not in given:
@@ -127,15 +162,14 @@ class Reader:
             found[name] = declared.states.numbers[indices]
         return found
 
-    def sequence(self, frames: Frames, given: Inputs, length: int = 0) -> Evidence:
-        """If the `length` is known, `frames` must have it, and may be empty."""
+    def _convert(self, frames: Frames, given: Inputs, length: int) -> Evidence:
         if not hasattr(frames, "items"):
             raise DbnavError(f"expected a dictionary from node names to their frames, not a {type(frames).__name__}")
         inputs = self.inputs(given) if given or self.graph.inputs else {}
         values, lengths = {}, set()
         for name, each in frames.items():
             if each is not None:
-                values[name] = array = self.values(name, each, inputs)
+                values[name] = array = self._values(name, each, inputs)
                 lengths.add(len(array))
         if len(lengths) > 1:
             raise DbnavError(
@@ -156,43 +190,50 @@ class Reader:
                 values[name] = np.full((length, self.graph.nodes[name].dim or 1), np.nan)
         return Evidence(length, values, inputs)
 
-    def values(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-        if type(given) is np.ndarray and given.dtype == float and given.shape[1:] == self.trusted.get(name):
-            return given.copy() if self.copy else np.ascontiguousarray(given)
+    def _values(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        """One node's frames, as `Evidence` holds them."""
+        if type(given) is np.ndarray and given.dtype == float and given.shape[1:] == self._frame_shapes.get(name):
+            return np.ascontiguousarray(given)
         if name not in self.graph.nodes:
             raise DbnavError(f"the model has no node '{name}'. {suggestion(str(name), self.graph.nodes)}")
         if isinstance(given, np.ma.MaskedArray):
             given = np.where(np.ma.getmaskarray(given), np.array(None), given.data)
         states = self.graph.nodes[name].states
         if states is None:
-            return self.continuous(self.graph.nodes[name], given)
+            return self._continuous(self.graph.nodes[name], given)
         return _discrete(name, given, States(range(len(inputs[states.length_of]))) if states.length_of else states)
 
-    def continuous(self, node: Node, given: Any) -> np.ndarray:
-        if node.name not in self.expected:
-            users = [self.distributions[rule.parameter] for rule in node.all_rules if rule.parameter]
-            self.expected[node.name] = next(filter(None, (user.dim for user in users)), node.dim), users
-        dim, users = self.expected[node.name]
+    def _continuous(self, node: Node, given: Any) -> np.ndarray:
+        """(frames, dim) numbers. If nothing says what `dim` is, the first sequence decides."""
+        if node.name in self._frame_shapes:
+            dim: int | None = self._frame_shapes[node.name][0]
+        else:
+            dim = next((user.dim for user in self._distributions_of(node.name) if user.dim), node.dim)
         try:
             if isinstance(given, list | tuple) and any(frame is None for frame in given):
                 shape = next((np.shape(frame) for frame in given if frame is not None), (dim or 1,))
                 given = [np.full(shape, np.nan) if frame is None else frame for frame in given]
-            values = np.array(given, dtype=float, copy=self.copy or None, order="C")
+            values = np.asarray(given, dtype=float, order="C")
         except (TypeError, ValueError) as error:
             raise DbnavError(f"'{node.name}' needs numbers, the same count in every frame: {error}") from None
         values = values[:, None] if values.ndim == 1 else values
         if values.ndim != 2 or (len(values) and values.shape[1] != (dim or values.shape[1] or 1)):
             raise DbnavError(f"'{node.name}' has shape {np.shape(given)}, but needs (frames, {dim or 'dim'})")
-        self.expected[node.name] = values.shape[1], users
-        searched = node.weight or node.name in self.graph.with_children or not users
-        if self.hasty and not searched and all(user.rules_out_invalid for user in users):
-            self.trusted[node.name] = values.shape[1:]
-            return values
-        wrong, expected = users[0].invalid(values) if users else too_large(values)
-        if np.count_nonzero(wrong):
-            frame = wrong.any(axis=1).argmax()
-            raise FrameError(f"frame {frame} of '{node.name}' has {values[wrong][0]:g}; expected {expected}", frame)
+        self._frame_shapes[node.name] = values.shape[1:]
         return values
+
+    def _check(self, sequence: Evidence, names: Collection[str]) -> None:
+        for name in names:
+            if name not in sequence.values:
+                continue
+            values, users = sequence.values[name], self._distributions_of(name)
+            wrong, expected = users[0].invalid(values) if users else too_large(values)
+            if np.count_nonzero(wrong):
+                frame = wrong.any(axis=1).argmax()
+                raise FrameError(f"frame {frame} of '{name}' has {values[wrong][0]:g}; expected {expected}", frame)
+
+    def _distributions_of(self, name: str) -> list[Distribution]:
+        return [self.distributions[rule.parameter] for rule in self.graph.nodes[name].all_rules if rule.parameter]
 
 
 def _discrete(name: str, given: Any, states: States) -> np.ndarray:

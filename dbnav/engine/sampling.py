@@ -1,18 +1,18 @@
 """Drawing sequences from a model. The nodes on which others depend go frame by frame, in `walking.pyx`; the rest are
 drawn afterwards, for all frames at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from dbnav.cpds import Affine
-from dbnav.engine.binding import Parameters
 from dbnav.engine.evidence import Evidence
+from dbnav.engine.interface import Parameters
 from dbnav.engine.walking import Drawer, walk
 from dbnav.errors import DbnavError
-from dbnav.language.assignment import Assignment
+from dbnav.language.assignment import Assignment, Case
 from dbnav.language.declaration import MAX_MAGNITUDE
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph, Node, Rule, unique
@@ -33,18 +33,10 @@ def sample(
         if not (np.abs(sampler.values[..., sampler.columns[name]]) <= MAX_MAGNITUDE).all():
             raise DbnavError(f"the samples of node '{name}' grow past {MAX_MAGNITUDE:g}: its `slopes` are unstable")
     frames, sequences = np.nonzero(np.arange(lengths.max())[:, None] < lengths)
-    for node in (node for name, node in graph.nodes.items() if not (node.given or name in graph.with_children)):
-        for rules, chosen in (node.initial, frames < node.order), (node.rules, frames >= node.order):
-            place = frames[chosen], sequences[chosen]
-            sampler.values[*place, sampler.columns[node.name]] = sampler.draw(node, rules, *place)
-    return [
-        {
-            name: node.states.labels[values[:, 0].astype(np.intp)] if node.states else values.copy()
-            for name, node in graph.nodes.items()
-            for values in [sampler.values[:length, number, sampler.columns[name]]]
-        }
-        for number, length in enumerate(lengths)
-    ]
+    for name, node in graph.nodes.items():
+        if not node.given and name not in graph.with_children:
+            sampler.draw_everywhere(node, frames, sequences)
+    return [sampler.sequence(number, length) for number, length in enumerate(lengths)]
 
 
 class _Sampler:
@@ -126,48 +118,52 @@ class _Sampler:
     ) -> np.ndarray:
         """Draws in the form that a `Drawer` takes."""
         frames, draws = np.full(len(sequences), frame), np.zeros((len(sequences), height, 1 + len(covariates)))
-        for rule, chosen in self.cases(node, rules, frames, sequences):
-            place = frames[chosen], sequences[chosen]
+        for case in self.assignment(node, frames, sequences).cases(node.name, rules, len(frames)):
+            rule, chosen = case.rule, case.positions
             if covariates and rule.covariates and isinstance(each := self.parameters[rule.parameter or ""], Affine):
                 own = [0, *(1 + covariates.index(column) for column in self.places(rule.covariates))]
-                draws[np.ix_(chosen, np.arange(height), np.array(own))] = each.sample_maps(
-                    self.rows(rule, *place), self.rng
-                )
+                draws[np.ix_(chosen, np.arange(height), np.array(own))] = each.sample_maps(case.rows(), self.rng)
             else:
-                values = self.by_rule(node, rule, *place)
+                values = self.draw(case, frames[chosen], sequences[chosen])
                 draws[chosen, :, 0] = values == np.arange(height) if covariates and node.states else values
         return draws
 
     def ends(self, frame: int, sequences: np.ndarray) -> np.ndarray:
+        """Whether `until` holds, in the form that a `Drawer` takes."""
         assert self.graph.until is not None
-        holds = self.assignment(self.graph.until.reads, np.array(frame), sequences).holds("", self.graph.until)
-        return np.zeros((len(sequences), 1, 1)) + np.reshape(holds, (-1, 1, 1))
+        assignment = self.assignment_of(self.graph.until.reads, np.array(frame), sequences)
+        return np.zeros((len(sequences), 1, 1)) + np.reshape(assignment.holds("", self.graph.until), (-1, 1, 1))
 
-    def draw(self, node: Node, rules: Sequence[Rule], frames: np.ndarray, sequences: np.ndarray) -> np.ndarray:
-        """(places, dim) values."""
-        values = np.empty((len(frames), self.dims[node.name]))
-        for rule, chosen in self.cases(node, rules, frames, sequences):
-            values[chosen] = self.by_rule(node, rule, frames[chosen], sequences[chosen])
-        return values
+    def draw_everywhere(self, node: Node, frames: np.ndarray, sequences: np.ndarray) -> None:
+        """Draw a node on which nothing depends, at all the places at once."""
+        for case in self.assignment(node, frames, sequences).cases_in_frames(node, frames):
+            place = frames[case.positions], sequences[case.positions]
+            self.values[*place, self.columns[node.name]] = self.draw(case, *place)
 
-    def cases(
-        self, node: Node, rules: Sequence[Rule], frames: np.ndarray, sequences: np.ndarray
-    ) -> Iterator[tuple[Rule, np.ndarray]]:
-        """Each rule that applies somewhere, and where."""
-        assignment = self.assignment([var for rule in rules if rule.when for var in rule.when.reads], frames, sequences)
-        found = assignment.cases(node.name, rules, len(frames))
-        return ((rule, chosen) for rule, chosen in zip(rules, found, strict=True) if len(chosen))
-
-    def by_rule(self, node: Node, rule: Rule, frames: np.ndarray, sequences: np.ndarray) -> np.ndarray:
-        if rule.equals:
-            return self.assignment(rule.equals.reads, frames, sequences).state(node.name, rule).reshape(-1, 1)
-        parents = [self.values[frames - lag, sequences, self.columns[name]] for name, lag in rule.covariates]
+    def draw(self, case: Case, frames: np.ndarray, sequences: np.ndarray) -> np.ndarray:
+        """(places, dim) values, for the places at which one rule applies."""
+        if case.rule.parameter is None:
+            return case.states()[:, None]
+        parents = [self.values[frames - lag, sequences, self.columns[name]] for name, lag in case.rule.covariates]
         covariates = np.hstack(parents) if parents else np.empty((len(frames), 0))
-        return self.parameters[rule.parameter or ""].sample(self.rows(rule, frames, sequences), covariates, self.rng)
+        return self.parameters[case.rule.parameter].sample(case.rows(), covariates, self.rng)
 
-    def rows(self, rule: Rule, frames: np.ndarray, sequences: np.ndarray) -> np.ndarray:
-        return self.assignment(rule.parents, frames, sequences).rows(rule) + np.zeros(len(frames), dtype=np.intp)
+    def assignment(self, node: Node, frames: np.ndarray, sequences: np.ndarray) -> Assignment:
+        """The discrete variables that a node's rules read."""
+        return self.assignment_of(unique(*(rule.reads for rule in node.all_rules)), frames, sequences)
 
-    def assignment(self, variables: Sequence[Var], frames: np.ndarray, sequences: np.ndarray) -> Assignment:
-        columns = {var: self.values[frames - var.lag, sequences, self.columns[var.name].start] for var in variables}
-        return Assignment(self.graph, {var: column.astype(np.intp) for var, column in columns.items()}, self.inputs)
+    def assignment_of(self, variables: Sequence[Var], frames: np.ndarray, sequences: np.ndarray) -> Assignment:
+        """A variable that reaches back before frame 0 gets that frame's value, which no rule reads there."""
+        columns = {
+            var: self.values[np.maximum(frames - var.lag, 0), sequences, self.columns[var.name].start].astype(np.intp)
+            for var in variables
+        }
+        return Assignment(self.graph, columns, self.inputs)
+
+    def sequence(self, number: int, length: int) -> dict[str, np.ndarray]:
+        """One finished sequence, as state labels and (frames, dim) values."""
+        found = {}
+        for name, node in self.graph.nodes.items():
+            values = self.values[:length, number, self.columns[name]]
+            found[name] = node.states.labels[values[:, 0].astype(np.intp)] if node.states else values.copy()
+        return found

@@ -9,6 +9,7 @@ import numpy as np
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader
 from dbnav.engine.online import OnlineFilter
 from dbnav.engine.options import Settings
+from dbnav.language.graph import Graph
 from dbnav.model import Model
 
 MOST_FRAMES, MOST_STATES, MOST_NODES = 20, 12, 6
@@ -24,20 +25,20 @@ def forward_steps(model: Model, frames: Frames, inputs: Inputs, settings: Settin
     graph = model.graph
     evidence = Reader(graph, model.distributions).sequence(frames, inputs)
     plan = model.plan(inputs, **settings)
-    held = [var.name for cluster in plan.frontier for var in cluster if not var.lag]
+    held = dict.fromkeys(var.name for cluster in plan.frontier for var in cluster if not var.lag)
     nodes = [name for name in held if not graph.nodes[name].weight][:MOST_NODES]
     labelled = [name for name in evidence.values if graph.nodes[name].states]
     online = model.online(inputs, nodes=nodes, labelled=labelled, **settings)
     steps = []
     for number in range(min(evidence.length, MOST_FRAMES)):
-        frame, before = _frame(online, evidence, number), online.log_likelihood
+        frame, before = _frame(plan.graph, evidence, number), online.log_likelihood
         ahead = copy.copy(online)
         expected = ahead.update({name: frame[name] for name in graph.required})
         found = online.update(frame)
         log_total = online.log_likelihood - ahead.log_likelihood
         marginals = {
             name: {
-                "states": online.plan.graph.states(name).labels.tolist(),
+                "states": plan.graph.states(name).labels.tolist(),
                 "predicted": expected[name].tolist(),
                 "filtered": found[name].tolist(),
             }
@@ -47,7 +48,11 @@ def forward_steps(model: Model, frames: Frames, inputs: Inputs, settings: Settin
             {
                 "frame": number,
                 "observed": frame,
-                **(_states(ahead, online, log_total) if online.plan.exact else {"states": [], "states_left_out": 0}),
+                **(
+                    _states(plan.graph, ahead, online, log_total)
+                    if plan.exact
+                    else {"states": [], "states_left_out": 0}
+                ),
                 "marginals": marginals,
                 "carried": math.exp(ahead.log_likelihood - before),
                 "log_total": log_total,
@@ -57,21 +62,21 @@ def forward_steps(model: Model, frames: Frames, inputs: Inputs, settings: Settin
     return {"frames": evidence.length, "steps": steps, "score": model.score(frames, inputs, **settings)}
 
 
-def _frame(online: OnlineFilter, evidence: Evidence, number: int) -> dict[str, Any]:
+def _frame(graph: Graph, evidence: Evidence, number: int) -> dict[str, Any]:
     """One frame's labels and numbers, without the nodes that it lacks."""
     frame = {}
     for name, values in evidence.values.items():
         if not np.isnan(row := values[number]).all():
-            states = online.plan.graph.nodes[name].states
+            states = graph.nodes[name].states
             frame[name] = states.labels[int(row[0])].item() if states else row.tolist()
     return frame
 
 
-def _states(ahead: OnlineFilter, online: OnlineFilter, log_total: float) -> dict[str, Any]:
+def _states(graph: Graph, ahead: OnlineFilter, online: OnlineFilter, log_total: float) -> dict[str, Any]:
     (labels, predicted), (_, filtered) = ahead.joint(), online.joint()
     possible = np.flatnonzero((predicted > 0) | (filtered > 0))
     shown = possible[np.argsort(-np.maximum(predicted, filtered)[possible], kind="stable")[:MOST_STATES]]
-    indices = online.plan.reached[min(online.frames, len(online.plan.reached)) - 1][0]
+    states = {name: graph.states(name.replace("prev(", "").rstrip(")")) for name in labels}
     with np.errstate(all="ignore"):
         likelihood = np.exp(np.log(filtered) - np.log(predicted) + log_total)
     rows = [
@@ -81,6 +86,6 @@ def _states(ahead: OnlineFilter, online: OnlineFilter, log_total: float) -> dict
             "likelihood": float(likelihood[row]),
             "filtered": float(filtered[row]),
         }
-        for row in sorted(shown, key=lambda row: indices[:, row].tolist())
+        for row in sorted(shown, key=lambda row: [states[name].index_of(labels[name][row].item()) for name in labels])
     ]
     return {"states": rows, "states_left_out": len(possible) - len(shown)}

@@ -18,7 +18,7 @@ COST_RULE = (
 
 def plan_facts(model: Model, plan: Plan, options: Options) -> dict[str, Any]:
     """Steps and clusters that differ only in the instance of a plate are listed once, with their `count`."""
-    variables = [var for cluster in plan.frontier for var in cluster]
+    variables = list(dict.fromkeys(var for cluster in plan.frontier for var in cluster))
     combinations = Decimal(math.prod(len(plan.graph.states(var.name)) for var in variables))
     clusters = [
         (
@@ -54,7 +54,7 @@ def plan_facts(model: Model, plan: Plan, options: Options) -> dict[str, Any]:
         "steps": _alike(steps),
         "cost": {
             "arcs": plan.arcs,
-            "rows_scored": sum(map(len, scored.values())),
+            "rows_scored": sum(factor.size for factor in scored.values()),
             "scoring_operations": scoring,
             "forward_operations": None if scoring is None else plan.arcs + scoring,
             "smoothing_operations": None if scoring is None else 2 * plan.arcs + scoring,
@@ -76,13 +76,13 @@ def _stage(stage: Stage) -> dict[str, Any]:
 def _scoring_work(model: Model, factor: Factor) -> int | None:
     """None while the node's dimension waits for the training data."""
     if not (factor.rule and factor.rule.parameter):
-        return len(factor)
+        return factor.size
     distribution = model.distributions[factor.rule.parameter]
     if distribution.discrete and not distribution.declaration.covariate_dim:
-        return len(factor)
+        return factor.size
     if not (distribution.discrete or distribution.dim):
         return None
-    return len(factor) * max(1, math.ceil(distribution.free_parameters() / distribution.declaration.rows))
+    return factor.size * max(1, math.ceil(distribution.free_parameters() / distribution.declaration.rows))
 
 
 def _alike(shaped: Iterable[tuple[dict[str, Any], Any]]) -> list[dict[str, Any]]:

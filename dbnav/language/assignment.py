@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbnav.language.expressions import Environment, Expression, Var
-from dbnav.language.graph import Graph, Rule
+from dbnav.language.graph import Graph, Node, Rule
 from dbnav.language.source import ModelError
 
 
@@ -44,13 +44,24 @@ class Assignment:
             raise self.error(name, condition, undefined, "")
         return value != 0
 
-    def cases(self, name: str, rules: Sequence[Rule], count: int) -> list[np.ndarray]:
-        """For each rule, the positions among `count` at which it is the one that applies."""
+    def cases(self, name: str, rules: Sequence[Rule], count: int) -> list["Case"]:
+        """Each of a node's rules that applies at some of the `count` positions, with those positions."""
         left, found = np.ones(count, dtype=bool), []
         for rule in rules:
             here = left & self.holds(name, rule.when, left) if rule.when else left
-            found.append(np.flatnonzero(here))
+            if len(positions := np.flatnonzero(here)):
+                found.append(Case(name, rule, positions, self if len(positions) == count else self.subset(positions)))
             left = left & ~here
+        return found
+
+    def cases_in_frames(self, node: Node, frames: np.ndarray) -> list["Case"]:
+        """The `cases` of positions that lie in these frames. In the first frames, a node has its `initial` rules."""
+        found = []
+        for rules, chosen in (node.initial, frames < node.order), (node.rules, frames >= node.order):
+            positions = np.flatnonzero(chosen)
+            if len(positions):
+                cases = self.subset(positions).cases(node.name, rules, len(positions))
+                found += [case._replace(positions=positions[case.positions]) for case in cases]
         return found
 
     def state(self, name: str, rule: Rule, strict: bool = True) -> np.ndarray:
@@ -92,6 +103,24 @@ class Assignment:
         if expression.reads:
             cause += ", when " + ", ".join(map(shown, expression.reads))
         return ModelError(expression.place, cause, "", f"node '{name}'" if name else "")
+
+
+class Case(NamedTuple):
+    """One rule of a node, and the positions of an assignment at which it applies."""
+
+    node: str
+    rule: Rule
+    positions: np.ndarray
+    here: Assignment
+    """The assignment at just those positions."""
+
+    def rows(self) -> np.ndarray:
+        """For a rule with a distribution: its row at each position."""
+        return np.broadcast_to(self.here.rows(self.rule), len(self.positions))
+
+    def states(self, strict: bool = True) -> np.ndarray:
+        """For an `equals` rule: the node's state at each position, as `Assignment.state` gives it."""
+        return np.broadcast_to(self.here.state(self.node, self.rule, strict), len(self.positions))
 
 
 class _Subset(dict[Var, np.ndarray]):

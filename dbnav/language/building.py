@@ -55,23 +55,19 @@ def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
 
 
 def read_clusters(entry: Entry, graph: Graph) -> tuple[tuple[str, ...], ...]:
-    """Lists of nodes. The name of a plate's instance stands for all its nodes."""
+    """Lists of nodes, which may overlap. The name of a plate's instance stands for all its nodes."""
     members: dict[str, list[str]] = {}
     for name in graph.nodes:
         members.setdefault(name.rpartition(".")[0] or name, []).append(name)
     members |= {name: [name] for name in graph.nodes}
-    clusters, taken = [], set()
+    clusters = []
     for cluster in entry.items():
         names = []
         for item in cluster.items():
             if item.text() not in members:
                 raise item.error(f"unknown node '{item.text()}' in `clusters`", suggestion(item.text(), members))
-            for name in members[item.text()]:
-                if name in taken:
-                    raise item.error(f"node '{name}' is in two clusters")
-                taken.add(name)
-                names.append(name)
-        clusters.append(tuple(names))
+            names += members[item.text()]
+        clusters.append(tuple(dict.fromkeys(names)))
     return tuple(clusters)
 
 

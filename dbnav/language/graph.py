@@ -109,6 +109,21 @@ class Graph:
         return frozenset(var.name for var in unique(*(node.parents for node in self.nodes.values()), ending))
 
     @cached_property
+    def remembered(self) -> frozenset[str]:
+        """The nodes that have children in a later frame."""
+        return frozenset(var.name for node in self.nodes.values() for var in node.parents if var.lag)
+
+    @cached_property
+    def enumerated(self) -> tuple[str, ...]:
+        """The discrete nodes whose states inference goes through: all but the observations without children."""
+        return tuple(name for name, node in self.nodes.items() if node.states and not self.is_leaf_observation(name))
+
+    @cached_property
+    def observed_parents(self) -> tuple[str, ...]:
+        """The enumerated nodes that are observed."""
+        return tuple(name for name in self.enumerated if self.nodes[name].observed)
+
+    @cached_property
     def structure(self) -> Hashable:
         """Equal for graphs that differ in nothing but their distributions' numbers."""
 
@@ -149,12 +164,15 @@ class Graph:
         node = self.nodes[name]
         if node.states is None:
             return not node.given
-        return node.observed and name not in self.with_children and not any(rule.equals for rule in node.all_rules)
+        return node.observed and name not in self.with_children
 
     def states(self, name: str) -> States:
         states = self.nodes[name].states
         assert states is not None, f"{name} is continuous"
         return states
+
+    def states_of(self, names: Iterable[str]) -> dict[str, States]:
+        return {name: self.states(name) for name in names}
 
     def example_inputs(self) -> dict[str, Any]:
         """For a list, its first three states; for a single value, its first."""

@@ -7,9 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dbnav.cpds import Distribution, Prior
-from dbnav.engine.binding import Parameters
-from dbnav.engine.expectations import expectations
-from dbnav.engine.inference import Job, score
+from dbnav.engine.interface import Engine, Parameters
 
 Reason = Literal["converged", "max_iter", "decreased", "callback"]
 Callback = Callable[[int, float, Parameters], Any]
@@ -44,15 +42,17 @@ class History:
 
 
 class Trainer:
-    """Runs steps on one set of sequences, which it cuts into batches once."""
+    """Runs steps on one engine's sequences."""
 
-    def __init__(self, job: Job, parameters: Parameters) -> None:
-        self.job, self.batches = job, job.batches()
+    def __init__(self, engine: Engine, parameters: Parameters) -> None:
+        self.engine = engine
         self.names = [name for name, each in parameters.items() if is_trainable(each)]
-        self.exact = all(map(job.is_exact, self.batches))
+        self.exact = engine.plan().exact and not engine.options.beam
 
     def expect(self, parameters: Parameters) -> tuple[float, dict[str, Any]]:
-        return expectations(self.job, self.batches, parameters, set(self.names))
+        [counts] = self.engine.counts([parameters], self.names)
+        self.exact = counts.exact
+        return float(counts.log_likelihoods.sum()), counts.statistics
 
     def steps(self, parameters: Parameters, count: int) -> Parameters:
         """Plain maximum-likelihood steps, with no test of convergence."""
@@ -61,8 +61,7 @@ class Trainer:
         return parameters
 
     def log_likelihood(self, parameters: Parameters) -> float:
-        scores = score(self.job, [parameters], self.batches)
-        return sum(float(scores[batch.members].sum()) for batch in self.batches)
+        return float(self.engine.log_likelihoods([parameters]).sum())
 
     def train(
         self,
@@ -73,7 +72,7 @@ class Trainer:
         callback: Callback | None,
     ) -> tuple[Parameters, History]:
         """A step that gains less than `tolerance` nats a frame is not kept, so training again changes nothing more."""
-        least = tolerance * sum(sequence.length for sequence in self.job.sequences)
+        least = tolerance * sum(sequence.length for sequence in self.engine.sequences)
         objective: list[float] = []
         kept, best = (0, parameters), (0, parameters)
         stopped: Reason = "max_iter"

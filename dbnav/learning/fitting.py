@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from dbnav.cpds import Prior
-from dbnav.engine.binding import Parameters
 from dbnav.engine.evidence import Evidence
-from dbnav.engine.inference import Job
+from dbnav.engine.interface import Engine, Parameters
 from dbnav.errors import DbnavError
 from dbnav.learning.em import Callback, History, Trainer
 from dbnav.learning.starts import Starts
 
 
 def fit(
-    job: Job,
+    engine: Engine,
     parameters: Parameters,
     max_iter: int,
     tolerance: float,
@@ -24,12 +23,12 @@ def fit(
     callback: Callback | None,
     guessed: Sequence[Evidence],
 ) -> tuple[Parameters, History]:
-    starts = Starts(job.planner.graph, parameters, job.sequences, guessed)
+    starts = Starts(engine.graph, parameters, engine.sequences, guessed)
     if restarts > 1 and not starts.open:
         raise DbnavError(
             "restarts would all be alike: every distribution has its numbers. Write `learn` to leave one open."
         )
-    trainer, priors = Trainer(job, starts.prepared), starts.priors()
+    trainer, priors = Trainer(engine, starts.prepared), starts.priors()
     best, finals = None, []
     for number, rng in enumerate(np.random.default_rng(seed).spawn(restarts)):
         trained, history = trainer.train(starts.start(trainer, rng, number == 0), priors, max_iter, tolerance, callback)
@@ -41,11 +40,11 @@ def fit(
 
 
 def adapt(
-    job: Job, parameters: Parameters, strength: float, max_iter: int, tolerance: float
+    engine: Engine, parameters: Parameters, strength: float, max_iter: int, tolerance: float
 ) -> tuple[Parameters, History]:
     """Maximum a posteriori, with the present parameters as the centre of the prior."""
-    prepared = Starts(job.planner.graph, parameters, job.sequences).prepared
-    trainer = Trainer(job, prepared)
+    prepared = Starts(engine.graph, parameters, engine.sequences).prepared
+    trainer = Trainer(engine, prepared)
     for each in (prepared[name] for name in trainer.names if not prepared[name].takes_priors):
         raise each.declaration.error(f"`{each.declaration.kind}` takes no prior, so it cannot be adapted")
     priors = {name: Prior(prepared[name], strength) for name in trainer.names}

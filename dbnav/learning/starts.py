@@ -9,14 +9,13 @@ import numpy as np
 
 from dbnav import cpds
 from dbnav.cpds import Data, Distribution, Prior
-from dbnav.cpds.integers import Integers
-from dbnav.engine.binding import Parameters
+from dbnav.cpds.distribution import LearntFromPaths
 from dbnav.engine.evidence import Evidence
-from dbnav.engine.inference import score
+from dbnav.engine.interface import Parameters
 from dbnav.errors import DbnavError
 from dbnav.language.graph import Graph
 from dbnav.learning.em import Trainer
-from dbnav.learning.run_lengths import learn_integers
+from dbnav.learning.from_paths import learn_from_paths
 
 FIRST_STEPS = 5
 STEPS_PER_SPLIT = 3
@@ -66,12 +65,12 @@ class Starts:
         return priors
 
     def start(self, trainer: Trainer, rng: np.random.Generator, first: bool) -> Parameters:
-        """Integer tables are learnt last, from the paths that the other numbers give."""
+        """What is learnt from best paths comes last, since the other numbers give those paths."""
         parameters: Parameters = self.prepared
-        if not all(isinstance(parameters[name], Integers) for name in self.open):
+        later = {name: each for name in self.open if isinstance(each := parameters[name], LearntFromPaths)}
+        if len(later) < len(self.open):
             parameters = self.warmed_up(trainer, rng, first)
-        tables = {name: each for name in self.open if isinstance(each := parameters[name], Integers)}
-        return {**parameters, **learn_integers(trainer.job, parameters, tables)} if tables else parameters
+        return {**parameters, **learn_from_paths(trainer.engine, parameters, later)} if later else parameters
 
     def warmed_up(self, trainer: Trainer, rng: np.random.Generator, first: bool) -> Parameters:
         """Take a few steps from each kind of start and go on from the best; then grow the mixtures.
@@ -96,9 +95,9 @@ class Starts:
         if not (led and self.labelled):
             return parameters
         # A wrong guess is passed over here; a wrong label is reported by the first real step.
-        job = replace(trainer.job, sequences=self.labelled)
-        job.sequences = list(compress(self.labelled, score(job, [parameters])[:, 0] > -np.inf))
-        _, statistics = Trainer(job, parameters).expect(parameters)
+        engine = trainer.engine.on(self.labelled)
+        possible = list(compress(self.labelled, engine.log_likelihoods([parameters])[:, 0] > -np.inf))
+        [(_, statistics, _)] = engine.on(possible).counts([parameters], led)
         return {**parameters, **{n: parameters[n].update(statistics[n], led[n]) for n in led.keys() & statistics}}
 
     @cached_property

@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from dbnav.compiler.plan import Plan, Step
-from dbnav.engine.binding import Binding
 from dbnav.engine.evidence import Inputs, Reader
+from dbnav.engine.planned.binding import Binding
 from dbnav.engine.results import Path
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.expressions import Var
@@ -43,7 +43,7 @@ def lattice_of(model: Model, inputs: Inputs | None = None, sides: Sequence[Seque
     used = model.graph.example_inputs() | dict(inputs or {})
     plan, numbers = model.plan(used, inference="exact"), Reader(model.graph, model.distributions).inputs(used)
     nodes = _sides(plan, sides)
-    states = plan.frontier_states[0][:, _can_occur(model, plan, numbers)]
+    states = plan.reached[-1][0][:, _can_occur(model, plan, numbers)]
     if not states.shape[1]:
         raise DbnavError(f"model '{model.name}' allows no sequence that ends")
     labels, places = [], []

@@ -9,7 +9,7 @@ from oracle import at, tiny_models
 from scipy.special import softmax
 
 import dbnav
-from dbnav.engine import batches
+from dbnav.engine.planned import batches
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-9}
 

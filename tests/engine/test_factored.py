@@ -100,7 +100,7 @@ def test_damping_slows_the_sweeps_but_keeps_their_fixed_point():
     plain, damped = (model.smooth(frames, inference="ff", sweeps=150, damping=damping) for damping in (0, 0.5))
     assert plain.converged
     assert damped.converged
-    assert damped.changes[8] > plain.changes[8]
+    assert damped.changes[4] > plain.changes[4]
     assert not model.smooth(frames, inference="ff", sweeps=2).converged
     assert_allclose(stacked(damped, 6), stacked(plain, 6), atol=1e-7)
 

@@ -261,7 +261,7 @@ def test_an_outlier_leaves_the_other_frames_their_digits_or_is_refused(method):
 @pytest.mark.parametrize("memory", [1 << 28, 1 << 18])
 def test_many_stages_equal_the_flat_matrix(memory, monkeypatch):
     """Smoothing keeps only the frontier of each frame, and the layers before it share their memory."""
-    monkeypatch.setattr("dbnav.engine.batches.MEMORY", memory)
+    monkeypatch.setattr("dbnav.engine.planned.batches.MEMORY", memory)
     monkeypatch.setattr("dbnav.compiler.enumeration.STATE_COST", 0)
     count, nodes = 10, chains(10, np.random.default_rng(1))["nodes"]
     model, bits = dbnav.load({"nodes": nodes}), np.array(list(np.ndindex(*[2] * count)))

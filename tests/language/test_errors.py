@@ -60,7 +60,6 @@ MISTAKES = [
     ("nodes:", "format: 2\nnodes:", r":1:.*reads format 1"),
     ("nodes:", "extends: umbrela\nnodes:", r":1:.*Did you mean 'umbrella'"),
     ("nodes:", "until: prev(days) == 3\nnodes:", r":1:.*same frame"),
-    ("nodes:", "clusters: [[rain], [rain, days]]\nnodes:", r":1:21: node 'rain' is in two clusters"),
     ("nodes:", "streams: {cot: mfcc}\nnodes:", r":1:.*Did you mean 'coat'"),
     ("    states: 4\n", "    states: 4\n    weight: 2\n", r"node 'days': only an observed node"),
     ("    states: 4\n", "    states: 4\n    table: learn\n", r"node 'days': it has both `table` and `equals`"),

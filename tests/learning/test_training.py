@@ -13,7 +13,7 @@ from oracle import chains, hmm, observed, tiny_models
 
 import dbnav
 from dbnav import DbnavError
-from dbnav.engine import batches, expectations
+from dbnav.engine.planned import batches, counting
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 TRUE = dbnav.load(hmm([0.5, 0.5], STICKY, [[0, 0], [3, 1]], [[1, 1], [0.5, 2]]))
@@ -190,7 +190,7 @@ def test_one_seed_gives_one_result_in_any_process_with_any_workers(tmp_path, mon
     one, three = (numbers(model.fit(DATA * 3, seed=5, max_iter=3, workers=workers)) for workers in (1, 3))
     assert_array_equal(one, three)
     with joblib.parallel_config(backend="loky", n_jobs=2), monkeypatch.context() as patch:
-        patch.setattr(expectations, "Run", None)  # so the statistics can only come from the other processes
+        patch.setattr(counting, "add_statistics", None)  # so the statistics can only come from the other processes
         assert_array_equal(numbers(model.fit(DATA * 3, seed=5, max_iter=3)), one)
 
 

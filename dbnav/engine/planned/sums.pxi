@@ -4,22 +4,25 @@
 # double, and then one multiply-add an arc will do. That is tried first: values and weights under 2**-500 of the largest
 # are left out, which provably changes no digit of a sum above 2**-400. Any smaller sum is done again the general way.
 
-cdef struct Summing:
+cdef struct Summing:  # one stage's sums, in one direction
     const Arcs* arcs
     const Wide* values
     const Wide* weights
     const vec* plain  # the values in units of 2**top, or NULL
     const vec* plain_weights
     const vec* products  # for a full matrix, every state's plain sum; else NULL
-    vec top, enough
-    int redone
+    vec top
+    vec enough  # a plain sum of at least this much is right
+    int redone  # how many plain sums were too small
 
 
 cdef inline vec as_plain(Wide number, vec top) noexcept nogil:
+    """The number as a double in units of 2**top, or 0 if it is too small to matter."""
     return number.mantissa * power_of_two(if_greater(number.exponent - top, splat(-500.0), number.exponent - top, splat(-INFINITY)))
 
 
 cdef inline void use_plain(Summing* summing, int count, vec* plain) noexcept nogil:
+    """Convert the layer to plain doubles, in units of its largest value."""
     cdef const Wide* values = summing.values
     cdef vec top = splat(-INFINITY), other = top
     cdef Py_ssize_t s
@@ -98,6 +101,7 @@ cdef void multiply(const Arcs* arcs, int states, const vec* values, int count, c
 
 
 cdef inline vec top_exponent(const Arc* arc, const Arc* end, const Wide* states, const Wide* weights) noexcept nogil:
+    """The largest exponent of state * weight over some arcs."""
     cdef vec top = splat(-INFINITY), other = top
     while arc + 1 < end:  # two at a time, so that each maximum need not wait for the last
         top = larger(states[arc.state].exponent + weights[arc.weight].exponent, top)

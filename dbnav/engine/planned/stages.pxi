@@ -8,20 +8,20 @@
 cdef struct Span:  # the states outside first:end are zero
     int first, end
 
-cdef struct Numbers:
+cdef struct Numbers:  # all that the recursions read and write, beside the alphas
     Wide* weights
-    Wide* board  # this frame's factors: likelihoods, evidence and messages. Slot 0 is the number 1.
-    Wide* posteriors  # by board slot; unless `keep_range`, only the mantissas are used, as plain doubles
+    Wide* factors  # by slot: this frame's likelihoods, evidence and messages
+    Wide* posteriors  # by slot; unless `keep_range`, only the mantissas are used, as plain doubles
     vec* counts  # by weight, or NULL
     Wide* beta  # two layers, used in turn
     Wide* spare
-    Span* spans
+    Span* spans  # of each layer of the step, during its backward pass
     bint maximise  # Viterbi: every mantissa is 1, so sums become maxima of exponents and products become sums
-    bint keep_range
-    vec* plain_weights
+    bint keep_range  # whether posteriors become messages, which must not underflow
+    vec* plain_weights  # for the sums in plain doubles that sums.pxi describes
     vec* plain  # two layers
-    int resting  # stages to go before plain doubles are tried again
-    bint pruning
+    int plain_pause  # stages to go before plain doubles are tried again
+    bint pruning  # whether there is a beam
     char* alive  # while going forward with a beam: which states of the last layer survive in any lane; else NULL
     char* other_alive
 
@@ -35,8 +35,8 @@ cdef inline Summing start_sums(
     summing.plain, summing.plain_weights, summing.redone = NULL, numbers.plain_weights, 0
     summing.products = NULL
     summing.top = summing.enough = splat(0.0)
-    if numbers.resting:
-        numbers.resting -= 1
+    if numbers.plain_pause:
+        numbers.plain_pause -= 1
     elif arcs.starts[states] > states + count + count // 2 + 8 and not numbers.pruning:
         use_plain(&summing, count, numbers.plain)
         if arcs.down:
@@ -46,23 +46,26 @@ cdef inline Summing start_sums(
 
 
 cdef inline void end_sums(const Summing* summing, int states, Numbers* numbers) noexcept nogil:
+    """If plain doubles failed for many states, leave them alone for a while."""
     if 4 * summing.redone > states:
-        numbers.resting = 64
+        numbers.plain_pause = 64
 
 
-cdef inline Wide with_factors(Wide value, const Stage* stage, int target, const Wide* board) noexcept nogil:
-    cdef const int* slots = stage.factors + <Py_ssize_t> target * stage.factor_count
+cdef inline Wide with_factors(Wide value, const Stage* stage, int target, const Wide* factors) noexcept nogil:
+    """The value times each of a target's factors."""
+    cdef const int* slots = stage.factor_slots + <Py_ssize_t> target * stage.factor_count
     cdef Py_ssize_t k, left = stage.factor_count
     while left > 32:  # before the mantissa could leave its range
         for k in range(left - 32, left):
-            value = times(value, board[slots[k]])
+            value = times(value, factors[slots[k]])
         value, left = tidy(value), left - 32
     for k in range(left):
-        value = times(value, board[slots[k]])
+        value = times(value, factors[slots[k]])
     return value
 
 
 cdef inline Span reach(const Stage* stage, Span live) noexcept nogil:
+    """The targets that the sources `live` can lead to."""
     cdef Span result
     result.first = stage.lowest[min(live.first, stage.sources)]
     result.end = max(result.first, stage.highest[min(live.end, stage.sources)])
@@ -95,7 +98,7 @@ cdef inline void follow_survivors(const Stage* stage, Span live, Numbers* number
 cdef Span forward(const Step* step, const Wide* before, Span live, Wide* row, Numbers* numbers) noexcept nogil:
     """Fill the step's row of alphas from the layer `before`; return the span of its last layer."""
     cdef const Wide* weights = numbers.weights
-    cdef const Wide* board = numbers.board
+    cdef const Wide* factors = numbers.factors
     cdef const char* alive = NULL
     cdef const Arc* arcs
     cdef Summing summing
@@ -116,14 +119,14 @@ cdef Span forward(const Step* step, const Wide* before, Span live, Wide* row, Nu
                     alpha[target].exponent = splat(-INFINITY)
                     continue
                 best = top_exponent(arcs + stage.into.starts[target], arcs + stage.into.starts[target + 1], before, weights)
-                alpha[target] = wide(splat(1.0), with_factors(wide(splat(1.0), best), &stage, target, board).exponent)
+                alpha[target] = wide(splat(1.0), with_factors(wide(splat(1.0), best), &stage, target, factors).exponent)
         else:
             summing = start_sums(&stage.into, stage.targets, before, stage.sources, numbers)
             for target in range(live.first, live.end):
                 if alive and not alive[target]:
                     alpha[target].exponent = splat(-INFINITY)
                     continue
-                alpha[target] = tidy(with_factors(sum_of_arcs(&summing, target, NULL, NULL), &stage, target, board))
+                alpha[target] = tidy(with_factors(sum_of_arcs(&summing, target, NULL, NULL), &stage, target, factors))
             end_sums(&summing, live.end - live.first, numbers)
         before = alpha
     return live
@@ -149,13 +152,13 @@ cdef void backward(
         numbers.spans[k + 1] = reach(&step.stages[k], numbers.spans[k])
     for k in range(step.stage_count - 1, max(down_to, 0) - 1, -1):
         stage, beta, earlier, live = step.stages[k], numbers.beta, numbers.spare, numbers.spans[k + 1]
-        if stage.mark_count:
+        if stage.posterior_count:
             add_posteriors(&stage, live, row + stage.layer, beta, numbers)
         if k == down_to:
             return
         if stage.factor_count:
             for state in range(live.first, live.end):
-                beta[state] = with_factors(beta[state], &stage, state, numbers.board)
+                beta[state] = with_factors(beta[state], &stage, state, numbers.factors)
         alpha, live = row + step.stages[k - 1].layer if k else before, numbers.spans[k]
         live.end = min(live.end, stage.sources)
         zero_outside(earlier, stage.sources, live)
@@ -174,17 +177,18 @@ cdef void backward(
 cdef inline void add_posteriors(
     const Stage* stage, Span live, const Wide* alpha, const Wide* beta, const Numbers* numbers
 ) noexcept nogil:
+    """Add each target's posterior, alpha * beta, to its slots."""
     cdef Wide* posteriors = numbers.posteriors
     cdef const int* slots
     cdef Wide posterior
     cdef vec plain
     cdef int state, k
     for state in range(live.first, live.end):
-        posterior, slots = times(alpha[state], beta[state]), stage.marks + <Py_ssize_t> state * stage.mark_count
+        posterior, slots = times(alpha[state], beta[state]), stage.posterior_slots + <Py_ssize_t> state * stage.posterior_count
         if numbers.keep_range:
-            for k in range(stage.mark_count):
+            for k in range(stage.posterior_count):
                 posteriors[slots[k]] = plus(posteriors[slots[k]], posterior)
         else:
             plain = narrow(posterior)
-            for k in range(stage.mark_count):
+            for k in range(stage.posterior_count):
                 posteriors[slots[k]].mantissa = posteriors[slots[k]].mantissa + plain

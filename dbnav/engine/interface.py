@@ -1,0 +1,125 @@
+"""What every kind of inference gives. Models, learning and plots use an engine through these methods alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from dbnav.compiler.plan import Plan
+from dbnav.compiler.planner import Planner
+from dbnav.cpds import Distribution
+from dbnav.engine.evidence import Evidence, renumbered
+from dbnav.engine.joints import JOINT, as_joint, with_joint_node
+from dbnav.engine.options import Options
+from dbnav.engine.results import Marginals, Path
+from dbnav.errors import DbnavError
+from dbnav.language.expressions import Var
+
+Parameters = Mapping[str, Distribution]
+"""One set of numbers for a graph: each distribution by its name."""
+
+
+class Counts(NamedTuple):
+    """The result of an E step."""
+
+    log_likelihoods: np.ndarray
+    """One for each sequence, not weighted."""
+    statistics: dict[str, Any]
+    """The expected statistics of each distribution that the data reach, in the form that its `update` takes."""
+    exact: bool
+
+
+class Belief(NamedTuple):
+    """All that filtering knows after some frames. It is plain data, and nothing changes it."""
+
+    frames: int = 0
+    log_likelihood: float = 0.0
+    numbers: Any = None
+    """The distribution of the frontier, in the engine's own form; None before the first frame."""
+
+
+class Stepper(ABC):
+    """Filters a sequence that arrives a few frames at a time. It remembers nothing: the caller keeps the belief."""
+
+    exact: bool
+
+    @abstractmethod
+    def advance(self, belief: Belief, frames: Evidence, skip: int) -> tuple[Belief, dict[str, Any]]:
+        """The belief after `frames`, and each node's filtered marginals in them.
+
+        The first `skip` frames are already in the belief. They are there only to serve as parents.
+        """
+
+    def joint(self, belief: Belief) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each frontier variable's label in every state of the frontier, and the probabilities of those states."""
+        raise DbnavError("`joint` needs exact inference")
+
+
+class Engine(ABC):
+    """Inference on a fixed list of sequences. The parameters come with each call, so training can reuse one engine.
+
+    Results are lists in the order of the sequences. Every method but `log_likelihoods` raises `ImpossibleEvidence` for
+    a sequence of probability zero, and any may raise `TooLarge` before it starts work.
+    """
+
+    def __init__(self, planner: Planner, sequences: Sequence[Evidence], options: Options) -> None:
+        self.planner, self.sequences, self.options = planner, sequences, options
+        self.graph = planner.graph
+
+    def on(self, sequences: Sequence[Evidence]) -> Self:
+        """The same kind of engine for other sequences."""
+        return type(self)(self.planner, sequences, self.options)
+
+    @abstractmethod
+    def plan(self) -> Plan:
+        """How the first sequence is scored. Its `arcs` are the work of a frame."""
+
+    @abstractmethod
+    def log_likelihoods(self, sets: Sequence[Parameters]) -> np.ndarray:
+        """(sequences, sets) log p(frames), which is -inf for an impossible sequence."""
+
+    @abstractmethod
+    def filter(self, parameters: Parameters, nodes: Sequence[str]) -> list[Marginals]:
+        """p(node at t | frames up to t), for each of the nodes."""
+
+    @abstractmethod
+    def smooth(self, parameters: Parameters, nodes: Sequence[str]) -> list[Marginals]:
+        """p(node at t | all frames), for each of the nodes."""
+
+    @abstractmethod
+    def counts(
+        self, sets: Sequence[Parameters], names: Collection[str], weights: np.ndarray | None = None
+    ) -> list[Counts]:
+        """For each set of parameters, the statistics of the distributions `names`.
+
+        They are summed over the sequences, each multiplied by its weight.
+        """
+
+    @abstractmethod
+    def best_paths(self, parameters: Parameters) -> list[Path]:
+        """The jointly most likely values of the hidden nodes. Missing observations are summed over."""
+
+    @abstractmethod
+    def stepper(self, parameters: Parameters, nodes: Sequence[str]) -> Stepper:
+        """A filter for frames that have the same nodes and inputs as the first sequence."""
+
+    def sampled_paths(self, parameters: Parameters, seed: int | None) -> list[Path]:
+        """One path from each sequence's posterior."""
+        raise DbnavError("`sample_paths` needs exact inference")
+
+    def sequence_counts(self, parameters: Parameters, names: Collection[str]) -> list[Counts]:
+        """Each sequence's own statistics."""
+        found = []
+        for number, sequence in enumerate(self.sequences):
+            with renumbered([number]):
+                found += self.on([sequence]).counts([parameters], names)
+        return found
+
+    def joint(self, parameters: Parameters, variables: Sequence[Var]) -> list[np.ndarray]:
+        """The smoothed joint posterior of discrete variables, such as a node and its parents.
+
+        The first axis is time, and each variable has one more. It is 0 in frames whose past is too short for them.
+        """
+        engine = type(self)(with_joint_node(self.planner, variables), self.sequences, self.options)
+        return [as_joint(each[JOINT], self.graph, variables) for each in engine.smooth(parameters, [JOINT])]

@@ -1,0 +1,1 @@
+"""The engines that run a compiled plan: exact inference, the factored frontier and the NumPy reference."""

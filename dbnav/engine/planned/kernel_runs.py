@@ -1,0 +1,207 @@
+"""Runs that use the Cython kernels. A sequence that is too long for memory goes through them in windows."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dbnav import simd
+from dbnav.compiler.plan import ExactPlan, Factor, Plan
+from dbnav.engine.impossible import MOST_RESOLVED
+from dbnav.engine.interface import Belief
+from dbnav.engine.planned.layout import Purpose, first_slots, program
+from dbnav.engine.planned.marginals import Posteriors
+from dbnav.engine.planned.runs import Jobs, Learn, Run, TracingRun
+from dbnav.engine.planned.scores import Window
+
+PRUNE_FROM_ARCS = 256
+"""Smaller plans run their dead arcs in less time than it takes to drop them."""
+SHARPNESS = 1e6
+"""Raised to this power, a sum of probabilities is its largest term to within a millionth of a nat per term."""
+ENDLESS = Jobs(np.array([2**52], dtype=np.intp), np.zeros(1, dtype=np.intp), np.zeros(1, dtype=np.intp))
+"""The one job of an online filter."""
+
+
+class Column(NamedTuple):
+    """A factor's (frames, slots) scores or posteriors, as a kernel reads or writes them."""
+
+    array: np.ndarray
+    first_slot: int
+    lag: int
+    first_frame: int
+    """The frame of the sequence that the array starts with."""
+
+
+class Frames(NamedTuple):
+    """The work of one call of a kernel: the frames start:stop of each job."""
+
+    start: int
+    stop: int
+    scores: list[Column]
+    posteriors: list[Column]
+
+
+class BeamTooNarrow(Exception):
+    """Pruning left a sequence without a path."""
+
+
+class KernelRun(Run):
+    """A kernel does the frames that it is given. Between windows, the belief about the frontier waits in a *carry*."""
+
+    _online: Any = None
+
+    @abstractmethod
+    def kernel(self, purpose: Purpose, jobs: Jobs) -> Any:
+        """A new kernel, which reports into `log_likelihoods` and `first_impossible`."""
+
+    def score(self) -> None:
+        kernel = self.kernel(Purpose(), self.jobs)
+        self.forward(kernel, kernel.score, {})
+
+    def filter(self, factors: Sequence[Factor]) -> Posteriors:
+        kernel = self.kernel(Purpose(tuple(factors), True, self.keeps_inner_layers()), self.jobs)
+        posteriors = self.room_for(factors, self.batch.frames)
+        self.forward(kernel, kernel.filter, posteriors)
+        return posteriors
+
+    def smooth(self, factors: Sequence[Factor]) -> Posteriors:
+        kernel = self.kernel(Purpose(tuple(factors), False, self.keeps_inner_layers()), self.jobs)
+        posteriors = self.room_for(factors, self.batch.frames)
+        for window, start, carry in self.backward(kernel):
+            kernel.smooth(self.frames(window, start, self.columns(posteriors, 0)), carry)
+        return posteriors
+
+    def count(self, factors: Sequence[Factor], learn: Learn, weights: np.ndarray) -> np.ndarray:
+        kernel, counts = self.kernel(Purpose(tuple(factors), False, True), self.jobs), np.zeros_like(self.log_entries)
+        kernel.count_into(counts, weights)
+        for window, start, carry in self.backward(kernel):
+            posteriors = self.room_for(factors, window.size)
+            kernel.smooth(self.frames(window, start, self.columns(posteriors, start)), carry)
+            self.require_possible()
+            learn(window, posteriors)
+        return counts
+
+    def advance(self, belief: Belief, window: Window, factors: Sequence[Factor]) -> tuple[np.ndarray, Posteriors]:
+        if self._online is None:
+            self._online = self.kernel(Purpose(tuple(factors), True, self.keeps_inner_layers()), ENDLESS)
+        carry = self._online.new_carry() if belief.numbers is None else belief.numbers.copy()
+        posteriors, self.first_impossible[:] = self.room_for(factors, window.size), -1
+        self._online.filter(self.frames(window, belief.frames, self.columns(posteriors, belief.frames)), carry)
+        return carry, posteriors
+
+    def keeps_inner_layers(self) -> bool:
+        """Whether the requested marginals need the layers inside a step."""
+        return True
+
+    def forward(self, kernel: Any, method: Callable[[Frames, Any], None], posteriors: Posteriors) -> None:
+        """Take one of the kernel's forward methods through all windows."""
+        windows = self.batch.windows()
+        carry = kernel.new_carry() if len(windows) > 1 else None
+        for start, stop in windows:
+            method(self.frames(Window(self.batch, start, stop), start, self.columns(posteriors, 0)), carry)
+
+    def backward(self, kernel: Any) -> Iterator[tuple[Window, int, Any]]:
+        """Each window with its first frame and the carry at its start, last window first.
+
+        Those carries are the checkpoints of a first forward pass, which keeps nothing else.
+        """
+        windows = self.batch.windows()
+        carries = [kernel.new_carry() if len(windows) > 1 else None]
+        for start, stop in windows[:-1]:
+            carries.append(np.array(carries[-1]))
+            kernel.score(self.frames(Window(self.batch, start, stop), start, []), carries[-1])
+        for start, stop in reversed(windows):
+            yield Window(self.batch, start, stop), start, carries.pop()
+
+    def frames(self, window: Window, start: int, posteriors: list[Column]) -> Frames:
+        """Score a window whose first frame is frame `start` of its sequence."""
+        scores = self.columns(window.all_scores(self.sets), start)
+        return Frames(start, start + int(window.bounds[1]), scores, posteriors)
+
+    def columns(self, arrays: Posteriors, first_frame: int) -> list[Column]:
+        slots = first_slots(self.plan)
+        return [Column(array, slots[factor], factor.lag, first_frame) for factor, array in arrays.items()]
+
+    def room_for(self, factors: Sequence[Factor], frames: int) -> Posteriors:
+        """Empty arrays for the factors' posteriors."""
+        return {factor: np.empty((len(self.sets) * frames, factor.size)) for factor in factors}
+
+
+class ExactRun(KernelRun, TracingRun):
+    def kernel(self, purpose: Purpose, jobs: Jobs, maximise: bool = False) -> Any:
+        kernels = simd.kernel("kernels", len(jobs.lengths))
+        compiled = program(self.plan, kernels, purpose, self._possible_entries())
+        beam = self.options.beam or 0.0
+        return kernels.Exact(
+            compiled, jobs, self.log_entries, self.log_likelihoods, self.first_impossible, beam, maximise
+        )
+
+    def keeps_inner_layers(self) -> bool:
+        return needs_inner_layers(self.plan, self.options.beam)
+
+    def score(self) -> None:
+        super().score()
+        if self.options.beam and self.log_likelihoods.min() == -np.inf:
+            raise BeamTooNarrow
+
+    def best_arcs(self) -> np.ndarray:
+        return self._trace(self.kernel(Purpose(keeps_inner_layers=True), self.jobs, maximise=True), None)
+
+    def sampled_arcs(self, draws: np.ndarray) -> np.ndarray:
+        return self._trace(self.kernel(Purpose(keeps_inner_layers=True), self.jobs), draws)
+
+    def require_possible(self) -> None:
+        if self.options.beam and self.log_likelihoods.min() == -np.inf:
+            raise BeamTooNarrow
+        super().require_possible()
+
+    def _trace(self, kernel: Any, draws: np.ndarray | None) -> np.ndarray:
+        arcs = np.zeros((self.batch.frames + len(self.batch.lengths), self.plan.depth), dtype=np.intc)
+        for window, start, carry in self.backward(kernel):
+            kernel.trace(self.frames(window, start, []), carry, arcs, draws)
+        return arcs
+
+    def _possible_entries(self) -> np.ndarray | None:
+        """Which table entries are above zero in some job; None unless it pays to leave out the others' arcs."""
+        if self.plan.arcs < PRUNE_FROM_ARCS:
+            return None
+        possible = self.log_entries.max(axis=0) > -np.inf
+        return possible if possible.mean() < 0.9 else None
+
+
+def needs_inner_layers(plan: Plan, beam: float | None) -> bool:
+    """Whether exact smoothing must keep the layers inside each step, and not only the frontiers."""
+    assert isinstance(plan, ExactPlan)
+    if beam:  # The backward pass skips the states that were pruned, so it must see them all.
+        return True
+    return plan.marginals_need_inner_layers
+
+
+class FactoredRun(KernelRun):
+    sharpness = 1.0
+    """Every probability is raised to this power."""
+
+    def kernel(self, purpose: Purpose, jobs: Jobs) -> Any:
+        kernels = simd.kernel("kernels", len(jobs.lengths))
+        compiled = program(self.plan, kernels, purpose._replace(keeps_inner_layers=True))
+        self._changes = np.full((len(jobs.lengths), self.options.sweeps), -1.0)
+        shared = compiled, jobs, self.log_entries, self.log_likelihoods, self.first_impossible
+        return kernels.Factored(*shared, self.sharpness, self.options.damping, self._changes)
+
+    def score(self) -> None:
+        """Later sweeps improve the estimate, so a score that may use them is that of smoothing."""
+        if self.options.sweeps > 1:
+            self.smooth([])
+        else:
+            super().score()
+
+    def changes(self) -> list[list[float]]:
+        return [own[own >= 0].tolist() for own in self._changes]
+
+
+class MaxProductRun(FactoredRun):
+    """Its smoothed marginals are max-marginals: a state's share is that of the best path through it."""
+
+    sharpness = SHARPNESS
+    most_resolved = MOST_RESOLVED * SHARPNESS

@@ -1,0 +1,49 @@
+"""From the arcs that a path takes to the values of its nodes."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from dbnav.compiler.plan import Step
+from dbnav.engine.planned.batches import Batch
+from dbnav.language.assignment import Assignment
+from dbnav.language.expressions import Var
+
+
+def paths_along(batch: Batch, arcs: np.ndarray, left_out: Collection[str] = ()) -> list[dict[str, np.ndarray]]:
+    """For each sequence, the state of each enumerated node at every frame. `arcs` are as a `TracingRun` gives them."""
+    graph, states = batch.plan.graph, _recorded_states(batch, arcs)
+    if look_ups := [name for name in graph.enumerated if name not in states]:
+        columns = {Var(name): each for name, each in states.items()}
+        assignment = Assignment(graph, columns, batch.binding.inputs, np.repeat(batch.binding_rows, batch.lengths))
+        states |= {name: np.broadcast_to(assignment.index(Var(name)), batch.frames).copy() for name in look_ups}
+    parts = {name: batch.split(states[name]) for name in graph.enumerated if name not in left_out}
+    return [{name: arrays[n] for name, arrays in parts.items()} for n in range(len(batch.sequences))]
+
+
+def _recorded_states(batch: Batch, arcs: np.ndarray) -> dict[str, np.ndarray]:
+    """The states that the arcs give to nodes, over all the batch's frames.
+
+    Every frame is first read as an ordinary one. Then the first frames and the endings, which differ, are put right.
+    """
+    plan, first_frames = batch.plan, len(batch.plan.endings)
+    states: dict[str, np.ndarray] = {}
+
+    def read(step: Step, rows: np.ndarray | slice, frames: np.ndarray) -> None:
+        """Take these rows of `arcs` as the way through a step at these frames."""
+        for k, stage in enumerate(step.stages):
+            for var, values in stage.values.items():
+                if var.name not in states:
+                    states[var.name] = np.empty(batch.frames, dtype=np.intp)
+                if len(values):
+                    own_frames = frames - var.lag if var.lag else frames
+                    states[var.name][own_frames] = values.take(arcs[:, k][rows], mode="clip")
+
+    read(plan.frames[-1][0], slice(batch.frames), np.arange(batch.frames))
+    for t in range(first_frames):
+        frames = batch.bounds[:-1][batch.lengths > t] + t if t else batch.bounds[:-1]
+        read(plan.frames[t][0], frames, frames)
+        if any(stage.values for stage in plan.endings[t][0].stages):
+            ending = np.flatnonzero(np.minimum(batch.lengths, first_frames) == t + 1)
+            read(plan.endings[t][0], batch.frames + ending, batch.bounds[1:][ending])
+    return states

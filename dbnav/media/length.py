@@ -47,7 +47,8 @@ def _stated_s(path: Path, container: "InputContainer") -> float | None:
     except (av.FFmpegError, UnicodeError):
         return None
     # A program that writes to a pipe cannot know the length, and states about 2^31 or 2^32 bytes.
-    stated_bytes = stated_s * sum(each.bit_rate or 0 for each in container.streams.audio if each.codec_context) / 8
+    bit_rates = [each.bit_rate or 0 for each in container.streams.audio if each.codec_context]
+    stated_bytes = stated_s * sum(bit_rates) / 8
     is_placeholder = any(abs(stated_bytes / size - 1) < 0.01 for size in (2**31, 2**32))
     return stated_s if 0 < stated_s < _LONGEST_S and not is_placeholder else None
 

@@ -120,7 +120,7 @@ class _Rows:
         try:
             cells = self._parse(number_places, float)
             numbers = {name: cells[places[name]].to_numpy() for name in numeric}
-        except ValueError:  # decimal commas, or a cell that is no number
+        except ValueError:  # doubtful commas, or a cell that is no number
             cells = self._parse(number_places, object)
             numbers = as_numbers(self.path, cells[number_places].set_axis(numeric, axis=1), self.header.separator)
         columns = {name: numbers[name] if name in numbers else _unguarded(cells[places[name]]) for name in places}
@@ -141,6 +141,8 @@ class _Rows:
         types = dict.fromkeys(range(self.width), "category") | dict.fromkeys(number_places, number_type)
         options: dict[str, Any] = {"dtype": types, "keep_default_na": False, "na_filter": number_type is float}
         options["na_values"] = dict.fromkeys(number_places, MISSING_SPELLINGS)
+        if self.header.separator == ";" and b"." not in self.content:  # any other comma needs a closer look
+            options["decimal"] = ","
         if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # they round the last digit by default
             options["float_precision"] = "round_trip"
         # A first row of full width, which is dropped again, keeps pandas from guessing the width from the data.

@@ -20,7 +20,11 @@ BUILDS = {
     "avx2": (4, ["-mavx2", "-mfma"]),
     "avx512": (8, ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-mprefer-vector-width=512"]),
 }
-VECTORISED = [Path("dbnav/engine/planned/kernels.pyx"), Path("dbnav/cpds/mixtures.pyx")]
+VECTORISED = [
+    Path("dbnav/engine/planned/kernels.pyx"),
+    Path("dbnav/cpds/mixtures.pyx"),
+    Path("dbnav/cpds/whitening.pyx"),
+]
 # Cython's support code is most of a small module. Compiled once for all, it halves the time of a build.
 SUPPORT = "dbnav._cython"
 

@@ -279,7 +279,7 @@ class Model:
             raise DbnavError(
                 f"node '{unknown[0]}' has no `dim` until it is trained, so its parameters cannot be counted"
             )
-        return sum(each.free_parameters() for each in self.distributions.values() if not each.declaration.fixed)
+        return sum(each.trained_parameters() for each in self.distributions.values())
 
     def aic(self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> float:
         """2 free parameters - 2 log-likelihood. Lower is better."""

@@ -6,8 +6,19 @@ from typing import Any, Self
 import numpy as np
 
 from dbnav.cpds.diagonal_gaussian import DiagonalGaussian
-from dbnav.cpds.distribution import Data, Distribution, moments, ratio
-from dbnav.cpds.gaussian import FLOORS, variance_floor
+from dbnav.cpds.distribution import Data, Distribution, moments
+from dbnav.cpds.gaussian import (
+    FLOORS,
+    NO_PRIOR,
+    SCALE_AXES,
+    VariancePrior,
+    log_variance_prior,
+    measure_scales,
+    pooled_variances,
+    variance_floor,
+    variance_prior,
+)
+from dbnav.cpds.weak_priors import scarcity
 from dbnav.errors import DbnavError
 from dbnav.language import forms
 from dbnav.language.declaration import Declaration
@@ -17,11 +28,12 @@ from dbnav.language.forms import Setting
 class Additive(Distribution):
     """`means` has one row for each state of each parent, parent after parent. All rows share the `variances`."""
 
-    axes = {"means": ("effects", "dim"), "variances": ("dim",), "floor": ("dim",)}
+    axes = {"means": ("effects", "dim"), "variances": ("dim",), **SCALE_AXES}
     description = "A Gaussian whose mean is the sum of one contribution from each parent."
     settings = {"means": Setting(forms.NUMBERS, "For each parent, a (states, dim) table of what it adds."), **FLOORS}
-    positive = ("variances", "floor")
-    for_training = ("floor",)
+    positive = DiagonalGaussian.positive
+    for_training = tuple(SCALE_AXES)
+    solves_constraints = True
     mixes = False
 
     @classmethod
@@ -62,24 +74,49 @@ class Additive(Distribution):
     def prepare(self, data: Data) -> Self:
         self.declaration.limit_size(sum(self.declaration.shape) + data.values.shape[1])
         mean, variance = moments(data.values)
-        floor, shape = variance_floor(self.declaration, variance), self.declaration.shape
-        variances = self.arrays.get("variances", np.maximum(variance, floor))
-        means = self.arrays.get("means", np.tile(mean / len(shape), (sum(shape), 1)))
-        return self.replace(means=means, variances=variances, floor=np.minimum(floor, variances))
+        scales, shape = measure_scales(self.declaration, data.values, variance), self.declaration.shape
+        flat = {"means": np.tile(mean / len(shape), (sum(shape), 1)), "variances": scales["data_variance"]}
+        return self.replace(**{**flat, **scales, **self.arrays}).expecting(len(data.values))
+
+    def expecting(self, frames: float) -> Self:
+        return self.replace(scarcity=np.array([scarcity(frames, sum(self.declaration.shape))]))
+
+    @cached_property
+    def weak_prior(self) -> VariancePrior:
+        if "noise" not in self.arrays:
+            return NO_PRIOR
+        return variance_prior(self.arrays, self.arrays["noise"], self.arrays["data_variance"])
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
         deviation = np.sqrt(self.arrays["variances"] / len(self.declaration.shape))
         return self.replace(means=rng.normal(self.arrays["means"], deviation))
 
     def maximise(self, statistics: np.ndarray) -> Self:
+        return self._fitted(statistics, NO_PRIOR)
+
+    def maximise_with_weak_prior(self, statistics: np.ndarray) -> Self:
+        return self._fitted(statistics, self.weak_prior)
+
+    def log_weak_prior(self) -> float:
+        return log_variance_prior(self.weak_prior, self.arrays["variances"])
+
+    def _fitted(self, statistics: np.ndarray, prior: VariancePrior) -> Self:
         present, first, second = statistics.swapaxes(0, 1)
         design, targets = self._design, self._design.T @ first
-        normal = np.stack([(design.T * weight) @ design for weight in present.T])
-        # A constant can move between the parents without changing any mean; the pseudo-inverse moves none.
-        shift = (np.linalg.pinv(normal, rtol=1e-12, hermitian=True) @ targets.T[..., None])[..., 0].T
-        residual = second.sum(axis=0) - (shift * targets).sum(axis=0)
-        variances = np.maximum(ratio(residual, present.sum(axis=0), self.arrays["variances"]), self.arrays["floor"])
-        return self.replace(means=self.arrays["means"] + shift, variances=variances)
+        shift, variances = np.zeros_like(targets), self.arrays["variances"]
+        if "means" not in self.declaration.held:
+            normal = np.stack([(design.T * weight) @ design for weight in present.T])
+            # A constant can move between the parents without changing any mean; the pseudo-inverse moves none.
+            shift = (np.linalg.pinv(normal, rtol=1e-12, hermitian=True) @ targets.T[..., None])[..., 0].T
+        if "variances" not in self.declaration.held:
+            squares = second.sum(axis=0) - (shift * targets).sum(axis=0)
+            found = pooled_variances(squares, present.sum(axis=0), prior, ())
+            variances = np.where(np.isnan(found), variances, found)
+        return self.replace(means=self.arrays["means"] + shift, variances=variances).within_limits(self)
+
+    def within_limits(self, before: Self) -> Self:
+        least = np.minimum(self.arrays.get("floor", 0), before.arrays["variances"])
+        return self.replace(variances=np.maximum(self.arrays["variances"], least))
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
         return self._expanded.log_prob(data, rows)
@@ -93,6 +130,17 @@ class Additive(Distribution):
     def imagined(self, centre: Self) -> np.ndarray:
         return self._expanded.imagined(centre._expanded)
 
+    def recentred(self, statistics: np.ndarray, before: Self) -> np.ndarray:
+        return self._expanded.recentred(statistics, before._expanded)
+
+    def row_shape(self, name: str) -> tuple[int, ...]:
+        return (sum(self.declaration.shape), self.dim or 1) if name == "means" else (self.dim or 1,)
+
+    def free_in_row(self, name: str) -> int:
+        """A constant can move between the parents without changing any mean."""
+        shape = self.declaration.shape
+        return (sum(shape) - len(shape) + 1 if name == "means" else 1) * (self.dim or 0)
+
     def expected_log_prob(self, statistics: np.ndarray) -> float:
         return self._expanded.expected_log_prob(statistics)
 
@@ -101,8 +149,7 @@ class Additive(Distribution):
             raise DbnavError(f"node '{self.declaration.node}' needs a mean for each state of each parent")
 
     def free_parameters(self) -> int:
-        shape = self.declaration.shape
-        return (sum(shape) - len(shape) + 2) * (self.dim or 0)
+        return self.free_in_row("means") + self.free_in_row("variances")
 
 
 def _read_means(declaration: Declaration) -> np.ndarray:

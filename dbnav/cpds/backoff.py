@@ -7,6 +7,7 @@ import numpy as np
 
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Prior, log, ratio, weighted_sum
 from dbnav.cpds.sparse import SETTINGS, SparseRows
+from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.language import forms
 from dbnav.language.declaration import Declaration
 from dbnav.language.forms import Setting
@@ -85,6 +86,7 @@ class BackoffTable(SparseRows):
         return Counts(rows * self.size + states, counts)
 
     def maximise(self, statistics: Counts) -> Self:
+        """The backoff table has the weak prior of any table, through which no row has a zero."""
         rows, counts = statistics.by_row(self.size)
         coarse, strength = self.coarse(rows), self.strength
 
@@ -94,11 +96,13 @@ class BackoffTable(SparseRows):
         def objective(backoff: np.ndarray) -> np.ndarray:
             table = smoothed(backoff)
             per_row = weighted_sum(counts, log(table)) - strength * _divergence(backoff[coarse], table)
-            return np.bincount(coarse, per_row, self.backoff_rows)
+            return np.bincount(coarse, per_row, self.backoff_rows) + self._log_weak_priors(backoff)
 
         old = self.arrays["backoff"]
         pooled = np.zeros_like(old)
         np.add.at(pooled, coarse, counts)
+        if self.declaration.weak_prior:
+            pooled[coarse] += pseudo_counts(old[coarse])
         pooled = ratio(pooled, pooled.sum(axis=1, keepdims=True), old)
         # The pooled counts are near the best backoff row but not at it, so they are taken only where they gain.
         backoff = np.where((objective(pooled) >= objective(old))[:, None], pooled, old)
@@ -118,8 +122,13 @@ class BackoffTable(SparseRows):
     def log_prior(self, prior: Prior | None) -> float:
         rows, table = self.arrays["rows"], self.arrays["table"]
         if prior is None:
-            return -self.strength * float(_divergence(self.arrays["backoff"][self.coarse(rows)], table).sum())
+            backoff = self.arrays["backoff"]
+            leaning = -self.strength * _divergence(backoff[self.coarse(rows)], table).sum()
+            return float(leaning + self._log_weak_priors(backoff).sum())
         return -prior.strength * float(_divergence(prior.centre.contents[prior.centre.locate(rows)], table).sum())
+
+    def _log_weak_priors(self, backoff: np.ndarray) -> np.ndarray:
+        return log_dirichlet(backoff) if self.declaration.weak_prior else np.zeros(len(backoff))
 
     def free_parameters(self) -> int:
         return (len(self.arrays.get("rows", ())) + self.backoff_rows) * (self.size - 1)

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from dbnav import simd
-from dbnav.cpds.distribution import MIN_OCCUPANCY, SPLIT_DEVIATIONS, Data, Pieces, ratio
-from dbnav.cpds.gaussian import Gaussian
+from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Pieces, ratio
+from dbnav.cpds.gaussian import SCALE_AXES, Gaussian, VariancePrior
 
 
 class DiagonalGaussian(Gaussian):
@@ -17,11 +17,8 @@ class DiagonalGaussian(Gaussian):
     They are taken about the present means, so that a variance far below the squared mean keeps its digits.
     """
 
-    axes = {"means": ("rows", "dim"), "variances": ("rows", "dim"), "floor": ("dim",)}
+    axes = {"means": ("rows", "dim"), "variances": ("rows", "dim"), **SCALE_AXES}
     rules_out_invalid = True
-
-    def flat(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
-        return {"variances": np.tile(variance, (self.declaration.rows, 1))}
 
     def mixture_kernel(self, log_weights: np.ndarray) -> "Kernel":
         return Kernel(log_weights, self.arrays["means"], self.variances)
@@ -45,22 +42,28 @@ class DiagonalGaussian(Gaussian):
     def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         return self.sequence_statistics(Pieces.of(data), rows[None], posteriors)
 
-    def maximise(self, statistics: np.ndarray) -> Self:
+    def fitted(self, statistics: np.ndarray, prior: VariancePrior) -> Self:
         present, first, second = statistics.swapaxes(0, 1)
         shift = ratio(first, present, 0)
-        variances = np.maximum(ratio(second, present, self.variances) - shift**2, self.arrays["floor"])
-        return self.replace(means=self.arrays["means"] + shift, variances=variances)
-
-    def halves(self) -> tuple[Self, Self]:
-        means, step = self.arrays["means"], SPLIT_DEVIATIONS * np.sqrt(self.variances)
-        return self.replace(means=means - step), self.replace(means=means + step)
+        if "means" in self.declaration.held:
+            shift = np.zeros_like(shift)
+        elif "means" in self.declaration.shared:
+            precisions = self.variances.min(axis=0) / self.variances
+            shift = ratio((precisions * first).sum(axis=0), (precisions * present).sum(axis=0), 0)
+        squares = second - shift * (2 * first - shift * present)
+        return self.replace(means=self.arrays["means"] + shift, variances=self.best_variances(squares, present, prior))
 
     def unvisited(self, statistics: np.ndarray) -> np.ndarray:
         return np.flatnonzero(statistics[:, 0].max(axis=1) <= MIN_OCCUPANCY)
 
     def imagined(self, centre: Self) -> np.ndarray:
-        offset = centre.arrays["means"] - self.arrays["means"]
-        return np.stack([np.ones_like(offset), offset, centre.variances + offset**2], axis=1)
+        ones = np.ones_like(centre.variances)
+        return self.recentred(np.stack([ones, np.zeros_like(ones), centre.variances], axis=1), centre)
+
+    def recentred(self, statistics: np.ndarray, before: Self) -> np.ndarray:
+        present, first, second = statistics.swapaxes(0, 1)
+        offset = before.arrays["means"] - self.arrays["means"]
+        return np.stack([present, first + offset * present, second + offset * (2 * first + offset * present)], axis=1)
 
     def expected_log_prob(self, statistics: np.ndarray) -> float:
         present, _, second = statistics.swapaxes(0, 1)

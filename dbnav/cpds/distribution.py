@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from dbnav.cpds.domains import Fractions, Positives, Probabilities, Reals
 from dbnav.errors import DbnavError
 from dbnav.language import forms
 from dbnav.language.assignment import Assignment
@@ -94,6 +95,8 @@ class Distribution(ABC):
     positive: tuple[str, ...] = ()
     probabilities: tuple[str, ...] = ()
     """The arrays whose last axis sums to 1."""
+    fractions: tuple[str, ...] = ()
+    """The arrays whose numbers each lie between 0 and 1."""
     for_training: tuple[str, ...] = ()
     """The arrays that only guide training, such as floors. They are saved, but are no parameters."""
     derived: ClassVar[tuple[str, ...]] = ()
@@ -102,6 +105,9 @@ class Distribution(ABC):
     mixes: ClassVar[bool] = True
     """Whether a continuous family takes `mixtures`."""
     takes_covariates: ClassVar[bool] = False
+    solves_constraints: bool = False
+    """Whether `update` keeps the declaration's `held` and `shared` arrays so. If not, dbnav finds the M step by
+    Newton's method on `expected_log_prob`."""
     rules_out_invalid: bool = False
     """Whether `invalid` values make a likelihood absurdly low, so that only then need they be searched for."""
 
@@ -121,7 +127,7 @@ class Distribution(ABC):
         for name, axes in cls.axes.items():
             if name not in cls.for_training:
                 form = forms.POSITIVE if name in cls.positive else forms.NUMBERS
-                form = forms.PROBABILITIES if name in cls.probabilities else form
+                form = forms.PROBABILITIES if name in (*cls.probabilities, *cls.fractions) else form
                 found[name] = Setting(form, f"({', '.join(axes).replace('rows', 'parents...')})")
         return found | dict(cls.settings or {})
 
@@ -158,12 +164,15 @@ class Distribution(ABC):
             if name not in declaration.settings:
                 continue
             entry, own = declaration.settings[name], [sizes[axis] for axis in axes if axis != "rows"]
-            reader = declaration if "rows" in axes else declaration.without_parents()
+            once = name in declaration.shared and declaration.numbers(entry).size == math.prod(own)
+            reader = declaration.without_parents() if once or "rows" not in axes else declaration
             if name in cls.probabilities:
                 array = reader.probabilities(entry, *own)
             else:
                 array = reader.array(entry, *own, positive=name in cls.positive)
-            arrays[name] = array if "rows" in axes else array[0]
+            if name in cls.fractions and ((array < 0) | (array > 1)).any():
+                raise entry.error("every number must lie between 0 and 1")
+            arrays[name] = np.broadcast_to(array, (declaration.rows, *own)) if "rows" in axes else array[0]
         return arrays
 
     def check(self) -> None:  # noqa: B027 (most families have nothing to add)
@@ -216,7 +225,9 @@ class Distribution(ABC):
     @property
     def ready(self) -> bool:
         """Whether it has all the numbers that inference needs."""
-        return self.arrays.keys() >= self.axes.keys() - set(self.for_training) if self.for_training else self.prepared
+        if not self.for_training:
+            return self.prepared
+        return self.arrays.keys() >= self.axes.keys() & set(self.parameter_names())
 
     @property
     def prepared(self) -> bool:
@@ -230,6 +241,10 @@ class Distribution(ABC):
             if "dim" in self.axes[name]:
                 return int(array.shape[self.axes[name].index("dim")])
         return self.declaration.dim
+
+    def expecting(self, frames: float) -> Self:
+        """The prepared distribution, told how many of the frames its rules cover. A weak prior may depend on that."""
+        return self
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         """Which values cannot be observations at all, and what is expected instead."""
@@ -247,7 +262,7 @@ class Distribution(ABC):
         data = Data(data.values[chosen], data.covariates[chosen])
         points = np.nan_to_num(standardised(data.values))
         labels = MiniBatchKMeans(count, n_init=3, random_state=rng.integers(2**31)).fit_predict(points)
-        return self.maximise(self.statistics(data, np.arange(count), (labels[:, None] == np.arange(count)) + 0.0))
+        return self.update(self.statistics(data, np.arange(count), (labels[:, None] == np.arange(count)) + 0.0), None)
 
     def grow(self) -> Self | None:
         """A larger form of a distribution that starts small, such as a mixture with one more component."""
@@ -281,13 +296,22 @@ class Distribution(ABC):
         return family.imagined is not Distribution.imagined or family.update is not Distribution.update
 
     def update(self, statistics: Any, prior: Prior | None) -> Self:
-        """The M step."""
-        return self.maximise(statistics if prior is None else statistics + self._imagined_by(prior))
+        """The M step. Without a `prior` the family's weak one applies, unless the file says `prior: 0`."""
+        if prior is not None:
+            return self.maximise(statistics + self._imagined_by(prior))
+        return self.maximise_with_weak_prior(statistics) if self.declaration.weak_prior else self.maximise(statistics)
+
+    def maximise_with_weak_prior(self, statistics: Any) -> Self:
+        """A family that has a weak prior gives this and `log_weak_prior`."""
+        return self.maximise(statistics)
+
+    def log_weak_prior(self) -> float:
+        return 0.0
 
     def log_prior(self, prior: Prior | None) -> float:
         """The term that `update` adds to the log-likelihood: 0 at the prior's centre, and negative elsewhere."""
         if prior is None:
-            return 0.0
+            return self.log_weak_prior() if self.declaration.weak_prior else 0.0
         here, there = (each.expected_log_prob(each._imagined_by(prior)) for each in (self, prior.centre))
         return here - there
 
@@ -304,8 +328,58 @@ class Distribution(ABC):
         raise NotImplementedError
 
     def expected_log_prob(self, statistics: Any) -> float:
-        """For priors: the log-likelihood, up to a constant, of data that have these statistics."""
+        """For priors and constraints: the log-likelihood, up to a constant, of data that have these statistics."""
         raise NotImplementedError
+
+    @property
+    def takes_constraints(self) -> bool:
+        return type(self).expected_log_prob is not Distribution.expected_log_prob
+
+    def recentred(self, statistics: Any, before: Self) -> Any:
+        """Statistics that `before` gathered, as this distribution would have them. Most do not depend on that."""
+        return statistics
+
+    def trained_arrays(self) -> list[str]:
+        """The parameters that training chooses itself."""
+        if self.declaration.fixed:
+            return []
+        return [name for name in self.parameter_names() if name in self.axes and name not in self.declaration.held]
+
+    def domain(self, name: str) -> Reals | None:
+        """The set in which an array lies, or None if it has no place among a model's `FreeNumbers`."""
+        array = self.arrays[name]
+        if name in self.probabilities:
+            return Probabilities(array)
+        if name in self.fractions:
+            return Fractions(array)
+        return Positives(array) if name in self.positive else Reals(array)
+
+    def equal_axes(self, name: str) -> tuple[int, ...]:
+        """The axes along which an array's numbers must be equal."""
+        return (0,) if name in self.declaration.shared and self.by_row(name) else ()
+
+    def within_limits(self, before: Self) -> Self:
+        """The nearest distribution that a step of training from `before` could reach."""
+        return self
+
+    def row_shape(self, name: str) -> tuple[int, ...]:
+        """The shape of one row of an array."""
+        sizes = {"dim": self.dim or 1} | _sizes(self.declaration)
+        return tuple(sizes.get(axis, 1) for axis in self.axes[name] if axis != "rows")
+
+    def free_in_row(self, name: str) -> int:
+        """How many numbers of one row of an array can be chosen independently."""
+        shape = self.row_shape(name)
+        return math.prod(shape[:-1]) * (shape[-1] - 1) if name in self.probabilities else math.prod(shape)
+
+    def trained_parameters(self) -> int:
+        """`free_parameters`, less those that the file fixes or shares."""
+        declared, count = self.declaration, self.free_parameters()
+        for name in declared.held | declared.shared:
+            if name in self.axes:
+                rows = declared.rows if self.by_row(name) else 1
+                count -= (rows if name in declared.held else rows - 1) * self.free_in_row(name)
+        return max(0, count) if self.trained_arrays() else 0
 
     def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
         """Write `log_prob` for sequences that each have their own rows."""
@@ -373,6 +447,8 @@ class Distribution(ABC):
         numbers = array.astype(float)
         if not (np.abs(numbers) <= MAX_STORED).all():
             return False
+        if name in self.fractions:
+            return bool(((numbers >= 0) & (numbers <= 1)).all())
         if name in self.probabilities:
             return bool((numbers >= 0).all() and np.allclose(numbers.sum(axis=-1), 1))
         return name not in self.positive or bool((numbers >= 1e-300).all())

@@ -9,6 +9,7 @@ from scipy.special import gammaln, log_softmax
 
 from dbnav.cpds.distribution import Data, Distribution, ratio
 from dbnav.cpds.table import Table
+from dbnav.cpds.weak_priors import STRENGTH
 from dbnav.language import forms
 from dbnav.language.declaration import Declaration
 from dbnav.language.forms import Setting
@@ -145,6 +146,16 @@ class Duration(Table):
         return self.replace(
             **self.feasible(means, np.sqrt((table * (self.durations - means[:, None]) ** 2).sum(axis=1)))
         )
+
+    def pseudo_counts(self) -> np.ndarray:
+        """Far fewer than a table's, since a duration far from the mean pulls on the moments by its distance."""
+        return np.full(self.size, 10 * STRENGTH / self.size**3)
+
+    def log_weak_prior(self) -> float:
+        return float((self.pseudo_counts() * (self.log_table + np.log(self.size))).sum())
+
+    def within_limits(self, before: Self) -> Self:
+        return self.replace(**self.feasible(*(self.arrays[key] for key in self.moments)))
 
     def shaped(self) -> dict[str, np.ndarray]:
         """Also `table`, the probability of each duration."""

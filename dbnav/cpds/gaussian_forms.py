@@ -1,15 +1,16 @@
 """The key `gaussian`, which stands for one of several classes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dbnav.cpds.diagonal_gaussian import DiagonalGaussian
 from dbnav.cpds.distribution import Distribution
-from dbnav.cpds.gaussian import FLOORS, Gaussian, variance_floor
-from dbnav.cpds.linear_gaussian import FullGaussian, LinearGaussian
+from dbnav.cpds.full_gaussian import FullGaussian
+from dbnav.cpds.gaussian import COVARIANCES, FLOORS, Gaussian, variance_floor
+from dbnav.cpds.linear_gaussian import LinearGaussian
 from dbnav.language.declaration import Declaration
 from dbnav.language.forms import Setting
-
-COVARIANCES = ("diagonal", "full")
 
 
 class AnyGaussian(Gaussian):
@@ -21,22 +22,34 @@ class AnyGaussian(Gaussian):
     def declare(cls, declaration: Declaration) -> Distribution:
         declaration.allow(*cls.keys())
         variance_floor(declaration, np.ones(1))  # checks the floors now, not in training
-        given = declaration.settings
+        given, form = declaration.settings, declaration.choice("covariance", COVARIANCES)
         family: type[Gaussian] = LinearGaussian if declaration.covariate_dim else DiagonalGaussian
-        if declaration.choice("covariance", COVARIANCES) == "full" or "covariances" in given:
+        if form in ("full", "tied") or ("covariances" in given and form != "spherical"):
             family = FullGaussian
+        if form == "tied":
+            declaration = replace(declaration, shared=declaration.shared | {"covariances"})
         if "slopes" in given and not declaration.covariate_dim:
             raise declaration.error("`slopes` need a continuous parent", key="slopes")
-        if "variances" in given and family is FullGaussian:
-            raise declaration.error("give `covariances` instead", key="variances")
+        for key, other in (("variances", "covariances"), ("covariances", "variances")):
+            if key in given and key not in family.axes:
+                raise declaration.error(f"give `{other}` instead", key=key)
         for key in ("variances", "covariances", "slopes"):
-            if key in given and "means" not in given:
-                raise declaration.error(f"`{key}` cannot be given without `means`", key=key)
+            if key in given and "means" not in given and key not in declaration.held:
+                raise declaration.error(f"`{key}` cannot be given without `means`, unless they are fixed", key=key)
         dim = family.given_dim(declaration)
         family(declaration).limit_size(dim)
-        arrays = family.given_arrays(declaration)
-        if arrays and family is FullGaussian and not declaration.covariate_dim:
-            arrays["slopes"] = np.zeros((declaration.rows, dim, 0))
-        gaussian = family(declaration, **arrays)
+        if form == "spherical" and "variances" in given:
+            arrays = family.given_arrays(declaration.without(["variances"]))
+            return family(declaration, **arrays, variances=_spherical_variances(declaration, dim))
+        gaussian = family(declaration, **family.given_arrays(declaration))
         gaussian.check()
         return gaussian
+
+
+def _spherical_variances(declaration: Declaration, dim: int) -> np.ndarray:
+    """From one number for each row, or from one for each dimension too, as `model.parameters` has them."""
+    entry = declaration.settings["variances"]
+    size = declaration.numbers(entry).size
+    reader = declaration.without_parents() if size == 1 else declaration
+    variances = reader.array(entry, 1 if size == reader.rows else dim, positive=True)
+    return np.broadcast_to(variances, (declaration.rows, dim))

@@ -1,195 +1,181 @@
-"""Gaussians whose means are linear in continuous parents, with diagonal or full covariances."""
+"""Gaussians whose means are linear in continuous parents."""
 
-from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import MIN_OCCUPANCY, SPLIT_DEVIATIONS, Affine, Data, ratio
-from dbnav.cpds.gaussian import Gaussian
+from dbnav import simd
+from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Pieces
+from dbnav.cpds.gaussian import SCALE_AXES, Gaussian, VariancePrior, measure_scales
+from dbnav.cpds.regression import Regression
 
-BLOCK_VALUES = 1 << 17
-"""Frames are taken in blocks whose residuals, under every row, fit the processor's cache."""
-
-_COMMON_AXES = {
+COMMON_AXES = {
     "means": ("rows", "dim"),
     "slopes": ("rows", "dim", "covariates"),
-    "floor": ("dim",),
     "covariate_moments": ("regressors", "regressors"),
+    **SCALE_AXES,
 }
 
 
-class _Block(NamedTuple):
-    """Frames that miss the same dimensions, under some rows."""
-
-    frames: np.ndarray
-    present: np.ndarray
-    regressors: np.ndarray  # (1 + covariates, frames)
-    residuals: np.ndarray  # (rows, present dimensions, frames)
-    log_prob: np.ndarray  # (rows, frames)
-
-
 class LinearGaussian(Gaussian, Affine):
-    """x ~ N(mean + slopes @ covariates, covariance).
+    """x ~ N(mean + slopes @ covariates, covariance). The covariance is diagonal, unless it is a `FullGaussian`.
 
     Its statistics are each row's weighted sum of z z', where z is 1, the covariates, and x minus its present
-    prediction.
+    prediction. A missing dimension of x enters by its distribution given the others.
     """
 
-    axes = _COMMON_AXES | {"variances": ("rows", "dim")}
+    axes = COMMON_AXES | {"variances": ("rows", "dim")}
 
     def parameter_names(self) -> list[str]:
         return [name for name in super().parameter_names() if name != "slopes" or self.declaration.covariate_dim]
 
-    @cached_property
+    @property
     def covariances(self) -> np.ndarray:
         return self.variances[..., None] * np.eye(self.variances.shape[-1])
 
     @cached_property
     def coefficients(self) -> np.ndarray:
         """(rows, dim, 1 + covariates)"""
-        return np.concatenate([self.arrays["means"][..., None], self.arrays["slopes"]], axis=-1)
+        means = self.arrays["means"][..., None]
+        return np.concatenate([means, self.arrays.get("slopes", means[..., :0])], axis=-1, dtype=float)
 
-    def spread(self, covariances: np.ndarray, floor: np.ndarray) -> dict[str, np.ndarray]:
-        """The best covariances that this family allows, given unconstrained ones."""
-        return {"variances": np.maximum(np.diagonal(covariances, axis1=-2, axis2=-1), floor)}
-
-    def flat(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
-        shape = self.declaration.rows, len(variance)
-        regressors = np.c_[np.ones(len(data.covariates)), data.covariates]
-        regressors = regressors[~np.isnan(regressors).any(axis=1)]
-        return {
-            "slopes": np.zeros((*shape, data.covariates.shape[1])),
-            "covariate_moments": regressors.T @ regressors / max(1, len(regressors)),
-            **self.spread(np.broadcast_to(np.diag(variance), (*shape, len(variance))), variance),
-        }
-
-    def _cholesky(self, covariances: np.ndarray) -> np.ndarray:
+    @cached_property
+    def roots(self) -> np.ndarray:
+        """The covariances' lower Cholesky factors."""
         try:
-            return np.linalg.cholesky(covariances)
+            return np.linalg.cholesky(self.covariances)
         except np.linalg.LinAlgError:
             raise self.declaration.error("a covariance is too near singular", "Rescale its data.") from None
 
-    def _blocks(self, data: Data, rows: np.ndarray) -> Iterator[_Block]:
-        known = ~np.isnan(data.values)
-        patterns, which = (known[:1], np.zeros(len(known))) if known.all() else np.unique(known, False, True, axis=0)
-        coefficients = self.coefficients[rows]
-        for number, pattern in enumerate(patterns):
-            if not (present := np.flatnonzero(pattern)).size:
-                continue
-            roots = self._cholesky(self.covariances[rows][..., present[:, None], present])
-            whiten = np.linalg.inv(roots)
-            offsets = -np.log(np.sqrt(2 * np.pi) * np.diagonal(roots, axis1=-2, axis2=-1)).sum(axis=-1)
-            matching = np.flatnonzero(which == number)
-            size = max(64, BLOCK_VALUES // (len(rows) * len(present)))
-            for frames in np.split(matching, range(size, len(matching), size)):
-                regressors = np.vstack([np.ones(len(frames)), data.covariates[frames].T])
-                residuals = data.values[frames][:, present].T.copy() - coefficients[:, present] @ regressors
-                whitened = whiten @ residuals
-                terms = offsets[..., None] - 0.5 * np.einsum("rdt,rdt->rt", whitened, whitened)
-                yield _Block(frames, present, regressors, residuals, terms)
+    @cached_property
+    def whiteners(self) -> np.ndarray:
+        """The inverses of the `roots`. They turn residuals into independent numbers of variance 1."""
+        return _triangular_inverse(self.roots)
+
+    @cached_property
+    def precisions(self) -> np.ndarray:
+        return self.whiteners.mT @ self.whiteners
+
+    @cached_property
+    def log_determinants(self) -> np.ndarray:
+        return -2 * np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1)
+
+    def misfits(self, scatter: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
+        """For each row, -2 times the log-likelihood of residuals with these sums of products, up to a constant."""
+        return weights * self.log_determinants + (self.whiteners @ scatter * self.whiteners).sum(axis=(1, 2))
+
+    def flat(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
+        slopes = np.zeros((self.declaration.rows, len(variance), data.covariates.shape[1]))
+        return {"slopes": slopes, **super().flat(data, variance)}
+
+    def scales(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
+        regressors = np.c_[np.ones(len(data.covariates)), data.covariates]
+        known = regressors[~np.isnan(regressors).any(axis=1)]
+        residuals = _residuals(data.values, regressors) if data.covariates.shape[1] else None
+        scales = measure_scales(self.declaration, data.values, variance, residuals)
+        return scales | {"covariate_moments": known.T @ known / max(1, len(known))}
+
+    @cached_property
+    def _kernel(self) -> Any:
+        build = simd.kernel("whitening", self.coefficients.shape[1])
+        return build.Gaussians(self.coefficients, self.whiteners, self.log_determinants)
+
+    def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
+        values, covariates = (np.ascontiguousarray(array, dtype=float) for array in pieces.joined())
+        self._kernel.score(values, covariates, pieces.bounds, np.ascontiguousarray(rows), out)
+
+    def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        values, covariates = (np.ascontiguousarray(array, dtype=float) for array in pieces.joined())
+        rows, posteriors = np.ascontiguousarray(rows), np.ascontiguousarray(posteriors, dtype=float)
+        return self._kernel.statistics(values, covariates, pieces.bounds, rows, posteriors)
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
-        out = np.zeros((len(data.values), len(rows)))
-        for block in self._blocks(data, rows):
-            out[block.frames] = block.log_prob.T
+        out = np.empty((len(data.values), len(rows)))
+        self.score_sequences(Pieces.of(data), rows[None], out)
         return out
 
     def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        dim, split = self.coefficients.shape[1:]
-        sums = np.zeros((self.declaration.rows, split + dim, split + dim))
-        covariances = self.covariances[rows]
-        for block in self._blocks(data, rows):
-            weights, residuals = posteriors[block.frames].T, block.residuals
-            if len(block.present) < dim:  # The missing dimensions enter by their distribution given the present ones.
-                cross = covariances[..., block.present]
-                gain = cross @ np.linalg.inv(cross[..., block.present, :])
-                residuals = gain @ residuals
-                sums[rows, split:, split:] += weights.sum(axis=-1)[..., None, None] * (covariances - gain @ cross.mT)
-            regressors = np.broadcast_to(block.regressors, (len(rows), *block.regressors.shape))
-            stacked = np.concatenate([regressors, residuals], axis=1)
-            sums[rows] += (stacked * weights[:, None]) @ stacked.mT
-        return sums
+        return self.sequence_statistics(Pieces.of(data), rows[None], posteriors)
 
-    def maximise(self, statistics: np.ndarray) -> Self:
-        split = self.coefficients.shape[-1]
-        weight = statistics[..., :1, :1]
-        moments = ratio(statistics, weight, 0)
-        mean = moments[..., :, :1]
-        centred = moments - mean @ mean.mT
-        inputs, cross = centred[..., 1:split, 1:split], centred[..., split:, 1:split]
-        # Scaling by each covariate's size makes the cut-off for collinear or constant ones independent of their units.
-        size = np.sqrt(np.diagonal(moments, axis1=-2, axis2=-1)[..., None, 1:split]) + 1e-300
-        values, vectors = np.linalg.eigh(inputs / size / size.mT)
-        inverse = (vectors * np.where(values > 1e-13, 1 / np.maximum(values, 1e-13), 0)[..., None, :]) @ vectors.mT
-        slopes = cross / size @ inverse / size
-        covariances = np.where(
-            weight > MIN_OCCUPANCY, centred[..., split:, split:] - slopes @ cross.mT, self.covariances
-        )
-        return self.replace(
-            means=self.arrays["means"] + (mean[..., split:, :] - slopes @ mean[..., 1:split, :])[..., 0],
-            slopes=self.arrays["slopes"] + slopes,
-            **self.spread(covariances, self.arrays["floor"]),
-        )
+    def precisions_for_weighing(self) -> np.ndarray:
+        """As `Regression.fit_all_rows` takes them."""
+        return 1 / self.variances
 
-    def halves(self) -> tuple[Self, Self]:
-        means, step = self.arrays["means"], SPLIT_DEVIATIONS * np.sqrt(self.variances)
-        return self.replace(means=means - step), self.replace(means=means + step)
+    def best_spread(self, scatter: np.ndarray, weights: np.ndarray, prior: VariancePrior) -> dict[str, np.ndarray]:
+        """The variances or covariances for residuals with these sums of products, and each row's weight."""
+        squares = np.diagonal(scatter, axis1=1, axis2=2)
+        return {"variances": self.best_variances(squares, np.broadcast_to(weights[:, None], squares.shape), prior)}
+
+    def fitted(self, statistics: np.ndarray, prior: VariancePrior) -> Self:
+        """Coefficients that the rows share are weighed by the present covariances; the covariances follow."""
+        weights, split, declared = statistics[:, 0, 0], self.coefficients.shape[-1], self.declaration
+        regression = Regression(np.where(weights[:, None, None] > MIN_OCCUPANCY, statistics, 0), split)
+        shared: list[int] = []
+        for name, columns in (("means", [0]), ("slopes", list(range(1, split)))):
+            if name in declared.held or not columns:
+                continue
+            if name in declared.shared:
+                shared += columns
+            else:
+                regression.fit_each_row(columns)
+        if shared:
+            regression.fit_all_rows(shared, self.precisions_for_weighing())
+        found = self.coefficients + regression.coefficients
+        spread = self.best_spread(regression.scatter, weights, prior)
+        return self.replace(means=found[..., 0], slopes=found[..., 1:], **spread)
 
     def unvisited(self, statistics: np.ndarray) -> np.ndarray:
         return np.flatnonzero(statistics[:, 0, 0] <= MIN_OCCUPANCY)
 
     def imagined(self, centre: Self) -> np.ndarray:
-        offset, moments = centre.coefficients - self.coefficients, centre.arrays["covariate_moments"]
-        cross = offset @ moments
-        top = np.broadcast_to(moments, (len(offset), *moments.shape))
-        return np.block([[top, cross.mT], [cross, centre.covariances + cross @ offset.mT]])
+        moments, split = centre.arrays["covariate_moments"], self.coefficients.shape[-1]
+        sums = np.zeros((self.declaration.rows, *2 * [split + self.coefficients.shape[1]]))
+        sums[:, :split, :split], sums[:, split:, split:] = moments, centre.covariances
+        return self.recentred(sums, centre)
+
+    def recentred(self, statistics: np.ndarray, before: Self) -> np.ndarray:
+        offset, split = before.coefficients - self.coefficients, self.coefficients.shape[-1]
+        moved = statistics.copy()
+        moved[:, split:] += offset @ moved[:, :split]
+        moved[:, :, split:] += moved[:, :, :split] @ offset.mT
+        return moved
 
     def expected_log_prob(self, statistics: np.ndarray) -> float:
-        split, occupancy = self.coefficients.shape[-1], statistics[..., 0, 0]
-        distance = np.trace(np.linalg.solve(self.covariances, statistics[..., split:, split:]), axis1=-2, axis2=-1)
-        spread = occupancy * np.linalg.slogdet(self.covariances).logabsdet + distance
-        return -0.5 * float(spread.sum())
-
-    @cached_property
-    def _roots(self) -> np.ndarray:
-        return self._cholesky(self.covariances)
+        split = self.coefficients.shape[-1]
+        return -0.5 * float(self.misfits(statistics[:, split:, split:], statistics[:, 0, 0]).sum())
 
     def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         maps = self.coefficients[rows]
-        maps[..., :1] += self._roots[rows] @ rng.standard_normal((*maps.shape[:2], 1))
+        noise = rng.standard_normal(maps.shape[:2])
+        order = np.argsort(rows, kind="stable")
+        distinct, starts = np.unique(rows[order], return_index=True)
+        for row, places in zip(distinct, np.split(order, starts[1:]), strict=False):
+            maps[places, :, 0] += noise[places] @ self.roots[row].T
         return maps
 
 
-class FullGaussian(LinearGaussian):
-    axes = _COMMON_AXES | {"covariances": ("rows", "dim", "dim")}
+def _triangular_inverse(lower: np.ndarray) -> np.ndarray:
+    """By halves, so that nearly all the work is matrix products: a sixth of what a general inverse takes."""
+    size = lower.shape[-1]
+    if size == 1:
+        return 1 / lower
+    if size <= 16:
+        return np.tril(np.linalg.inv(lower.mT).mT)  # Of an upper triangle no rows are exchanged.
+    half, inverse = size // 2, np.zeros_like(lower)
+    inverse[:, :half, :half] = first = _triangular_inverse(lower[:, :half, :half])
+    inverse[:, half:, half:] = second = _triangular_inverse(lower[:, half:, half:])
+    inverse[:, half:, :half] = -second @ (lower[:, half:, :half] @ first)
+    return inverse
 
-    def in_words(self) -> str:
-        return "a Gaussian with full covariance"
 
-    @cached_property
-    def covariances(self) -> np.ndarray:
-        return self.arrays["covariances"]
-
-    @property
-    def variances(self) -> np.ndarray:
-        return np.diagonal(self.covariances, axis1=-2, axis2=-1)
-
-    def spread(self, covariances: np.ndarray, floor: np.ndarray) -> dict[str, np.ndarray]:
-        """No direction may have less variance than the floor, nor so much less than another that it is lost."""
-        scale = np.sqrt(np.outer(floor, floor))
-        values, vectors = np.linalg.eigh(covariances / scale)
-        lift = np.maximum(np.maximum(1, 1e-15 * values[..., -1:]) - values, 0)
-        lifted = covariances + (vectors * lift[..., None, :]) @ vectors.mT * scale
-        return {"covariances": (lifted + lifted.mT) / 2}
-
-    def check(self) -> None:
-        if "covariances" not in self.arrays:
-            return
-        matrices = self.covariances
-        valid = (np.linalg.eigvalsh(matrices)[:, 0] > 0) & np.isclose(matrices, matrices.mT).all(axis=(1, 2))
-        if not valid.all():
-            row = self.declaration.describe_row(valid.argmin())
-            where = f" for {row}" if row else ""
-            raise self.declaration.error(f"the covariance{where} is not symmetric positive definite", key="covariances")
+def _residuals(values: np.ndarray, regressors: np.ndarray) -> np.ndarray | None:
+    """Those of one regression for all rows, on the complete frames; None if they are too few to leave any."""
+    stacked = np.c_[regressors, values]
+    stacked, split = stacked[~np.isnan(stacked).any(axis=1)], regressors.shape[1]
+    if len(stacked) < 2 * split:
+        return None
+    stacked[:, 1:] -= stacked[:, 1:].mean(axis=0)
+    regression = Regression((stacked.T @ stacked)[None], split)
+    regression.fit_each_row(range(1, split))
+    return stacked[:, split:] - stacked[:, :split] @ regression.coefficients[0].T

@@ -24,6 +24,8 @@ from dbnav.cpds.distribution import (
     ratio,
     weighted_sum,
 )
+from dbnav.cpds.domains import Reals
+from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.errors import DbnavError
 from dbnav.language import forms
 from dbnav.language.declaration import Declaration
@@ -38,7 +40,7 @@ SETTINGS = {
 
 def declare(family: type[Distribution], declaration: Declaration) -> Distribution:
     given = declaration.settings
-    listed = declaration.numbers(given["weights"]).size // declaration.rows if "weights" in given else 1
+    listed = 1 if "mixtures" in given else declaration.numbers(given["weights"]).size // declaration.rows
     count = declaration.integer("mixtures", max(1, listed), highest=MAX_COMPONENTS)
     components = family.declare(declaration.of_components(count, SETTINGS))
     mixture = AffineMixture if isinstance(components, Affine) else Mixture
@@ -48,7 +50,9 @@ def declare(family: type[Distribution], declaration: Declaration) -> Distributio
     if components.open:
         raise declaration.error(f"a mixture's numbers cannot be given without `{components.parameter_names()[0]}`")
     if "weights" in given:
-        return blank.joined(declaration.probabilities(given["weights"], count), components)
+        once = "weights" in declaration.shared and declaration.numbers(given["weights"]).size == count
+        weights = (declaration.without_parents() if once else declaration).probabilities(given["weights"], count)
+        return blank.joined(np.broadcast_to(weights, (declaration.rows, count)), components)
     return blank.joined(np.full((declaration.rows, count), 1 / count), components)
 
 
@@ -67,6 +71,7 @@ class Mixture(Distribution):
         self.axes = {"weights": ("rows", "components"), **blank.axes, **own}
         self.positive, self.probabilities = blank.positive, ("weights", *blank.probabilities)
         self.for_training, self.rules_out_invalid = blank.for_training, blank.rules_out_invalid
+        self.fractions, self.solves_constraints = blank.fractions, blank.solves_constraints
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), self.declaration, self.blank, **self.arrays), ()
@@ -94,7 +99,7 @@ class Mixture(Distribution):
             return self.blank
         declaration = self.blank.declaration
         if self.weights.shape[1] != self.wanted:
-            declaration = self.declaration.of_components(self.weights.shape[1], SETTINGS)
+            declaration = declaration.with_components(self.weights.shape[1])
         arrays = {
             name: array.reshape(declaration.rows, *array.shape[2:]) if self.by_row(name) else array
             for name, array in self.arrays.items()
@@ -137,6 +142,10 @@ class Mixture(Distribution):
             return self.joined(self.weights, self.components.prepare(data))
         whole = self.joined(np.ones((self.declaration.rows, self.wanted)), self.blank.prepare(data))
         return self.holding(**{name: a[:, :1] if self.by_row(name) else a for name, a in whole.arrays.items()})
+
+    def expecting(self, frames: float) -> Self:
+        """The frames will be spread over all the components that are still to grow."""
+        return self.joined(self.weights, self.components.expecting(frames * self.weights.shape[1] / self.wanted))
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
         return self.joined(self.weights, self.components.scatter(data, rng))
@@ -200,6 +209,10 @@ class Mixture(Distribution):
         return self.joined(self._best_weights(counts), self.components.maximise(own))
 
     def _best_weights(self, counts: np.ndarray) -> np.ndarray:
+        if "weights" in self.declaration.held:
+            return self.weights
+        if "weights" in self.declaration.shared:
+            counts = counts.sum(axis=0, keepdims=True) + np.zeros_like(counts)
         return ratio(counts, counts.sum(axis=1, keepdims=True), self.weights)
 
     @property
@@ -210,12 +223,15 @@ class Mixture(Distribution):
         counts, own = statistics
         if prior is not None:
             counts = counts + prior.strength * prior.centre.weights
+        elif self.declaration.weak_prior:
+            visited = counts.sum(axis=1, keepdims=True) > MIN_OCCUPANCY
+            counts = counts + np.where(visited | ("weights" in self.declaration.shared), pseudo_counts(self.weights), 0)
         return self.joined(self._best_weights(counts), self.components.update(own, _for_components(prior)))
 
     def log_prior(self, prior: Prior | None) -> float:
         of_components = self.components.log_prior(_for_components(prior))
         if prior is None:
-            return of_components
+            return of_components + (float(log_dirichlet(self.weights).sum()) if self.declaration.weak_prior else 0.0)
         centre: Mixture = prior.centre
         of_weights = weighted_sum(centre.weights, self.log_weights) - weighted_sum(centre.weights, centre.log_weights)
         return of_components + prior.strength * float(of_weights.sum())
@@ -223,6 +239,32 @@ class Mixture(Distribution):
     def expected_log_prob(self, statistics: Sums) -> float:
         counts, own = statistics
         return float(weighted_sum(counts, self.log_weights).sum()) + self.components.expected_log_prob(own)
+
+    @property
+    def takes_constraints(self) -> bool:
+        return self.blank.takes_constraints
+
+    def recentred(self, statistics: Sums, before: Self) -> Sums:
+        counts, own = statistics
+        return Sums(counts, self.components.recentred(own, before.components))
+
+    def domain(self, name: str) -> Reals | None:
+        if name == "weights":
+            return super().domain(name)
+        domain = self.components.domain(name)
+        return None if domain is None else type(domain)(self.arrays[name])
+
+    def equal_axes(self, name: str) -> tuple[int, ...]:
+        if name == "weights":
+            return super().equal_axes(name)
+        axes = self.components.equal_axes(name)
+        return (*(axis for axis in axes if axis == 0), *(axis + 1 for axis in axes))
+
+    def within_limits(self, before: Self) -> Self:
+        return self.joined(self.weights, self.components.within_limits(before.components))
+
+    def row_shape(self, name: str) -> tuple[int, ...]:
+        return (self.wanted,) if name == "weights" else (self.wanted, *self._sized.row_shape(name))
 
     def unvisited(self, statistics: Sums) -> np.ndarray:
         counts, _ = statistics
@@ -242,9 +284,18 @@ class Mixture(Distribution):
         restored.components.check()
         return restored
 
+    @property
+    def _sized(self) -> Distribution:
+        """`blank`, knowing its dimension."""
+        return type(self.blank)(replace(self.blank.declaration, dim=self.dim))
+
     def free_parameters(self) -> int:
-        sized = type(self.blank)(replace(self.blank.declaration, dim=self.dim))
-        return self.declaration.rows * (self.wanted - 1) + sized.free_parameters()
+        return self.declaration.rows * (self.wanted - 1) + self._sized.free_parameters()
+
+    def trained_parameters(self) -> int:
+        declared = self.declaration
+        rows = 0 if "weights" in declared.held else 1 if "weights" in declared.shared else declared.rows
+        return 0 if declared.fixed else rows * (self.wanted - 1) + self._sized.trained_parameters()
 
 
 class AffineMixture(Mixture, Affine):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, moments, ratio
+from dbnav.cpds.weak_priors import STRENGTH
 
 MIN_RATE = 1e-10
 MAX_COUNT = 1e15
@@ -14,10 +15,11 @@ MAX_COUNT = 1e15
 class Poisson(Distribution):
     """Its statistics are (rows, 2, dim): the weight of the frames that have each dimension, and their sum."""
 
-    axes = {"rates": ("rows", "dim")}
+    axes = {"rates": ("rows", "dim"), "data_mean": ("dim",)}
     description = "Independent Poisson counts."
     settings = {}
-    positive = ("rates",)
+    positive = ("rates", "data_mean")
+    for_training = ("data_mean",)
 
     def in_words(self) -> str:
         return "a Poisson distribution"
@@ -27,8 +29,8 @@ class Poisson(Distribution):
         return wrong, f"a count: 0, 1, 2 and so on, up to {MAX_COUNT:g}"
 
     def prepare(self, data: Data) -> Self:
-        mean = np.maximum(moments(data.values)[0], MIN_RATE)
-        return self if self.ready else self.replace(rates=np.tile(mean, (self.declaration.rows, 1)))
+        mean = np.maximum(moments(data.values)[0], 0.5 / (1 + len(data.values)))
+        return self.replace(**{"rates": np.tile(mean, (self.declaration.rows, 1)), "data_mean": mean, **self.arrays})
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
         """A cluster of zeros would get a rate from which EM cannot leave, so the clusters are drawn in a little."""
@@ -48,6 +50,15 @@ class Poisson(Distribution):
         return self.replace(
             rates=np.maximum(ratio(statistics[:, 1], statistics[:, 0], rates), rates.clip(max=MIN_RATE))
         )
+
+    def maximise_with_weak_prior(self, statistics: np.ndarray) -> Self:
+        """Each rate gets a fraction of an event, in the time that this takes at the data's mean rate."""
+        imagined = STRENGTH * np.stack([1 / self.arrays["data_mean"], np.ones_like(self.arrays["data_mean"])])
+        return self.maximise(np.where(statistics[:, :1] > MIN_OCCUPANCY, statistics + imagined, 0))
+
+    def log_weak_prior(self) -> float:
+        ratios = self.arrays["rates"] / self.arrays.get("data_mean", self.arrays["rates"])
+        return -STRENGTH * float((ratios - 1 - np.log(ratios)).sum())
 
     def unvisited(self, statistics: np.ndarray) -> np.ndarray:
         return np.flatnonzero(statistics[:, 0].max(axis=1) <= MIN_OCCUPANCY)

@@ -90,7 +90,33 @@ def declare(declaration: Declaration) -> Distribution:
         raise declaration.error("it is `fixed`, so all its numbers must be given")
     if declaration.prior and not distribution.takes_priors:
         raise declaration.error(f"`{declaration.kind}` takes no `prior`")
+    _check_constraints(distribution)
     return distribution
+
+
+def _check_constraints(distribution: Distribution) -> None:
+    declaration = distribution.declaration
+    known = [name for name in distribution.parameter_names() if name in distribution.axes]
+    for key, names in (("fixed", declaration.held), ("shared", declaration.shared)):
+        if names and not distribution.takes_constraints:
+            raise declaration.error(f"this `{declaration.kind}` takes no list under `{key}`")
+        for name in sorted(names):
+            if name not in known:
+                raise declaration.error(f"`{key}` lists '{name}', which it does not have", suggestion(name, known))
+            if key == "fixed" and name not in distribution.arrays:
+                raise declaration.error(f"its `{name}` are fixed, so they must be given")
+    for name in distribution.arrays.keys() & set(known):
+        array = distribution.arrays[name]
+        for axis in distribution.equal_axes(name):
+            if not np.allclose(array, array.take([0], axis), rtol=1e-9, atol=0):
+                where = (
+                    "row"
+                    if axis == 0
+                    else "component"
+                    if distribution.axes[name][axis] == "components"
+                    else "dimension"
+                )
+                raise declaration.error(f"its `{name}` must be the same in every {where}", key=name)
 
 
 def with_numbers(distribution: Distribution, changes: Mapping[str, Any]) -> Distribution:

@@ -67,5 +67,8 @@ class SoftEvidence(Distribution):
     def maximise(self, statistics: Any) -> Self:
         return self
 
+    def trained_arrays(self) -> list[str]:
+        return []
+
     def free_parameters(self) -> int:
         return 0

@@ -49,6 +49,14 @@ class SparseRows(Categorical):
     def parameter_names(self) -> list[str]:
         return ["rows", "table", "backoff_table", *self.derived]
 
+    @property
+    def takes_constraints(self) -> bool:
+        return False
+
+    def domain(self, name: str) -> None:
+        """Which rows are stored changes in training."""
+        return None
+
     def shaped(self) -> dict[str, np.ndarray]:
         if not self.ready:
             return {}

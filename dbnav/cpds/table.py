@@ -8,6 +8,7 @@ import numpy as np
 
 from dbnav.cpds.backoff import BackoffTable
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Categorical, Data, Distribution, log, ratio, weighted_sum
+from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.language import forms
 from dbnav.language.declaration import Declaration
 from dbnav.language.forms import Setting
@@ -77,6 +78,16 @@ class Table(Categorical):
     def maximise(self, statistics: np.ndarray) -> Self:
         return self.replace(table=ratio(statistics, statistics.sum(axis=1, keepdims=True), self.table))
 
+    def pseudo_counts(self) -> np.ndarray:
+        return pseudo_counts(self.table)
+
+    def maximise_with_weak_prior(self, statistics: np.ndarray) -> Self:
+        visited = statistics.sum(axis=1, keepdims=True) > MIN_OCCUPANCY
+        return self.maximise(np.where(visited, statistics + self.pseudo_counts(), 0))
+
+    def log_weak_prior(self) -> float:
+        return float(log_dirichlet(self.table).sum())
+
     def unvisited(self, statistics: np.ndarray) -> np.ndarray:
         return np.flatnonzero(statistics.sum(axis=1) <= MIN_OCCUPANCY)
 
@@ -88,7 +99,10 @@ class Table(Categorical):
 
     def free_parameters(self) -> int:
         """Zeros that the model file gives stay zero, so they are not free."""
+        rows = self.declaration.rows
+        if self.support() is None:
+            return rows * (self.size - 1)
         declared = self.declare(self.declaration)
         assert isinstance(declared, Table)
         support = declared.support()
-        return (self.declaration.rows * self.size if support is None else int(support.sum())) - self.declaration.rows
+        return (rows * self.size if support is None else int(support.sum())) - rows

@@ -9,7 +9,7 @@ from dbnav.language import plates
 from dbnav.language.declaration import Declaration
 from dbnav.language.expressions import Expression
 from dbnav.language.graph import Graph, Node
-from dbnav.language.nodes import MAX_DIM, NODE_KEYS, RULE_KEYS, NodeReader, read_states
+from dbnav.language.nodes import MAX_DIM, NODE_KEYS, RULE_KEYS, NodeReader, read_prior, read_states
 from dbnav.language.parsing import parse_condition, read_integer
 from dbnav.language.roles import Roles, read_roles
 from dbnav.language.scope import Input, Scope
@@ -18,7 +18,7 @@ from dbnav.language.source import Entry, ModelError, about_node
 FORMAT = 1
 MODEL_KEYS = (
     *("format", "name", "description", "extends", "constants", "inputs"),
-    *("plates", "nodes", "until", "clusters", "streams", "roles"),
+    *("plates", "nodes", "until", "clusters", "streams", "roles", "prior"),
 )
 
 
@@ -29,6 +29,10 @@ def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
         raise top["format"].error(f"this dbnav reads format {FORMAT} of the language, not {top['format'].text()}")
     top = {key: entry for key, entry in document.mapping(MODEL_KEYS).items() if entry.value is not None}
     scope = Scope(top["constants"].mapping() if "constants" in top else {})
+    if "prior" in top:
+        if read_prior(top["prior"], scope) != 0:
+            raise top["prior"].error("a whole model can only have `prior: 0`; other priors belong to a node's rule")
+        scope = replace(scope, weak_priors=False)
     for name, entry in (top["inputs"].mapping() if "inputs" in top else {}).items():
         scope.inputs[name] = _read_input(name, entry, scope)
     entries = plates.expand(top, scope, kinds)

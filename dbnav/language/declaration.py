@@ -38,7 +38,12 @@ class Declaration:
     covariate_dim: int
     """The summed dimension of the continuous parents."""
     fixed: bool
-    prior: float
+    prior: float | None
+    """How many observations the file's numbers count as. None, the default, asks for the family's weak prior."""
+    held: frozenset[str] = frozenset()
+    """The arrays that its own training leaves alone, if it is not `fixed` as a whole."""
+    shared: frozenset[str] = frozenset()
+    """The arrays that are the same in every row."""
     own_axes: int = 0
     """How many of the last `parents` are no nodes, but axes of the numbers, such as a mixture's components."""
 
@@ -49,6 +54,11 @@ class Declaration:
     @cached_property
     def rows(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def weak_prior(self) -> bool:
+        """Whether steps that are given no prior use the family's weak one."""
+        return self.prior != 0
 
     @property
     def settings(self) -> dict[str, Entry]:
@@ -80,6 +90,10 @@ class Declaration:
         """That of a mixture's components: it has the component as a last parent, and lacks the mixture's `keys`."""
         parents, states = (*self.parents, Var("component")), (*self.parent_states, States(range(count)))
         return replace(self.without(keys), parents=parents, parent_states=states, own_axes=1)
+
+    def with_components(self, count: int) -> "Declaration":
+        """The same for another number of them."""
+        return replace(self, parent_states=(*self.parent_states[:-1], States(range(count))))
 
     def error(self, cause: str, hint: str = "", key: str | None = None) -> ModelError:
         return ModelError(self.settings.get(key or "", self.entry).place, cause, hint, f"node '{self.node}'")

@@ -15,7 +15,7 @@ from dbnav.language.source import Entry, ModelError
 from dbnav.language.states import MAX_STATES, States
 
 NODE_KEYS = ("description", "states", "dim", "observed", "given", "initial", "cases", "weight")
-RULE_KEYS = ("parents", "equals", "tie", "fixed", "prior")
+RULE_KEYS = ("parents", "equals", "tie", "fixed", "shared", "prior")
 GIVEN_KEYS = ("description", "states", "dim", "given")
 MAX_DIM = 100_000
 MAX_PARENTS = 60
@@ -70,6 +70,7 @@ class NodeReader:
     ) -> None:
         self.name, self.scope, self.kinds, self.dims, self.declarations = name, scope, kinds, dims, declarations
         self.states = scope.nodes[name]
+        self.default_prior = None if scope.weak_priors else 0.0
 
     def read(self, entry: Entry) -> Node:
         parts = entry.mapping()
@@ -88,6 +89,8 @@ class NodeReader:
 
     def initial(self, entry: Entry, node: Node) -> tuple[Rule, ...]:
         parts = entry.mapping()
+        if "prior" in parts and read_prior(parts["prior"], self.scope) == 0:
+            self.default_prior = 0.0  # Plain maximum likelihood is meant for the node's first frames too.
         if "initial" in parts:
             initial = parts["initial"]
             initial.mapping((*RULE_KEYS, "cases", *self.kinds))
@@ -179,9 +182,7 @@ class NodeReader:
         for var in covariates:
             if self.dims[var.name] is None:
                 raise entry.error(f"the continuous parent '{var.name}' must state its `dim`")
-        prior = read_number(parts["prior"], self.scope) if "prior" in parts else 0.0
-        if not 0 <= prior <= MAX_MAGNITUDE:
-            raise parts["prior"].error(f"a prior is a number of observations, from 0 to {MAX_MAGNITUDE:g}")
+        lists_arrays = "fixed" in parts and not parts["fixed"].is_flag()
         declared = Declaration(
             name=name,
             node=self.name,
@@ -193,12 +194,25 @@ class NodeReader:
             states=self.states,
             dim=self.dims[self.name],
             covariate_dim=sum(self.dims[var.name] or 0 for var in covariates),
-            fixed="fixed" in parts and parts["fixed"].flag(),
-            prior=prior,
+            fixed="fixed" in parts and not lists_arrays and parts["fixed"].flag(),
+            prior=read_prior(parts["prior"], self.scope) if "prior" in parts else self.default_prior,
+            held=_names(parts["fixed"]) if lists_arrays else frozenset(),
+            shared=_names(parts["shared"]) if "shared" in parts else frozenset(),
         )
         if declared.rows * len(self.states or [0]) >= 2**62:
             raise entry.error("its states and its parents' have over 2**62 combinations")
         self.declarations[name] = _tied(self.declarations[name], declared) if name in self.declarations else declared
+
+
+def read_prior(entry: Entry, scope: Scope) -> float:
+    prior = read_number(entry, scope)
+    if not 0 <= prior <= MAX_MAGNITUDE:
+        raise entry.error(f"a prior is a number of observations, from 0 to {MAX_MAGNITUDE:g}")
+    return prior
+
+
+def _names(entry: Entry) -> frozenset[str]:
+    return frozenset(item.text() for item in entry.items())
 
 
 def _tied(first: Declaration, second: Declaration) -> Declaration:
@@ -216,4 +230,10 @@ def _tied(first: Declaration, second: Declaration) -> Declaration:
             f"it is tied as '{first.name}' to node '{first.node}', whose numbers differ", "Write `learn`."
         )
     chosen = second if bare[0] and not bare[1] else first
-    return replace(chosen, fixed=first.fixed or second.fixed, prior=max(first.prior, second.prior))
+    return replace(
+        chosen,
+        fixed=first.fixed or second.fixed,
+        prior=max((each.prior for each in (first, second) if each.prior is not None), default=None),
+        held=first.held | second.held,
+        shared=first.shared | second.shared,
+    )

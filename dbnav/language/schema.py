@@ -30,8 +30,12 @@ def model_schema(drawn: Mapping[str, Setting]) -> Form:
         "equals": (SCALAR, "An expression that gives the node's value."),
         **{kind: (one_of(LEARN, form), text) for kind, (form, text) in drawn.items()},
         "tie": (SCALAR, "A name. Rules with the same name share one set of numbers."),
-        "fixed": (FLAG, "Training leaves the numbers alone."),
-        "prior": (number(minimum=0), "How many observations the starting numbers count as, in each row."),
+        "fixed": (one_of(FLAG, list_of(TEXT)), "Training leaves alone all the numbers, or the arrays that are listed."),
+        "shared": (list_of(TEXT), "The arrays that are the same in every row."),
+        "prior": (
+            number(minimum=0),
+            "How many observations the starting numbers count as. 0 turns the weak prior off.",
+        ),
     }
     cases = {"cases": (list_of(ref("case")), "Rules of which the first whose `when` holds applies.")}
     one_rule = {"allOf": _never_together(["equals", "cases", *drawn])}
@@ -106,6 +110,7 @@ def _model() -> Form:
         inputs=(_named(an_input), "Values that are given once for each sequence, such as its sentence."),
         plates=(_named(plate), "Groups of nodes that are written once and exist once per instance."),
         nodes=(_named(ref("node")), "The nodes of one frame, by name."),
+        prior=(number(minimum=0, maximum=0), "0 trains all rules by plain maximum likelihood."),
         until=(SCALAR, "A condition. The sequence ends at the first frame where it holds."),
         clusters=(list_of(list_of(TEXT)), "The clusters of the factored frontier: lists of nodes or of instances."),
         streams=(_named(list_of(TEXT)), "For each observed node, feature pipelines in order of preference."),

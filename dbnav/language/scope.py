@@ -57,6 +57,8 @@ class Scope:
     plates: dict[str, Plate] = field(default_factory=dict)
     plate: Plate | None = None
     position: int = 0
+    weak_priors: bool = True
+    """False if the model as a whole says `prior: 0`."""
     all_states: Total = field(default_factory=lambda: Total("states", MAX_ALL_STATES))
     all_terms: Total = field(default_factory=lambda: Total("parents and terms of expressions", MAX_ALL_TERMS))
     all_numbers: Total = field(default_factory=lambda: Total("numbers", MAX_ALL_NUMBERS))

@@ -97,9 +97,12 @@ class Entry:
             raise self.error("expected a name or an expression here")
         return str(self.value).lower() if isinstance(self.value, bool) else str(self.value)
 
+    def is_flag(self) -> bool:
+        return not isinstance(self.value, list) and self.text().lower() in (*TRUE_WORDS, "false", "no", "off")
+
     def flag(self) -> bool:
         word = self.text().lower()
-        if word not in (*TRUE_WORDS, "false", "no", "off"):
+        if not self.is_flag():
             raise self.error(f"expected true or false, not '{self.text()}'")
         return word in TRUE_WORDS
 

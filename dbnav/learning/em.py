@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
-from dbnav.cpds import Distribution, Prior
+from dbnav.cpds import Prior, joint
 from dbnav.engine.interface import Engine, Parameters
 
 Reason = Literal["converged", "max_iter", "decreased", "callback"]
@@ -46,7 +44,7 @@ class Trainer:
 
     def __init__(self, engine: Engine, parameters: Parameters) -> None:
         self.engine = engine
-        self.names = [name for name, each in parameters.items() if is_trainable(each)]
+        self.names = joint.trained_names(parameters)
         self.exact = engine.plan().exact and not engine.options.beam
 
     def expect(self, parameters: Parameters) -> tuple[float, dict[str, Any]]:
@@ -57,7 +55,7 @@ class Trainer:
     def steps(self, parameters: Parameters, count: int) -> Parameters:
         """Plain maximum-likelihood steps, with no test of convergence."""
         for _ in range(count):
-            parameters = _updated(parameters, self.expect(parameters)[1], {})
+            parameters = joint.updated(parameters, self.expect(parameters)[1], {})
         return parameters
 
     def log_likelihood(self, parameters: Parameters) -> float:
@@ -94,24 +92,11 @@ class Trainer:
             if step and callback and callback(step, objective[step], parameters):
                 stopped = "callback"
                 break
-            parameters = _updated(parameters, statistics, priors)
+            parameters = joint.updated(parameters, statistics, priors)
         else:
             if fell:
                 kept, stopped = best, "decreased"
         return kept[1], History(tuple(objective), stopped, kept[0], self.exact, unvisited)
-
-
-def is_trainable(distribution: Distribution) -> bool:
-    return not distribution.declaration.fixed and (not distribution.ready or distribution.free_parameters() > 0)
-
-
-def _updated(parameters: Parameters, statistics: Mapping[str, Any], priors: Mapping[str, Prior]) -> Parameters:
-    updated = dict(parameters)
-    for name, sums in statistics.items():
-        updated[name] = parameters[name].update(sums, priors.get(name))
-        if not all(np.isfinite(array).all() for array in updated[name].arrays.values()):
-            raise parameters[name].declaration.error("training made its numbers overflow", "Rescale its data.")
-    return updated
 
 
 def _unvisited(parameters: Parameters, statistics: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:

@@ -16,6 +16,7 @@ from dbnav.errors import DbnavError
 from dbnav.language.graph import Graph
 from dbnav.learning.em import Trainer
 from dbnav.learning.from_paths import learn_from_paths
+from dbnav.learning.preparing import prepared
 
 FIRST_STEPS = 5
 STEPS_PER_SPLIT = 3
@@ -31,10 +32,8 @@ class Starts:
     ) -> None:
         """`guessed` are the same sequences with rough labels, which serve only to start."""
         self.graph, self.sequences, self.guessed = graph, sequences, guessed
-        self.open = [name for name, each in parameters.items() if not each.arrays]
-        self.prepared = {
-            name: each if each.prepared else each.prepare(self.data(each)) for name, each in parameters.items()
-        }
+        self.open = [name for name, each in parameters.items() if each.open]
+        self.prepared = prepared(graph, parameters, sequences)
 
     def data(self, distribution: Distribution) -> Data:
         """All the frames of the nodes that use a distribution."""

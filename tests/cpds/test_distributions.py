@@ -62,9 +62,9 @@ NODES = {
 }
 
 
-def chain(nodes):
+def chain(nodes, **keys):
     state = {"states": 2, "parents": ["prev(s)"], "initial": {"table": START}, "table": MOVES}
-    return dbnav.load({"nodes": {"s": state, **nodes}})
+    return dbnav.load({"nodes": {"s": state, **nodes}, **keys})
 
 
 def draw(model, length, seed=0):
@@ -141,7 +141,7 @@ def test_samples_have_the_declared_parameters(kind, length, count):
 
 def test_a_full_covariance_step_is_that_of_scikit_learn():
     gaussian = {key: value if key == "mixtures" else value[0] for key, value in FULL.items()}
-    model = dbnav.load({"nodes": {"x": {"observed": True, "gaussian": gaussian}}})
+    model = dbnav.load({"nodes": {"x": {"observed": True, "gaussian": gaussian, "prior": 0}}})
     x = np.random.default_rng(0).normal(size=(300, 3)) * 2 + 1
     start = {
         "weights_init": MOVES[0],
@@ -168,7 +168,7 @@ def test_regression_is_least_squares_even_far_from_the_origin():
 
 
 def test_additive_means_are_least_squares():
-    model = chain(NODES["additive"])
+    model = chain(NODES["additive"], prior=0)
     sample = draw(model, 300)
     design = np.c_[np.eye(2)[sample["s"]], np.eye(3)[sample["other"]]]
     fitted = design @ np.linalg.lstsq(design, sample["x"])[0]
@@ -198,7 +198,7 @@ def test_softmax_is_logistic_regression():
 )
 def test_durations_are_the_maximum_likelihood_fit_of_the_cut_off_family(family, shape):
     durations, seen = np.arange(2, 9), np.array([2, 4, 5, 5, 6, 6, 7, 7, 7, 8, 8])
-    node = {"states": {"from": 2, "to": 8}, "observed": True, "duration": {"family": family}}
+    node = {"states": {"from": 2, "to": 8}, "observed": True, "duration": {"family": family}, "prior": 0}
     found = dbnav.load({"nodes": {"d": node}}).fit({"d": seen}).parameters["d"]["table"]
 
     def loss(parameters):
@@ -211,7 +211,7 @@ def test_durations_are_the_maximum_likelihood_fit_of_the_cut_off_family(family, 
 @pytest.mark.parametrize("family", ["poisson", "geometric", "gaussian"])
 @pytest.mark.parametrize("seen", [[1, 1], [30, 30], [7, 7], [1, 30]])
 def test_durations_at_the_edge_of_what_is_possible(family, seen):
-    node = {"states": {"from": 1, "to": 30}, "observed": True, "duration": {"family": family}}
+    node = {"states": {"from": 1, "to": 30}, "observed": True, "duration": {"family": family}, "prior": 0}
     table = dbnav.load({"nodes": {"d": node}}).fit({"d": seen}).parameters["d"]["table"]
     assert table @ np.arange(1, 31) == pytest.approx(np.mean(seen), abs=1e-4)
 
@@ -234,7 +234,7 @@ def test_soft_evidence_is_a_scaled_likelihood():
 
 def test_rare_rows_lean_on_their_backoff_row_and_unseen_ones_are_it():
     frames = {"s": [0] * 10, "other": [0] * 8 + [1] * 2, "x": [0] * 6 + [1] * 2 + [0, 1]}
-    trained = chain(NODES["backoff"]).fit(frames, max_iter=1)
+    trained = chain(NODES["backoff"], prior=0).fit(frames, max_iter=1)
     found = trained.parameters["x"]
     assert_array_equal(found["rows"], [0, 1])
     assert_allclose(found["backoff_table"], [[0.7, 0.3, 0], [0.2, 0.3, 0.5]])

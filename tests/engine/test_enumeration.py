@@ -64,7 +64,7 @@ def test_filtering_in_batch_and_frame_by_frame(tiny):
 def test_one_em_step_is_the_expected_counts(tiny):
     paths, posterior, _ = tiny.posterior()
     assume(posterior is not None)
-    trained = dbnav.load(tiny.spec()).fit(tiny.frames, max_iter=1, tolerance=0).parameters
+    trained = dbnav.load(tiny.spec() | {"prior": 0}).fit(tiny.frames, max_iter=1, tolerance=0).parameters
 
     def check(found, counts, old):
         totals = counts.sum(axis=-1, keepdims=True)

@@ -49,7 +49,7 @@ def test_a_search_over_constants_is_the_same_in_two_processes(rhythms):
 def test_probabilities_follow_bayes_rule():
     rng = np.random.default_rng(1)
     sequences, labels = rng.normal(size=(9, 4, 1)), np.array([7, 7, 3] * 3)
-    classifier = SequenceClassifier(HMM, {"size": 1}).fit(sequences, labels)
+    classifier = SequenceClassifier(HMM | {"prior": 0}, {"size": 1}).fit(sequences, labels)
     joint = [
         norm(own.mean(), own.std()).logpdf(sequences).sum(axis=(1, 2)) + np.log(len(own) / 9)
         for own in (sequences[labels == 3], sequences[labels == 7])
@@ -90,6 +90,6 @@ def test_mistakes(rhythms):
         SequenceClassifier(HMM).set_params(constants__sise=3).fit(sequences, labels)
     with pytest.raises(DbnavError, match="observes 2 nodes"):
         SequenceClassifier("umbrella").fit(sequences, labels)
-    coin = {"nodes": {"x": {"states": 3, "observed": True, "table": "learn"}}}
+    coin = {"nodes": {"x": {"states": 3, "observed": True, "table": "learn", "prior": 0}}}
     with pytest.raises(DbnavError, match="sequence 1: it is impossible in every class"):
         SequenceClassifier(coin).fit([[0], [1]], [0, 1]).predict([[0], [2]])

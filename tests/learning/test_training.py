@@ -20,6 +20,11 @@ TRUE = dbnav.load(hmm([0.5, 0.5], STICKY, [[0, 0], [3, 1]], [[1, 1], [0.5, 2]]))
 DATA = [observed(TRUE, each) for each in TRUE.sample(80, count=12, seed=0)]
 
 
+def plain(model):
+    """The same model, trained by plain maximum likelihood."""
+    return dbnav.load(model.to_dict() | {"prior": 0})
+
+
 def blank(states=2, **gaussian):
     state = {"states": states, "parents": ["prev(state)"], "table": "learn"}
     return dbnav.load({"nodes": {"state": state, "x": {"observed": True, "parents": ["state"], "gaussian": gaussian}}})
@@ -108,7 +113,7 @@ def test_lengths_1_7_and_300_train_together():
     weights, x = np.vstack([TRUE.smooth(each)["state"] for each in data]), np.vstack([each["x"] for each in data])
     means = weights.T @ x / weights.sum(axis=0)[:, None]
     variances = np.einsum("ts,tsd->sd", weights, (x[:, None] - means) ** 2) / weights.sum(axis=0)[:, None]
-    trained = TRUE.fit(data, max_iter=1).parameters
+    trained = plain(TRUE).fit(data, max_iter=1).parameters
     assert_allclose(trained["state/initial"]["table"], first, rtol=1e-10)
     assert_allclose([trained["x"]["means"], trained["x"]["variances"]], [means, variances], rtol=1e-10)
 
@@ -121,7 +126,7 @@ def test_the_history_tells_why_training_stopped():
     assert TRUE.fit(DATA, tolerance=0, callback=lambda step, *_: step == 3).history.stopped == "callback"
     histories = []
     for seed in range(4):  # Factored EM climbs an estimate, which it can lower.
-        model = dbnav.load(chains(3, np.random.default_rng(seed)))
+        model = plain(dbnav.load(chains(3, np.random.default_rng(seed))))
         frames = observed(model, model.sample(60, seed=0))
         trained = model.fit(frames, inference="ff", max_iter=150, tolerance=0)
         histories.append(trained.history)
@@ -138,7 +143,7 @@ def test_labels_give_the_normalised_counts_and_partial_labels_name_the_states():
     states, x = np.array([each["state"] for each in samples]), np.array([each["x"] for each in samples])
     counts = np.zeros((2, 2))
     np.add.at(counts, (states[:, :-1], states[:, 1:]), 1)
-    for model in (TRUE, blank()):
+    for model in (plain(TRUE), plain(blank())):
         trained = model.fit(samples, max_iter=1).parameters
         assert_allclose(trained["state"]["table"], counts / counts.sum(axis=1, keepdims=True), rtol=1e-12)
         assert_allclose(trained["x"]["variances"], [x[states == k].var(axis=0) for k in (0, 1)], rtol=1e-10)
@@ -195,7 +200,7 @@ def test_one_seed_gives_one_result_in_any_process_with_any_workers(tmp_path, mon
 
 
 def test_restarts_differ_and_the_best_is_kept():
-    trained = blank(4).fit(DATA, restarts=4, max_iter=3)
+    trained = plain(blank(4)).fit(DATA, restarts=4, max_iter=3)
     assert len(set(trained.history.restarts)) == 4
     assert trained.score(DATA).sum() == pytest.approx(max(trained.history.restarts))
     with pytest.raises(DbnavError, match="restarts would all be alike"):
@@ -209,14 +214,14 @@ def test_a_stream_weight_of_0_is_a_missing_stream_and_1_changes_nothing():
         spec["nodes"]["trust"] = {"given": True}
         return dbnav.load(spec)
 
-    plain = dbnav.load("umbrella")
-    frames = observed(plain, plain.sample(50, seed=0))
+    umbrella = dbnav.load("umbrella")
+    frames = observed(umbrella, umbrella.sample(50, seed=0))
     trust = np.arange(50) % 3 > 0
     gaps = {**frames, "humidity": np.where(trust[:, None], frames["humidity"], np.nan)}
     for weight, same in ((1, frames), (0, {"umbrella": frames["umbrella"]}), ("trust", gaps)):
         model, given = weighted(weight), {**frames, "trust": trust}
-        assert model.score(given) == pytest.approx(plain.score(same), rel=1e-13)
-        found, expected = model.fit(given, max_iter=2).parameters, plain.fit(same, max_iter=2).parameters
+        assert model.score(given) == pytest.approx(umbrella.score(same), rel=1e-13)
+        found, expected = model.fit(given, max_iter=2).parameters, umbrella.fit(same, max_iter=2).parameters
         for node, name in (("rain", "table"), ("humidity", "means"), ("humidity", "variances")):
             assert_allclose(found[node][name], expected[node][name], rtol=1e-10)
     with pytest.raises(DbnavError, match=r"gives -1, but a weight must be .*trust = -1"):
@@ -245,6 +250,6 @@ def test_free_parameters_and_the_information_criteria():
 
 
 def test_tied_nodes_pool_their_data():
-    node = {"states": 2, "observed": True, "table": "learn", "tie": "coin"}
+    node = {"states": 2, "observed": True, "table": "learn", "tie": "coin", "prior": 0}
     trained = dbnav.load({"nodes": {"a": node, "b": node}}).fit({"a": [0, 0, 1], "b": [0, 0, None]})
     assert_allclose(trained.parameters["coin"]["table"], [0.8, 0.2])

@@ -1,0 +1,101 @@
+"""Derivatives by differences, and Newton's method on them, for functions of a few numbers.
+
+The functions are log-likelihoods, and -inf where their argument is not allowed.
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+Function = Callable[[np.ndarray], float]
+
+MAX_STEPS = 50
+ENOUGH_NATS = 1e-3
+"""After a step of Newton's that gains less than this, about its square is left to gain."""
+MAX_NEWTON_SIZE = 24
+"""With more numbers, a whole Hessian costs more than the extra steps of a quasi-Newton method."""
+
+
+class Slopes(NamedTuple):
+    """A function along each coordinate, at a step either way."""
+
+    steps: np.ndarray
+    above: np.ndarray
+    below: np.ndarray
+    """The changes of its value."""
+
+
+def slopes(function: Function, point: np.ndarray, value: float, bend: float, steps: np.ndarray) -> Slopes:
+    """Each of the `steps` is scaled until the function bends by about `bend` over it, so that units do not matter."""
+    found = Slopes(steps.copy(), np.zeros(len(point)), np.zeros(len(point)))
+    for index, unit in enumerate(np.eye(len(point))):
+        step = steps[index]
+        for _ in range(8):
+            above, below = function(point + step * unit) - value, function(point - step * unit) - value
+            if not np.isfinite(above + below):
+                step /= 30
+                continue
+            found.steps[index], found.above[index], found.below[index] = step, above, below
+            size = max(abs(above + below), 1e-3 * abs(above - below), 1e-6 * bend)
+            if bend / 10 < size < 10 * bend:
+                break
+            step *= max(1e-3, np.sqrt(bend / size))
+    return found
+
+
+def hessian(function: Function, point: np.ndarray, value: float, along: Slopes) -> np.ndarray:
+    """The second derivatives, with each coordinate in units of its step. Where a value is not allowed they are 0."""
+    bends, moves = along.above + along.below, np.diag(along.steps)
+    matrix = np.diag(bends)
+    for i, j in combinations(range(len(point)), 2):
+        move = moves[i] + moves[j]
+        both = function(point + move) + function(point - move) - 2 * value
+        matrix[i, j] = matrix[j, i] = (both - bends[i] - bends[j]) / 2 if np.isfinite(both) else 0.0
+    return matrix
+
+
+def climb(function: Function, start: np.ndarray) -> np.ndarray:
+    """A local maximum near `start`, or at least a point that is no lower."""
+    point, value, steps = start, function(start), 1e-4 * np.maximum(1, np.abs(start))
+    if not (len(start) and np.isfinite(value)):
+        return start
+    for _ in range(MAX_STEPS):
+        along = slopes(function, point, value, max(1e-6, 1e-9 * abs(value)), steps)
+        if len(start) > MAX_NEWTON_SIZE:
+            return _quasi_newton(function, point, value, along)
+        values, vectors = np.linalg.eigh(hessian(function, point, value, along))
+        # Sizes in place of the eigenvalues make it a way up even where the function is not concave.
+        sizes = np.maximum(np.abs(values), 1e-7 * np.abs(values).max() + 1e-300)
+        direction = along.steps * (vectors @ (vectors.T @ (along.above - along.below) / 2 / sizes))
+        before, steps = value, along.steps
+        point, value = _best_along(function, point, value, direction)
+        if value - before < ENOUGH_NATS:
+            break
+    return point
+
+
+def _best_along(function: Function, point: np.ndarray, value: float, step: np.ndarray) -> tuple[np.ndarray, float]:
+    """The step is halved until it gains, and doubled while that gains more."""
+    for _ in range(30):
+        if (reached := function(point + step)) > value:
+            while (further := function(point + 2 * step)) > reached:
+                step, reached = 2 * step, further
+            return point + step, reached
+        step = step / 4
+    return point, value
+
+
+def _quasi_newton(function: Function, point: np.ndarray, value: float, along: Slopes) -> np.ndarray:
+    from scipy.optimize import minimize
+
+    bends = np.abs(along.above + along.below)
+    scales = along.steps / np.sqrt(np.maximum(bends, 1e-6 * bends.max() + 1e-300))
+
+    def loss(scaled: np.ndarray) -> float:
+        return min(value - function(point + scales * scaled), 1e12)
+
+    options = {"maxiter": MAX_STEPS, "gtol": 1e-3, "eps": 1e-5}
+    found = minimize(loss, np.zeros(len(point)), method="L-BFGS-B", options=options)
+    return point + scales * found.x if found.fun < 0 else point

@@ -1,0 +1,437 @@
+"""Scores and statistics of Gaussians with full covariances, whose means may be linear in covariates.
+
+With the covariance L L' and W the inverse of L, a residual r has the log density -(|W r|^2 + log det + dim log 2 pi) / 2.
+W is kept in panels of LANES rows, and BLOCK frames are multiplied at once, so that each panel is loaded once for all.
+
+Missing dimensions m cost a correction with the precision P = W' W. Their expectation given the others is the r[m] that
+solves P[m, m] r[m] = -P[m, others] r[others]. With it in place |W r|^2 is the distance of the others alone, whose
+covariance has the determinant det(L L') det(P[m, m]). The covariance of r[m] is the inverse of P[m, m].
+"""
+
+cimport cython
+from libc.math cimport log, sqrt
+from libc.string cimport memcmp, memcpy
+
+include "dbnav/simd/vectors.pxi"
+
+cdef enum:
+    BLOCK = 8  # frames that are whitened at once
+    GATHERED = 32  # frames whose products are added at once
+    SPAN = 256  # frames that stay in the cache while every row is scored
+
+cdef double LOG_TWO_PI = 1.8378770664093453
+cdef double NEGLIGIBLE = 1e-20  # a posterior that a double could not hold beside a visited row's sums
+
+
+cdef inline double sum_of_lanes(vec vector) noexcept nogil:
+    cdef Lanes parts
+    cdef int i
+    parts.whole = vector
+    if LANES == 8:
+        return ((parts.lane[0] + parts.lane[4 % LANES]) + (parts.lane[2 % LANES] + parts.lane[6 % LANES])) + (
+            (parts.lane[1 % LANES] + parts.lane[5 % LANES]) + (parts.lane[3 % LANES] + parts.lane[7 % LANES]))
+    for i in range(1, LANES):
+        parts.lane[0] += parts.lane[i]
+    return parts.lane[0]
+
+
+def padded(array):
+    """The array with zeros after its last axis, up to a whole number of vectors."""
+    wide = np.zeros((*array.shape[:array.ndim - 1], -(-array.shape[array.ndim - 1] // LANES) * LANES))
+    wide[..., :array.shape[array.ndim - 1]] = array
+    return wide
+
+
+@cython.final
+cdef class Gaussians:
+    """The parameters of all rows, packed once. Threads may share it."""
+    cdef Py_ssize_t count, dim, panels, regressors, packed_size
+    cdef object whiteners
+    cdef const double[:, :, ::1] coefficients  # (rows, regressors, dim)
+    cdef const double[:, :, ::1] precisions  # made when a value is first missing
+    cdef const double[::1] offsets
+    cdef Vectors packed  # for each row and panel, a vector for each column up to the panel's last
+
+    def __init__(self, coefficients, whiteners, log_determinants):
+        cdef const double[:, :, ::1] matrices = np.ascontiguousarray(whiteners, dtype=float)
+        cdef Py_ssize_t row, i, k
+        cdef vec* panel
+        self.count, self.dim, self.regressors = coefficients.shape
+        if whiteners.shape != (self.count, self.dim, self.dim) or log_determinants.shape != (self.count,):
+            raise ValueError("the coefficients and the covariances do not fit together")
+        self.whiteners, self.precisions = whiteners, None
+        self.coefficients = padded(coefficients.mT)
+        self.offsets = -0.5 * (log_determinants + self.dim * LOG_TWO_PI)
+        self.panels = (self.dim + LANES - 1) // LANES
+        self.packed_size = LANES * self.panels * (self.panels + 1) // 2
+        self.packed = Vectors(self.count * self.packed_size)
+        for row in range(self.count):
+            for i in range(self.dim):
+                panel = self.panel(row, i // LANES)
+                for k in range(i + 1):
+                    lanes_of(panel + k)[i % LANES] = matrices[row, i, k]
+
+    cdef inline vec* panel(self, Py_ssize_t row, Py_ssize_t number) noexcept nogil:
+        return self.packed.data + row * self.packed_size + LANES * number * (number + 1) // 2
+
+    def score(self, values, covariates, bounds, rows, double[:, ::1] out):
+        """Write log p(frame | row). The frames bounds[i]:bounds[i + 1] have the rows rows[i]."""
+        Pass(self, values, covariates, bounds, rows, out).score(out)
+
+    def statistics(self, values, covariates, bounds, rows, const double[:, ::1] posteriors):
+        """Each row's weighted sum of z z', where z is 1, the covariates and the residual."""
+        return Pass(self, values, covariates, bounds, rows, posteriors).statistics(posteriors)
+
+
+@cython.final
+cdef class Pass:
+    """One call's data and scratch memory."""
+    cdef Gaussians model
+    cdef const double[:, ::1] values
+    cdef const double[:, ::1] covariates
+    cdef const Py_ssize_t[::1] bounds
+    cdef const Py_ssize_t[:, ::1] rows
+    cdef Py_ssize_t dim, panels, stride, spent
+    cdef Vectors memory
+    cdef double* residuals  # (BLOCK, stride)
+    # The dimensions that the present frame lacks, and those for which `factor` was last made, under `factored_row`.
+    cdef Py_ssize_t[:, ::1] places
+    cdef Py_ssize_t missing, factored_count, factored_row
+    cdef double[::1] factor_memory
+    cdef double* factor  # U with U' U = P[m, m], with the reciprocals of its diagonal; rows of `stride`
+    cdef double* solution
+    cdef double correction  # what the missing dimensions add to the log density
+
+    def __init__(self, Gaussians model, values, covariates, bounds, rows, const double[:, ::1] per_slot):
+        self.model, self.values, self.covariates, self.bounds, self.rows = model, values, covariates, bounds, rows
+        self.dim, self.panels, self.stride = model.dim, model.panels, model.panels * LANES
+        if not self.fits(per_slot):
+            raise ValueError("the Gaussians, values and rows do not fit together")
+        self.memory = Vectors((BLOCK + 1) * self.panels)
+        self.residuals = lanes_of(self.memory.data)
+        self.solution = self.residuals + BLOCK * self.stride
+        self.factor, self.factored_row = NULL, -1
+
+    cdef bint fits(self, const double[:, ::1] per_slot) noexcept:
+        cdef Py_ssize_t i, j, count = self.rows.shape[0], frames = self.values.shape[0]
+        if self.bounds.shape[0] != count + 1 or self.bounds[0] != 0 or self.bounds[count] != frames:
+            return False
+        for i in range(count):
+            for j in range(self.rows.shape[1]):
+                if self.bounds[i] > self.bounds[i + 1] or not 0 <= self.rows[i, j] < self.model.count:
+                    return False
+        return (self.values.shape[1] == self.dim and self.covariates.shape[1] == self.model.regressors - 1
+                and self.covariates.shape[0] == per_slot.shape[0] == frames and per_slot.shape[1] == self.rows.shape[1])
+
+    cdef inline Py_ssize_t run_end(self, Py_ssize_t first) noexcept nogil:
+        """The sequence after those neighbours of `first` that have the same rows."""
+        cdef Py_ssize_t after = first + 1, size = self.rows.shape[1] * sizeof(Py_ssize_t)
+        while after < self.rows.shape[0] and not memcmp(&self.rows[first, 0], &self.rows[after, 0], size):
+            after += 1
+        return after
+
+    cdef inline void subtract(self, Py_ssize_t frame, Py_ssize_t row, double* residual) noexcept nogil:
+        """The frame's values minus their prediction."""
+        cdef const double* x = &self.values[frame, 0]
+        cdef const double* column = &self.model.coefficients[row, 0, 0]
+        cdef Py_ssize_t c, d, dim = self.dim
+        cdef double covariate
+        for d in range(dim):
+            residual[d] = x[d] - column[d]
+        for c in range(self.covariates.shape[1]):
+            covariate, column = self.covariates[frame, c], column + self.stride
+            for d in range(dim):
+                residual[d] -= covariate * column[d]
+
+    cdef int score(self, double[:, ::1] out) except -1:
+        cdef Py_ssize_t first = 0, after, start, end, slot
+        with nogil:
+            while first < self.rows.shape[0]:
+                after, start = self.run_end(first), self.bounds[first]
+                while start < self.bounds[after]:
+                    end = min(start + SPAN, self.bounds[after])
+                    for slot in range(self.rows.shape[1]):
+                        self.score_span(self.rows[first, slot], start, end, &out[start, slot], out.shape[1])
+                    start = end
+                first = after
+        return 0
+
+    cdef int score_span(
+        self, Py_ssize_t row, Py_ssize_t start, Py_ssize_t end, double* out, Py_ssize_t slots
+    ) except -1 nogil:
+        cdef double distances[BLOCK]
+        cdef double offsets[BLOCK]
+        cdef double* residual
+        cdef Py_ssize_t i, count, frame = start
+        while frame < end:
+            count = min(<Py_ssize_t> BLOCK, end - frame)
+            for i in range(count):
+                residual, offsets[i] = self.residuals + i * self.stride, self.model.offsets[row]
+                self.subtract(frame + i, row, residual)
+                if self.has_gaps(residual):
+                    self.fill_gaps(row, residual)
+                    offsets[i] = offsets[i] + self.correction if self.missing < self.dim else 0
+            if count == 1:
+                distances[0] = self.distance(row)
+            else:
+                self.distances(row, distances)
+            for i in range(count):
+                # An overflow gives NaN, and means a value that is as good as impossible.
+                out[(frame - start + i) * slots] = offsets[i] - 0.5 * distances[i] if distances[i] >= 0 else -INFINITY
+            frame += count
+        return spend(&self.spent, (end - start) * self.model.packed_size)
+
+    cdef inline void distances(self, Py_ssize_t row, double* out) noexcept nogil:
+        """|W r|^2 for all BLOCK residuals."""
+        cdef vec squares[BLOCK]
+        cdef vec totals[BLOCK]
+        cdef vec column
+        cdef const vec* panel
+        cdef const double* residuals = self.residuals
+        cdef Py_ssize_t i, p, k, stride = self.stride
+        for i in range(BLOCK):
+            squares[i] = splat(0.0)
+        for p in range(self.panels):
+            panel = self.model.panel(row, p)
+            for i in range(BLOCK):
+                totals[i] = splat(0.0)
+            for k in range(min(self.dim, (p + 1) * LANES)):
+                column = panel[k]
+                for i in range(BLOCK):
+                    totals[i] = totals[i] + column * residuals[i * stride + k]
+            for i in range(BLOCK):
+                squares[i] = squares[i] + totals[i] * totals[i]
+        for i in range(BLOCK):
+            out[i] = sum_of_lanes(squares[i])
+
+    cdef double distance(self, Py_ssize_t row) noexcept nogil:
+        """The same for the first residual alone, as online filters need it."""
+        cdef vec squares = splat(0.0), total
+        cdef const vec* panel
+        cdef Py_ssize_t p, k
+        for p in range(self.panels):
+            panel, total = self.model.panel(row, p), splat(0.0)
+            for k in range(min(self.dim, (p + 1) * LANES)):
+                total = total + panel[k] * self.residuals[k]
+            squares = squares + total * total
+        return sum_of_lanes(squares)
+
+    cdef inline bint has_gaps(self, const double* residual) noexcept nogil:
+        cdef Py_ssize_t d
+        cdef long long found = 0
+        for d in range(self.dim):
+            found |= residual[d] != residual[d]
+        return found != 0
+
+    cdef int prepare_for_gaps(self) except -1 with gil:
+        if self.model.precisions is None:
+            precisions = padded(self.model.whiteners.mT @ self.model.whiteners)
+            if self.model.precisions is None:  # unless another thread was quicker, and now reads its own
+                self.model.precisions = precisions
+        self.places, self.factor_memory = np.empty((2, self.dim), np.intp), np.empty(self.dim * self.stride)
+        self.factor = &self.factor_memory[0]
+        return 0
+
+    cdef int fill_gaps(self, Py_ssize_t row, double* residual) except -1 nogil:
+        """Put the missing dimensions' expectations in their places, and set `missing` and `correction`."""
+        cdef Py_ssize_t i, j, p, d, count = 0, stride = self.stride
+        cdef Py_ssize_t* places
+        cdef const vec* precision
+        cdef double* y = self.solution
+        cdef const double* upper
+        cdef double known
+        cdef vec total
+        if self.factor == NULL:
+            self.prepare_for_gaps()
+        places = &self.places[0, 0]
+        for d in range(self.dim):
+            if residual[d] != residual[d]:
+                places[count], residual[d] = d, 0
+                count += 1
+        self.missing = count
+        if count == self.dim:
+            return 0
+        if not self.is_factored(row):
+            self.factorise(row)
+        for i in range(count):
+            precision, total = <const vec*> &self.model.precisions[row, places[i], 0], splat(0.0)
+            for p in range(self.panels):
+                total = total - precision[p] * (<const vec*> residual)[p]
+            y[i] = sum_of_lanes(total)
+        self.solve(y)
+        for i in range(count):
+            residual[places[i]] = y[i]
+        return 0
+
+    cdef inline bint is_factored(self, Py_ssize_t row) noexcept nogil:
+        """A sensor that fails does so for many frames, which then share one factor."""
+        return (row == self.factored_row and self.missing == self.factored_count
+                and not memcmp(&self.places[0, 0], &self.places[1, 0], self.missing * sizeof(Py_ssize_t)))
+
+    cdef void factorise(self, Py_ssize_t row) noexcept nogil:
+        """Cholesky's method on P[m, m], a row of U at a time."""
+        cdef Py_ssize_t i, j, k, p, count = self.missing, stride = self.stride
+        cdef const Py_ssize_t* places = &self.places[0, 0]
+        cdef const double* precision
+        cdef double* upper
+        cdef double scale, product = 1, logs = 0
+        cdef vec total
+        for i in range(count):
+            upper, precision = self.factor + i * stride, &self.model.precisions[row, places[i], 0]
+            memset(upper, 0, (count + LANES - 1) // LANES * sizeof(vec))
+            for j in range(i, count):
+                upper[j] = precision[places[j]]
+            for p in range(i // LANES, (count + LANES - 1) // LANES):
+                total = (<vec*> upper)[p]
+                for k in range(i):
+                    total = total - (<const vec*> (self.factor + k * stride))[p] * self.factor[k * stride + i]
+                (<vec*> upper)[p] = total
+            scale = 1 / sqrt(max(upper[i], 1e-16 * precision[places[i]]))  # rounding may have taken all of it
+            for j in range(i + 1, count):
+                upper[j] *= scale
+            upper[i] = scale
+            product *= scale
+            if not 1e-100 < product < 1e100:
+                logs, product = logs + log(product), 1
+        self.correction = logs + log(product) + 0.5 * count * LOG_TWO_PI
+        self.factored_row, self.factored_count = row, count
+        memcpy(&self.places[1, 0], places, count * sizeof(Py_ssize_t))
+
+    cdef void solve(self, double* y) noexcept nogil:
+        """Replace y by the solution of P[m, m] x = y."""
+        cdef Py_ssize_t i, j, count = self.missing
+        cdef const double* upper
+        cdef double value
+        for i in range(count):
+            upper = self.factor + i * self.stride
+            value = y[i] = y[i] * upper[i]
+            for j in range(i + 1, count):
+                y[j] -= upper[j] * value
+        for i in range(count - 1, -1, -1):
+            upper = self.factor + i * self.stride
+            value = y[i]
+            for j in range(i + 1, count):
+                value -= upper[j] * y[j]
+            y[i] = value * upper[i]
+
+    cdef statistics(self, const double[:, ::1] posteriors):
+        cdef Py_ssize_t first = 0, after, start, end, slot, size = self.model.regressors + self.dim
+        cdef Products products = Products(size)
+        all_sums = np.zeros((self.model.count, products.stride, products.stride))
+        cdef double[:, :, ::1] sums = all_sums
+        with nogil:
+            while first < self.rows.shape[0]:
+                after, start = self.run_end(first), self.bounds[first]
+                while start < self.bounds[after]:
+                    end = min(start + 8 * SPAN, self.bounds[after])
+                    for slot in range(self.rows.shape[1]):
+                        products.sums = &sums[self.rows[first, slot], 0, 0]
+                        self.add_span(self.rows[first, slot], start, end, &posteriors[start, slot], products)
+                    start = end
+                first = after
+        upper = np.triu(all_sums[:, :size, :size])
+        return upper + np.triu(upper, 1).mT
+
+    cdef int add_span(
+        self, Py_ssize_t row, Py_ssize_t start, Py_ssize_t end, const double* posteriors, Products products
+    ) except -1 nogil:
+        cdef Py_ssize_t frame, c, split = self.model.regressors
+        cdef double weight, with_gaps = 0
+        cdef double* z
+        for frame in range(start, end):
+            weight = posteriors[(frame - start) * self.rows.shape[1]]
+            if -NEGLIGIBLE < weight < NEGLIGIBLE:
+                continue
+            self.subtract(frame, row, self.residuals)
+            if self.has_gaps(self.residuals):
+                if with_gaps and not self.lacks_the_same(self.residuals):
+                    self.add_uncertainty(with_gaps, products)
+                    with_gaps = 0
+                self.fill_gaps(row, self.residuals)
+                if self.missing == self.dim:
+                    continue
+                with_gaps += weight
+            z = products.next_frame()
+            z[0] = 1
+            for c in range(1, split):
+                z[c] = self.covariates[frame, c - 1]
+            for c in range(self.dim):
+                z[split + c] = self.residuals[c]
+            products.take(weight)
+            spend(&self.spent, self.model.packed_size)
+        if with_gaps:
+            self.add_uncertainty(with_gaps, products)
+        products.add()
+        return 0
+
+    cdef bint lacks_the_same(self, const double* residual) noexcept nogil:
+        """Whether the residual lacks just the dimensions for which `factor` was made."""
+        cdef Py_ssize_t d, count = 0
+        for d in range(self.dim):
+            if residual[d] != residual[d]:
+                if count == self.factored_count or self.places[1, count] != d:
+                    return False
+                count += 1
+        return count == self.factored_count
+
+    cdef void add_uncertainty(self, double weight, Products products) noexcept nogil:
+        """Add the covariance of the dimensions for which `factor` was made."""
+        cdef Py_ssize_t i, j, split = self.model.regressors
+        cdef const Py_ssize_t* places = &self.places[1, 0]
+        cdef double* sums
+        self.missing = self.factored_count
+        for i in range(self.missing):
+            memset(self.solution, 0, self.missing * sizeof(double))
+            self.solution[i] = weight
+            self.solve(self.solution)
+            sums = products.sums + (split + places[i]) * products.stride + split
+            for j in range(i, self.missing):
+                sums[places[j]] += self.solution[j]
+
+
+@cython.final
+cdef class Products:
+    """Gathers weighted vectors z, and adds their products z z' to the upper triangle of `sums`, several at a time."""
+    cdef Py_ssize_t size, stride, count
+    cdef Vectors memory
+    cdef double* plain  # (GATHERED, stride)
+    cdef double* weighted
+    cdef double* sums  # (stride, stride)
+
+    def __init__(self, Py_ssize_t size):
+        self.size, self.stride = size, (size + BLOCK - 1) // BLOCK * BLOCK
+        self.memory = Vectors(2 * GATHERED * self.stride // LANES)
+        self.plain = lanes_of(self.memory.data)
+        self.weighted = self.plain + GATHERED * self.stride
+
+    cdef inline double* next_frame(self) noexcept nogil:
+        return self.plain + self.count * self.stride
+
+    cdef inline void take(self, double weight) noexcept nogil:
+        """Count the vector that was written at `next_frame`."""
+        cdef Py_ssize_t i, place = self.count * self.stride
+        for i in range(self.size):
+            self.weighted[place + i] = weight * self.plain[place + i]
+        self.count += 1
+        if self.count == GATHERED:
+            self.add()
+
+    cdef void add(self) noexcept nogil:
+        cdef vec totals[BLOCK]
+        cdef vec column
+        cdef vec* sums
+        cdef const double* factors
+        cdef Py_ssize_t i, p, frame, stride = self.stride, vectors = self.stride // LANES, first = 0
+        while first < self.size and self.count:
+            for p in range(first // LANES, (self.size + LANES - 1) // LANES):
+                for i in range(BLOCK):
+                    totals[i] = splat(0.0)
+                for frame in range(self.count):
+                    column, factors = (<const vec*> self.plain)[frame * vectors + p], self.weighted + frame * stride + first
+                    for i in range(BLOCK):
+                        totals[i] = totals[i] + column * factors[i]
+                sums = <vec*> (self.sums + first * stride) + p
+                for i in range(BLOCK):
+                    sums[i * vectors] = sums[i * vectors] + totals[i]
+            first += BLOCK
+        self.count = 0

@@ -44,7 +44,7 @@ def _implied(document: Entry) -> dict[str, str | list[str]]:
         roles["word_state"] = _named("state_pos", document)
     if (is_prompted or is_loop) and "words" in constants:
         roles["vocabulary"] = "words"
-    if isinstance(constants.get("start_with"), dict):
+    if "start_with" in constants and isinstance(constants["start_with"], dict | None):
         roles["cheap_start"] = "start_with"
     return roles
 

@@ -67,7 +67,8 @@ def write_report(
         notes=notes,
     )
     texts = page, accuracy_table.as_markdown(results, verification), accuracy_table.as_latex(results, verification)
-    with written_with_tables(folder, tables, [*TEXTS, *(f"{name}.{figures}" for name in drawn)]) as scratches:
+    names = [*TEXTS, *(f"{name}.{figures}" for name in drawn)]
+    with written_with_tables(folder, tables, "comparison", names) as scratches:
         for name, text in zip(TEXTS, texts, strict=True):
             scratches[name].write_text(printable(text), encoding="utf-8")
         for name, figure in drawn.items():

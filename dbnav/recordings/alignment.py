@@ -16,6 +16,7 @@ from dbnav.errors import DbnavError
 from dbnav.model import Model
 from dbnav.recordings.feeding import Fed, position_nodes
 from dbnav.recordings.prompting import SILENCE
+from dbnav.support.runs import written_together
 from dbnav.support.tables import write_table
 
 TABLE = "words.csv"
@@ -69,18 +70,25 @@ def grid_paths(utterances: Sequence[Utterance], folder: Path) -> list[Path]:
 
 def save(table: pd.DataFrame, streams: Sequence[str], fed: Fed, folder: Path) -> None:
     """Write `word_times` as one CSV file, and for each utterance a TextGrid with a tier per stream and one of leads."""
-    write_table(table, folder / TABLE)
-    paths = grid_paths(fed.utterances, folder)
-    for (_, words), times, path in zip(table.groupby("utterance"), fed.times, paths, strict=True):
-        tiers = {
-            name: list(map(Span, words["word"], words[f"{name}_start_s"], words[f"{name}_end_s"])) for name in streams
-        }
-        if len(streams) > 1:
-            first, second = (np.unique(words[[f"{name}_start_s", f"{name}_end_s"]]) for name in streams[:2])
-            tiers["lead"] = [
-                Span(streams[int(b < a)], min(a, b), max(a, b)) for a, b in zip(first, second, strict=True) if a != b
-            ]
-        write_textgrid(tiers, round(float(_frame_edges(times)[-1]), 6), path)
+    names = [path.relative_to(folder).as_posix() for path in grid_paths(fed.utterances, folder)]
+    # All alignments count as one run, so that the TextGrids of other recordings stay.
+    with written_together(folder, [TABLE, *names], "alignment", run="") as scratches:
+        write_table(table, scratches[TABLE])
+        for (_, words), times, name in zip(table.groupby("utterance"), fed.times, names, strict=True):
+            write_textgrid(_tiers(words, streams), round(float(_frame_edges(times)[-1]), 6), scratches[name])
+
+
+def _tiers(words: pd.DataFrame, streams: Sequence[str]) -> dict[str, list[Span]]:
+    """Each stream's words, and for two or more streams the stretches in which one of the first two leads."""
+    tiers = {name: list(map(Span, words["word"], words[f"{name}_start_s"], words[f"{name}_end_s"])) for name in streams}
+    if len(streams) > 1:
+        first, second = (np.unique(words[[f"{name}_start_s", f"{name}_end_s"]]) for name in streams[:2])
+        tiers["lead"] = [
+            Span(streams[0] if a < b else streams[1], min(a, b), max(a, b))
+            for a, b in zip(first, second, strict=True)
+            if a != b
+        ]
+    return tiers
 
 
 def _frame_edges(times: np.ndarray) -> np.ndarray:

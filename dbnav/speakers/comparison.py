@@ -47,7 +47,7 @@ class Comparison:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the tables as CSV files, in place of whatever another comparison wrote there."""
-        with written_with_tables(folder, self.tables):
+        with written_with_tables(folder, self.tables, "comparison"):
             pass
 
 

@@ -8,8 +8,8 @@ from dbnav.errors import DbnavError
 from dbnav.support.runs import written_together
 
 
-def write(folder, run, *names):
-    with written_together(folder, names, run) as scratches:
+def write(folder, run, *names, kind="test"):
+    with written_together(folder, names, kind, run) as scratches:
         for scratch in scratches.values():
             scratch.write_text(run)
 
@@ -26,6 +26,7 @@ def test_a_run_adds_to_its_own_files_and_replaces_anothers_but_never_the_users(t
         (tmp_path / name).write_text("mine")
     (tmp_path / "a").chmod(0o640)
     mode = (tmp_path / "a").stat().st_mode
+    write(tmp_path, "mine", "notes", kind="other")
     write(tmp_path, "two", "a", "d")
     assert contents(tmp_path) == {"a": "two", "d": "two", "edited": "mine", "notes": "mine"}
     assert (tmp_path / "a").stat().st_mode == mode
@@ -34,7 +35,10 @@ def test_a_run_adds_to_its_own_files_and_replaces_anothers_but_never_the_users(t
 def test_a_run_that_fails_while_writing_changes_nothing(tmp_path):
     write(tmp_path, "one", "a", "b")
     before = set(tmp_path.iterdir())
-    with pytest.raises(DbnavError, match="No space"), written_together(tmp_path, ["a", "b"], "two") as scratches:
+    with (
+        pytest.raises(DbnavError, match="No space"),
+        written_together(tmp_path, ["a", "b"], "test", "two") as scratches,
+    ):
         scratches["a"].write_text("two")
         raise OSError(28, "No space left on device")
     assert contents(tmp_path) == {"a": "one", "b": "one"} and set(tmp_path.iterdir()) == before

@@ -119,9 +119,14 @@ def _kind(tier: str) -> str:
 def _states(model: Model, fed: feeding.Fed) -> list[Spans]:
     with fed.naming_files():
         paths = model.viterbi(fed.frames, fed.inputs)
+    roles, stream = model.graph.roles, next(iter(model.graph.streams)).partition(".")[0]
+    word_node, state_node = (
+        next((node for node in nodes if node.startswith(f"{stream}.")), nodes[0])
+        for nodes in (roles.word, roles.word_state)
+    )
     spans: list[Spans] = []
     for path, times in zip(paths, fed.times, strict=True):
-        pairs = zip(path[model.graph.roles.word[0]], path[model.graph.roles.word_state[0]], strict=True)
+        pairs = zip(path[word_node], path[state_node], strict=True)
         labels = ["" if word == prompting.SILENCE else f"{word} {position + 1}" for word, position in pairs]
         spans.append(_runs(np.array(labels), times))
     return spans

@@ -1,5 +1,6 @@
 from .engine.choosing import ApproximationWarning as ApproximationWarning
 from .errors import DbnavError as DbnavError
+from .learning.diagnosis import TrainingWarning as TrainingWarning
 from .loading import load as load
 from .model import Model as Model
 from .model import score_models as score_models

@@ -70,11 +70,21 @@ def from_stored(stored: storage.Stored, file: str) -> Model:
     )
 
 
-def _history(objective: Any, stopped: Any, kept: Any, exact: Any, unvisited: Any, restarts: Any) -> History:
+def _history(
+    objective: Any, stopped: Any, kept: Any, exact: Any, unvisited: Any, restarts: Any, notes: Any = ()
+) -> History:
     if stopped not in (None, *get_args(Reason)) or type(kept) is not int or not 0 <= kept < max(1, len(objective)):
         raise ValueError("the history of its training does not add up")
     rows = {name: tuple(map(str, each)) for name, each in unvisited.items()}
-    return History(tuple(map(float, objective)), stopped, kept, bool(exact), rows, tuple(map(float, restarts)))
+    return History(
+        tuple(map(float, objective)),
+        stopped,
+        kept,
+        bool(exact),
+        rows,
+        tuple(map(float, restarts)),
+        tuple(map(str, notes)),
+    )
 
 
 def _declare(document: Entry) -> Model:

@@ -16,7 +16,7 @@ from dbnav.cpds import Categorical
 from dbnav.engine import sampling
 from dbnav.engine.choosing import engine_for
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
-from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence
+from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence, with_culprit
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.engine.online import OnlineFilter, blank_sequence
 from dbnav.engine.options import Settings, read_options
@@ -24,7 +24,9 @@ from dbnav.engine.results import Marginals, Path
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.graph import Graph
 from dbnav.learning import fitting
-from dbnav.learning.em import History
+from dbnav.learning.em import History, Limits
+from dbnav.learning.progress import Progress
+from dbnav.learning.samples import read_weights
 from dbnav.support import storage
 
 AnyInputs = Inputs | Sequence[Inputs] | None
@@ -223,36 +225,50 @@ class Model:
         frames: Frames | Sequence[Frames],
         inputs: AnyInputs = None,
         *,
-        max_iter: int = 100,
+        weights: Sequence[float] | np.ndarray | None = None,
+        max_iter: int = 500,
         tolerance: float = TOLERANCE,
+        accelerate: bool = True,
         restarts: int = 1,
         guesses: Frames | Sequence[Frames] | None = None,
         seed: int | None = 0,
         callback: Callable[[int, float, "Model"], Any] | None = None,
+        progress: bool | None = None,
         **settings: Unpack[Settings],
     ) -> "Model":
-        """A new model, trained by EM until a step gains less than `tolerance` nats a frame.
+        """A new model, trained by EM until its last six steps together gain less than `tolerance` nats a frame.
 
-        Distributions without numbers get a start first. `guesses` can guide it: rough labels for hidden nodes, in the
-        form of `frames`, which training then forgets. After each step `callback(step, objective, model)` is called,
-        and may return True to stop.
+        Distributions without numbers get them first, from a search among many starts. `guesses` take the place of that
+        search: rough labels for hidden nodes, in the form of `frames`, which training then forgets. `weights` say how
+        many times each sequence counts. Without `accelerate` EM is the textbook's, and stops at the first step that
+        gains less than `tolerance`. After each step `callback(step, objective, model)` is called, and may return True
+        to stop. Long work shows its `progress`, by default in terminals and notebooks.
         """
         check_number("restarts", restarts, 1, whole=True)
         engine = self._training_engine(frames, inputs, max_iter, tolerance, settings)
         notify = (
             (lambda step, value, now: callback(step, value, replace(self, distributions=now))) if callback else None
         )
-        guessed: Sequence[Evidence] = ()
-        if guesses is not None:
-            own, rough = as_list(frames), as_list(guesses)
-            if len(own) != len(rough) or not all(isinstance(each, Mapping) for each in rough):
-                raise DbnavError(f"`guesses` needs a dictionary for each of the {len(own)} sequences")
-            merged = [{**guess, **each} for each, guess in zip(own, rough, strict=True)]
-            guessed = Reader(self.graph, self.distributions).read(merged, inputs)
-        trained, history = fitting.fit(
-            engine, self.distributions, max_iter, tolerance, restarts, _seed(seed), notify, guessed
-        )
+        with Progress(f"Training {self.name}", progress) as line:
+            trained, history = fitting.fit(
+                engine,
+                self.distributions,
+                weights=read_weights(weights, len(engine.sequences)),
+                limits=Limits(max_iter, tolerance, accelerate),
+                restarts=restarts,
+                seed=_seed(seed),
+                callback=notify,
+                guessed=() if guesses is None else self._with_guesses(frames, inputs, guesses),
+                progress=line,
+            )
         return replace(self, distributions=trained, history=history)
+
+    def _with_guesses(self, frames: Any, inputs: AnyInputs, guesses: Any) -> list[Evidence]:
+        own, rough = as_list(frames), as_list(guesses)
+        if len(own) != len(rough) or not all(isinstance(each, Mapping) for each in rough):
+            raise DbnavError(f"`guesses` needs a dictionary for each of the {len(own)} sequences")
+        merged = [{**guess, **each} for each, guess in zip(own, rough, strict=True)]
+        return Reader(self.graph, self.distributions).read(merged, inputs)
 
     def adapt(
         self,
@@ -267,7 +283,7 @@ class Model:
         self._require_numbers()
         check_number("strength", strength, 1e-9, 1e300)
         engine = self._training_engine(frames, inputs, max_iter, TOLERANCE, settings)
-        adapted, history = fitting.adapt(engine, self.distributions, strength, max_iter, TOLERANCE)
+        adapted, history = fitting.adapt(engine, self.distributions, strength, Limits(max_iter, TOLERANCE, False))
         return replace(self, distributions=adapted, history=history)
 
     @property
@@ -339,9 +355,9 @@ class Model:
         engine = self._engine(self.planner, frames, inputs, settings)
         try:
             found = question(engine)
-        except ImpossibleEvidence:
+        except ImpossibleEvidence as error:
             self._check_values(engine)
-            raise
+            raise with_culprit(error, engine, self.distributions) from None
         return found if is_list(frames) else found[0]
 
     def _scores(

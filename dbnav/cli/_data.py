@@ -121,7 +121,9 @@ def from_recordings(fed: "Fed") -> "Sequences":
 
     say(fed.notes)
     files = [each.recording.path for each in fed.utterances]
-    return Sequences(fed.frames, fed.inputs, list(map(str, files)), files, [None] * len(files), fed.notes)
+    return Sequences(
+        fed.frames, fed.inputs, list(map(str, files)), files, [None] * len(files), fed.notes, [1.0] * len(files)
+    )
 
 
 def require_numbers(model: "Model") -> None:

@@ -24,11 +24,11 @@ def fit(
     model: options.ModelArgument,
     files: data.Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The trained model, such as trained.dbn.")],
-    max_iter: Annotated[int | None, typer.Option(min=0, help="EM steps.  [default: 100; 10 on recordings]")] = None,
+    max_iter: Annotated[int | None, typer.Option(min=0, help="EM steps.  [default: 500; 10 on recordings]")] = None,
     tolerance: Annotated[
         float | None, typer.Option(help="Stop at this gain, in nats a frame.  [default: 1e-6; 1e-3 on recordings]")
     ] = None,
-    restarts: Annotated[int, typer.Option(min=1, help="Train from this many starts, and keep the best.")] = 1,
+    restarts: Annotated[int, typer.Option(min=1, help="Search and train this many times, and keep the best.")] = 1,
     labels: options.Labels = True,
     ignore: options.Ignore = None,
     inputs: options.Inputs = None,
@@ -72,21 +72,17 @@ def fit(
     else:
         found = data.read(loaded, files, shared, ignore, labels)
         with found.naming_places():
-            trained = loaded.fit(found.frames, found.inputs, **settings)
+            trained = loaded.fit(found.frames, found.inputs, weights=found.weights, **settings)
     trained.save(output)
-    log_likelihood = float(trained.score(found.frames, found.inputs, **engine).sum())
+    scores = trained.score(found.frames, found.inputs, **engine)
+    log_likelihood = sum(weight * float(score) for weight, score in zip(found.weights, scores, strict=True) if weight)
     _report(trained, found, log_likelihood, output, as_json)
 
 
 def _report(trained: "Model", found: "Sequences", log_likelihood: float, output: Path, as_json: bool) -> None:
     history, frames = trained.history, sum(found.lengths)
     steps = len(history.objective) - 1
-    say(
-        f"'{name}' keeps its starting numbers where the data never reach it"
-        + (f": {'; '.join(rows[:3])}" if any(rows) else "")
-        + ("; ..." if len(rows) > 3 else "")
-        for name, rows in history.unvisited.items()
-    )
+    say(_never_reached(name, rows) for name, rows in history.unvisited.items())
     if as_json:
         print_json(
             {
@@ -100,10 +96,19 @@ def _report(trained: "Model", found: "Sequences", log_likelihood: float, output:
                 "stopped": history.stopped,
                 "objective": history.objective,
                 "restarts": history.restarts,
+                "notes": history.notes,
             }
         )
         return
     size = f"{counted(len(found.frames), 'sequence')}, {counted(frames, 'frame')}"
     print(f"Trained {trained.name} on {size}. EM took {counted(steps, 'step')} and {ENDINGS[history.stopped or '']}.")
-    print(f"Log-likelihood: {log_likelihood:.6f} ({'exact' if history.exact else 'approximate'})")
+    title = "Log-likelihood" if set(found.weights) == {1} else "Weighted log-likelihood"
+    print(f"{title}: {log_likelihood:.6f} ({'exact' if history.exact else 'approximate'})")
     print(f"Wrote {output}")
+
+
+def _never_reached(name: str, rows: tuple[str, ...]) -> str:
+    note = f"'{name}' keeps its starting numbers where the data never reach it"
+    if not any(rows):  # it has no parents
+        return note
+    return f"{note}: {'; '.join(rows[:3])}" + ("; ..." if len(rows) > 3 else "")

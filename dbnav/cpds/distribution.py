@@ -16,6 +16,7 @@ from dbnav.language.assignment import Assignment
 from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
 from dbnav.language.forms import Setting
 from dbnav.language.source import Entry
+from dbnav.support.kmeans import kmeans
 
 MIN_OCCUPANCY = 1e-10
 """A row with less expected weight than this counts as never visited, and keeps its parameters."""
@@ -252,8 +253,6 @@ class Distribution(ABC):
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
         """A start in which the rows differ: by default, each is fitted to one k-means cluster of the data."""
-        from sklearn.cluster import MiniBatchKMeans
-
         count = self.declaration.rows
         seen = np.flatnonzero(~np.isnan(data.values).all(axis=1))
         chosen = rng.permutation(seen)[: max(5000, 30 * count)]
@@ -261,7 +260,7 @@ class Distribution(ABC):
             return self
         data = Data(data.values[chosen], data.covariates[chosen])
         points = np.nan_to_num(standardised(data.values))
-        labels = MiniBatchKMeans(count, n_init=3, random_state=rng.integers(2**31)).fit_predict(points)
+        labels = kmeans(points, count, rng, tries=2)
         return self.update(self.statistics(data, np.arange(count), (labels[:, None] == np.arange(count)) + 0.0), None)
 
     def grow(self) -> Self | None:

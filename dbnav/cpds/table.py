@@ -11,6 +11,7 @@ from dbnav.cpds.distribution import MIN_OCCUPANCY, Categorical, Data, Distributi
 from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.language import forms
 from dbnav.language.declaration import Declaration
+from dbnav.language.expressions import Var
 from dbnav.language.forms import Setting
 
 
@@ -64,7 +65,12 @@ class Table(Categorical):
         return self if self.ready else self.replace(table=np.full((self.declaration.rows, self.size), 1 / self.size))
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
-        return self.replace(table=rng.dirichlet(np.full(self.size, 4.0), self.declaration.rows))
+        """Zeros stay zero. A hidden state is made to last, since EM finds little in a chain that has no memory."""
+        table, declared = self.table * rng.gamma(4.0, size=self.table.shape), self.declaration
+        if (before := Var(declared.node, 1)) in declared.parents:
+            rows = np.arange(declared.rows)
+            table[rows, declared.project(rows, [declared.parents.index(before)])] *= 3 * self.size
+        return self.replace(table=table / table.sum(axis=1, keepdims=True))
 
     def support(self) -> np.ndarray | None:
         return self.table > 0 if self.ready and not self.table.all() else None

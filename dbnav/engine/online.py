@@ -1,12 +1,13 @@
 """Filtering one frame at a time, in constant memory."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbnav.engine.evidence import Evidence, Inputs, Reader
+from dbnav.engine.impossible import ImpossibleFrame, naming_culprit
 from dbnav.engine.interface import Belief, Engine, Parameters, Stepper
 from dbnav.errors import DbnavError, check_number
 
@@ -80,7 +81,7 @@ class OnlineFilter:
                 f"to give evidence on the hidden node '{unexpected[0]}', list it in `labelled` at the start"
             )
         if not graph.covariates:
-            return _Advanced(*self._stepper.advance(self._belief, new, 0), {})
+            return _Advanced(*self._step(new, 0), {})
         # Continuous parents reach back, so the last few frames go in front of the new ones.
         memory = max(node.order for node in graph.nodes.values())
         past = min(memory, self.frames)
@@ -88,9 +89,16 @@ class OnlineFilter:
             name: np.vstack([self._recent.get(name, np.full((past, array.shape[1]), np.nan)), array])
             for name, array in new.values.items()
         }
-        belief, marginals = self._stepper.advance(self._belief, Evidence(past + count, values, new.inputs), past)
+        belief, marginals = self._step(Evidence(past + count, values, new.inputs), past)
         first_kept = max(0, past + count - memory)
         return _Advanced(belief, marginals, {name: values[name][first_kept:] for name in graph.covariates})
+
+    def _step(self, frames: Evidence, skip: int) -> tuple[Belief, dict[str, Any]]:
+        try:
+            return self._stepper.advance(self._belief, frames, skip)
+        except ImpossibleFrame as error:
+            attempt = partial(self._stepper.advance, self._belief, skip=skip)
+            raise naming_culprit(error, self._planner.graph, frames, attempt) from None
 
 
 def blank_sequence(reader: Reader, inputs: Inputs, labelled: Collection[str] = ()) -> Evidence:

@@ -1,11 +1,12 @@
-"""Expectation-maximisation."""
+"""Expectation-maximisation: when to stop, and the record of how it went."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from dbnav.cpds import Prior, joint
-from dbnav.engine.interface import Engine, Parameters
+from dbnav.engine.interface import Parameters
+from dbnav.learning.climbing import Climb, expect_or_none
+from dbnav.learning.objective import Objective, Point
 
 Reason = Literal["converged", "max_iter", "decreased", "callback"]
 Callback = Callable[[int, float, Parameters], Any]
@@ -14,7 +15,8 @@ ROUNDING = 1e-10
 """A fall of the objective by less than this share of its size is rounding."""
 PATIENCE = 3
 """Approximate steps can lower the objective and then recover, so they get this many tries to beat their best."""
-REPORTED_ROWS = 100
+PLAIN_STEPS = 10
+"""Leaps begin after this many steps, or sooner if EM is all but still. A short run is the textbook's EM."""
 
 
 @dataclass(frozen=True)
@@ -33,74 +35,84 @@ class History:
     """For each distribution, the rows (at most 100) that the data never reached. They keep their numbers."""
     restarts: tuple[float, ...] = ()
     """The final objective of each start."""
+    notes: tuple[str, ...] = ()
+    """What is doubtful about the result, in sentences: unused states, states that are alike, variances on a floor."""
 
     @property
     def converged(self) -> bool:
         return self.stopped == "converged"
 
 
-class Trainer:
-    """Runs steps on one engine's sequences."""
+class Limits(NamedTuple):
+    """As `Model.fit` takes them."""
 
-    def __init__(self, engine: Engine, parameters: Parameters) -> None:
-        self.engine = engine
-        self.names = joint.trained_names(parameters)
-        self.exact = engine.plan().exact and not engine.options.beam
+    max_iter: int
+    tolerance: float
+    accelerate: bool
 
-    def expect(self, parameters: Parameters) -> tuple[float, dict[str, Any]]:
-        [counts] = self.engine.counts([parameters], self.names)
-        self.exact = counts.exact
-        return float(counts.log_likelihoods.sum()), counts.statistics
 
-    def steps(self, parameters: Parameters, count: int) -> Parameters:
-        """Plain maximum-likelihood steps, with no test of convergence."""
-        for _ in range(count):
-            parameters = joint.updated(parameters, self.expect(parameters)[1], {})
-        return parameters
+class Result(NamedTuple):
+    parameters: Parameters
+    history: History
+    statistics: Mapping[str, Any]
+    """Those of the last E step, which is at most one step from `parameters`."""
 
-    def log_likelihood(self, parameters: Parameters) -> float:
-        return float(self.engine.log_likelihoods([parameters]).sum())
 
-    def train(
-        self,
-        parameters: Parameters,
-        priors: Mapping[str, Prior],
-        max_iter: int,
-        tolerance: float,
-        callback: Callback | None,
-    ) -> tuple[Parameters, History]:
-        """A step that gains less than `tolerance` nats a frame is not kept, so training again changes nothing more."""
-        least = tolerance * sum(sequence.length for sequence in self.engine.sequences)
-        objective: list[float] = []
-        kept, best = (0, parameters), (0, parameters)
-        stopped: Reason = "max_iter"
-        unvisited: dict[str, tuple[str, ...]] = {}
-        for step in range(max_iter + 1):
-            value, statistics = self.expect(parameters) if step < max_iter else (self.log_likelihood(parameters), {})
-            objective.append(value + sum(parameters[name].log_prior(priors.get(name)) for name in self.names))
-            if step == 0 or objective[step] > objective[best[0]]:
-                best = step, parameters
-            fell = objective[step] < objective[best[0]] - ROUNDING * (1 + abs(objective[step]))
-            if fell and step - best[0] >= (1 if self.exact else PATIENCE):
-                kept, stopped = best, "decreased"
-                break
-            if step and not fell and abs(objective[step] - objective[step - 1]) < least:
-                stopped = "converged"
-                break
-            kept = step, parameters
-            unvisited = _unvisited(parameters, statistics) if statistics else unvisited
-            if step and callback and callback(step, objective[step], parameters):
-                stopped = "callback"
-                break
-            parameters = joint.updated(parameters, statistics, priors)
+def train(
+    objective: Objective,
+    parameters: Parameters,
+    limits: Limits,
+    callback: Callback | None = None,
+    escape: Callable[[Point], Point | None] | None = None,
+) -> Result:
+    """EM from `parameters`. Where it first comes to rest, `escape` may offer a higher point, which counts as a step."""
+    [start] = objective.expect([parameters])
+    exact, least = start.exact, limits.tolerance * objective.frames
+    accelerates = limits.accelerate and exact and least > 0
+    climb, statistics = Climb(objective, start), start.statistics
+    best_step, best = 0, start
+
+    def result(stopped: Reason, step: int, point: Point) -> Result:
+        return Result(point.parameters, History(tuple(climb.values), stopped, step, exact), statistics)
+
+    fell, higher = False, None
+    for step in range(1, limits.max_iter + 1):
+        before = climb.point
+        if higher is None:
+            _take_step(climb, last=step == limits.max_iter)
         else:
-            if fell:
-                kept, stopped = best, "decreased"
-        return kept[1], History(tuple(objective), stopped, kept[0], self.exact, unvisited)
+            climb.move_to(higher)
+        point, higher = climb.point, None
+        statistics = point.statistics or statistics
+        if point.value > best.value:
+            best_step, best = step, point
+        fell = point.value < best.value - ROUNDING * (1 + abs(point.value))
+        if fell and step - best_step >= (1 if exact else PATIENCE):
+            break
+        is_still = not fell and abs(climb.gain(1)) < least
+        if is_still and not accelerates:  # That step is not kept, so training again changes nothing more.
+            return result("converged", step - 1, before)
+        if accelerates and climb.has_converged(least):
+            higher, escape = escape(point) if escape else None, None
+            if higher is None and point.value - start.value < least:
+                return result("converged", 0, start)
+            if higher is None:
+                return result("converged", step, point)
+        objective.progress.show(f"step {step}, {point.value / objective.frames:.5f} nats a frame")
+        if callback and callback(step, point.value, point.parameters):
+            return result("callback", step, point)
+        if accelerates and (is_still or step >= PLAIN_STEPS):
+            climb.leaps = True
+    if fell:
+        return result("decreased", best_step, best)
+    return result("max_iter", limits.max_iter, climb.point)
 
 
-def _unvisited(parameters: Parameters, statistics: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
-    rows = {name: parameters[name].unvisited(sums)[:REPORTED_ROWS] for name, sums in statistics.items()}
-    return {
-        name: tuple(map(parameters[name].declaration.describe_row, each)) for name, each in rows.items() if len(each)
-    }
+def _take_step(climb: Climb, last: bool) -> None:
+    """A leap if one is due and succeeds, and else a plain step. The last step needs no statistics."""
+    proposal = climb.propose()
+    if climb.is_leaping:
+        if climb.take(expect_or_none(climb.objective, [proposal])[0]):
+            return
+        proposal = climb.propose()
+    climb.take(climb.objective.score(proposal, climb.point.exact) if last else climb.objective.expect([proposal])[0])

@@ -1,51 +1,104 @@
 """The two ways to train: from a model's start, and as a small move away from a trained model."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from dbnav.cpds import Prior
-from dbnav.engine.evidence import Evidence
+from dbnav.cpds.joint import trained_names
+from dbnav.engine.evidence import Evidence, renumbered
+from dbnav.engine.impossible import ImpossibleEvidence, with_culprit
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.errors import DbnavError
-from dbnav.learning.em import Callback, History, Trainer
+from dbnav.learning.diagnosis import TrainingWarning, alike_states, notes_on, unvisited_rows
+from dbnav.learning.em import Callback, History, Limits, Result, train
+from dbnav.learning.objective import Objective, Point
+from dbnav.learning.preparing import declared_priors, prepared
+from dbnav.learning.progress import Progress
+from dbnav.learning.samples import distinct
 from dbnav.learning.starts import Starts
 
 
 def fit(
     engine: Engine,
     parameters: Parameters,
-    max_iter: int,
-    tolerance: float,
+    weights: np.ndarray,
+    limits: Limits,
     restarts: int,
     seed: int | None,
     callback: Callback | None,
     guessed: Sequence[Evidence],
+    progress: Progress,
 ) -> tuple[Parameters, History]:
-    starts = Starts(engine.graph, parameters, engine.sequences, guessed)
-    if restarts > 1 and not starts.open:
+    """The best of `restarts` runs of EM. `guessed` are the engine's sequences with rough labels, or empty."""
+    open_names = [name for name, each in parameters.items() if each.open]
+    if restarts > 1 and not open_names:
         raise DbnavError(
             "restarts would all be alike: every distribution has its numbers. Write `learn` to leave one open."
         )
-    trainer, priors = Trainer(engine, starts.prepared), starts.priors()
-    best, finals = None, []
-    for number, rng in enumerate(np.random.default_rng(seed).spawn(restarts)):
-        trained, history = trainer.train(starts.start(trainer, rng, number == 0), priors, max_iter, tolerance, callback)
-        finals.append(history.objective[history.kept])
-        if best is None or finals[-1] > max(finals[:-1]):
-            best = trained, history
-    assert best is not None
-    return best[0], replace(best[1], restarts=tuple(finals))
+    positions, weights = distinct(guessed or engine.sequences, weights)
+    if len(positions) < len(engine.sequences):
+        engine = engine.on([engine.sequences[position] for position in positions])
+        guessed = [guessed[position] for position in positions] if guessed else ()
+    ready = prepared(engine.graph, parameters, engine.sequences, weights)
+    priors = declared_priors(engine.graph, engine.sequences, weights)
+    objective = Objective(engine, weights, trained_names(ready), priors, progress)
+    starts, results = Starts(objective, ready, open_names, guessed), []
+    with renumbered(positions), _naming_culprits(engine, ready):
+        for number, rng in enumerate(np.random.default_rng(seed).spawn(restarts)):
+            progress.task = f"start {number + 1} of {restarts}, " if restarts > 1 else ""
+            progress.show("looking for a start")
+            start = starts.best(rng, first=number == 0)
+            results.append(
+                train(objective, start, limits, callback, partial(_escape, objective, ready, open_names, rng))
+            )
+    finals = [each.history.objective[each.history.kept] for each in results]
+    best = results[int(np.argmax(finals))]
+    notes = list(notes_on(objective, best.parameters, best.statistics)) if limits.max_iter > 1 else []
+    for note in notes:
+        if note.warns:
+            warnings.warn(note.text, TrainingWarning, stacklevel=3)
+    return best.parameters, replace(_history(best), restarts=tuple(finals), notes=tuple(note.text for note in notes))
 
 
-def adapt(
-    engine: Engine, parameters: Parameters, strength: float, max_iter: int, tolerance: float
-) -> tuple[Parameters, History]:
+def adapt(engine: Engine, parameters: Parameters, strength: float, limits: Limits) -> tuple[Parameters, History]:
     """Maximum a posteriori, with the present parameters as the centre of the prior."""
-    prepared = Starts(engine.graph, parameters, engine.sequences).prepared
-    trainer = Trainer(engine, prepared)
-    for each in (prepared[name] for name in trainer.names if not prepared[name].takes_priors):
-        raise each.declaration.error(f"`{each.declaration.kind}` takes no prior, so it cannot be adapted")
-    priors = {name: Prior(prepared[name], strength) for name in trainer.names}
-    return trainer.train(prepared, priors, max_iter, tolerance, None)
+    ready = prepared(engine.graph, parameters, engine.sequences)
+    names = trained_names(ready)
+    for name in names:
+        if not ready[name].takes_priors:
+            declaration = ready[name].declaration
+            raise declaration.error(f"`{declaration.kind}` takes no prior, so it cannot be adapted")
+    priors = {name: Prior(ready[name], strength) for name in names}
+    objective = Objective(engine, np.ones(len(engine.sequences)), names, priors, Progress("", False))
+    with _naming_culprits(engine, ready):
+        result = train(objective, ready, limits)
+    return result.parameters, _history(result)
+
+
+def _history(result: Result) -> History:
+    return replace(result.history, unvisited=unvisited_rows(result.parameters, result.statistics))
+
+
+def _escape(
+    objective: Objective, ready: Parameters, searched: Sequence[str], rng: np.random.Generator, point: Point
+) -> Point | None:
+    """EM cannot part states that are alike. If a model's own numbers have led there, they are searched as open ones."""
+    stuck = {name for alike in alike_states(objective, point.parameters) for name in alike.distributions}
+    if stuck <= set(searched):
+        return None
+    return Starts(objective, ready, [name for name in objective.names if name in stuck or name in searched]).above(
+        point, rng
+    )
+
+
+@contextmanager
+def _naming_culprits(engine: Engine, parameters: Parameters) -> Iterator[None]:
+    try:
+        yield
+    except ImpossibleEvidence as error:
+        raise with_culprit(error, engine, parameters) from None

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbnav.cpds import Data, Distribution
+from dbnav import cpds
+from dbnav.cpds import Data, Distribution, Prior
 from dbnav.cpds.links import linked
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Parameters
@@ -31,6 +32,31 @@ def prepare(
 ) -> Distribution:
     if distribution.prepared:
         return distribution
+    data, covered = frames_of(graph, distribution, sequences, weights)
+    return distribution.prepare(data).expecting(covered)
+
+
+def declared_priors(graph: Graph, sequences: Sequence[Evidence], weights: np.ndarray) -> dict[str, Prior]:
+    """A prior that the file asks for is centred on the file's numbers or, without them, on the flat start."""
+    priors = {}
+    for name, declaration in graph.declarations.items():
+        if declaration.prior and not declaration.fixed:
+            centre = prepare(graph, cpds.declare(declaration), sequences, weights)
+            priors[name] = Prior(fully_grown(centre), declaration.prior)
+    return priors
+
+
+def fully_grown(distribution: Distribution) -> Distribution:
+    """A mixture with all its components, or any other distribution as it is."""
+    while larger := distribution.grow():
+        distribution = larger
+    return distribution
+
+
+def frames_of(
+    graph: Graph, distribution: Distribution, sequences: Sequence[Evidence], weights: np.ndarray | None = None
+) -> tuple[Data, float]:
+    """The frames of the nodes that use a distribution, and the weight of those at which its rules can apply."""
     declared = distribution.declaration
     parts, counts, covered = [], [], 0.0
     for node, rule in graph.users[declared.name]:
@@ -47,7 +73,7 @@ def prepare(
     if not (declared.states or distribution.ready or any(len(part.values) for part in parts)):
         raise DbnavError(f"node '{declared.node}' has no numbers, and the training data have no values for it")
     empty = Data(np.empty((0, distribution.dim or 1)), np.empty((0, declared.covariate_dim)))
-    return distribution.prepare(_pooled(parts, counts) if parts else empty).expecting(covered)
+    return _pooled(parts, counts) if parts else empty, covered
 
 
 def _frames(graph: Graph, node: Node, rule: Rule, sequence: Evidence) -> tuple[Data, np.ndarray]:

@@ -1,130 +1,120 @@
-"""Finding numbers for the distributions that a model file leaves open."""
+"""Finding numbers for the distributions that a model file leaves open: which starts are tried, and on which data."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import count, islice
 
 import numpy as np
 
-from dbnav import cpds
-from dbnav.cpds import Data, Distribution, Prior
 from dbnav.cpds.distribution import LearntFromPaths
+from dbnav.cpds.mixture import Mixture
 from dbnav.engine.evidence import Evidence
+from dbnav.engine.impossible import ImpossibleEvidence
 from dbnav.engine.interface import Parameters
-from dbnav.errors import DbnavError
-from dbnav.language.graph import Graph
-from dbnav.learning.em import Trainer
+from dbnav.learning import effort
+from dbnav.learning.blind_starts import FIRST_STEPS, BlindStarts
 from dbnav.learning.from_paths import learn_from_paths
-from dbnav.learning.preparing import prepared
+from dbnav.learning.groups import chain_of, find_groups
+from dbnav.learning.objective import Objective, Point
+from dbnav.learning.preparing import fully_grown
+from dbnav.learning.samples import sample_of
+from dbnav.learning.search import Search
 
-FIRST_STEPS = 5
-STEPS_PER_SPLIT = 3
-MAX_SCATTERED_ROWS = 2048
-"""k-means gives its clusters to the rows in no particular order, which stops being of use well before this."""
+SCATTERED_EVERY = 8
+"""One in so many of the search's starts is a scattered one."""
 
 
 class Starts:
-    """`prepared` has every distribution ready for inference, with the open ones alike in all their rows."""
+    """Starts for the distributions `names`. In `prepared`, every distribution is ready for inference."""
 
     def __init__(
-        self, graph: Graph, parameters: Parameters, sequences: Sequence[Evidence], guessed: Sequence[Evidence] = ()
+        self, objective: Objective, prepared: Parameters, names: Sequence[str], guessed: Sequence[Evidence] = ()
     ) -> None:
-        """`guessed` are the same sequences with rough labels, which serve only to start."""
-        self.graph, self.sequences, self.guessed = graph, sequences, guessed
-        self.open = [name for name, each in parameters.items() if each.open]
-        self.prepared = prepared(graph, parameters, sequences)
+        """`guessed` are the objective's sequences with rough labels, which serve only to start."""
+        self.objective, self.prepared, self.guessed = objective, prepared, guessed
+        self.graph = objective.engine.graph
+        self.later = {name: each for name in names if isinstance(each := prepared[name], LearntFromPaths)}
+        self.names = [name for name in names if name not in self.later]
 
-    def data(self, distribution: Distribution) -> Data:
-        """All the frames of the nodes that use a distribution."""
-        name, node = distribution.declaration.name, self.graph.nodes[distribution.declaration.node]
-        parts = [
-            sequence.data(user.name, rule)
-            for user, rule in self.graph.users[name]
-            for sequence in self.sequences
-            if user.name in sequence.values
-        ]
-        if len(dims := {part.values.shape[1] for part in parts}) > 1:
-            raise DbnavError(f"the nodes tied as '{name}' have data of different dimensions: {sorted(dims)}")
-        empty = Data(np.empty((0, distribution.dim or 1)), np.empty((0, distribution.declaration.covariate_dim)))
-        data = Data(*map(np.concatenate, zip(*parts or [empty], strict=True)))
-        if not (node.states or distribution.ready) and np.isnan(data.values).all():
-            raise DbnavError(f"node '{node.name}' has no numbers, and the training data have no values for it")
-        return data
-
-    def priors(self) -> dict[str, Prior]:
-        """A declared prior is centred on the file's numbers or, without them, on the flat start."""
-        priors = {}
-        for name, declaration in self.graph.declarations.items():
-            if declaration.prior and not declaration.fixed:
-                centre = (declared := cpds.declare(declaration)).prepare(self.data(declared))
-                while not declared.arrays and (grown := centre.grow()):
-                    centre = grown
-                priors[name] = Prior(centre, declaration.prior)
-        return priors
-
-    def start(self, trainer: Trainer, rng: np.random.Generator, first: bool) -> Parameters:
-        """What is learnt from best paths comes last, since the other numbers give those paths."""
-        parameters: Parameters = self.prepared
-        later = {name: each for name in self.open if isinstance(each := parameters[name], LearntFromPaths)}
-        if len(later) < len(self.open):
-            parameters = self.warmed_up(trainer, rng, first)
-        return {**parameters, **learn_from_paths(trainer.engine, parameters, later)} if later else parameters
-
-    def warmed_up(self, trainer: Trainer, rng: np.random.Generator, first: bool) -> Parameters:
-        """Take a few steps from each kind of start and go on from the best; then grow the mixtures.
-
-        A flat start leaves it to the structure, or to labels, to tell the rows apart. That is the right start for a
-        model that must run through to `until`. Other models may be symmetric, so they try a scattered one as well.
-        """
-        kinds = [True] if not first else [False] if self.graph.until else [False, True]
-        tried = [trainer.steps(self.led_by_labels(trainer, self.scattered(rng, each)), FIRST_STEPS) for each in kinds]
-        parameters = tried[0] if len(tried) == 1 else max(tried, key=trainer.log_likelihood)
-        while grown := {name: larger for name in self.open if (larger := parameters[name].grow())}:
-            parameters = trainer.steps({**parameters, **grown}, STEPS_PER_SPLIT)
-        return parameters
-
-    def led_by_labels(self, trainer: Trainer, parameters: Parameters) -> Parameters:
-        """Fit the open observations to the labelled frames alone, or a few labels would be outvoted by the rest."""
-        led = {
-            name: Prior(parameters[name], 1.0)
-            for name in self.open
-            if self.graph.is_leaf_observation(parameters[name].declaration.node) and parameters[name].takes_priors
-        }
-        if not (led and self.labelled):
+    def best(self, rng: np.random.Generator, first: bool) -> Parameters:
+        """The start of the `first` run, or of a restart. What is learnt from best paths comes last."""
+        parameters = self.prepared
+        if self.names and self._has_hills:
+            parameters = self._searched(rng, None) or self._unsearched(rng, first)
+        if not self.later:
             return parameters
-        # A wrong guess is passed over here; a wrong label is reported by the first real step.
-        engine = trainer.engine.on(self.labelled)
-        possible = list(compress(self.labelled, engine.log_likelihoods([parameters])[:, 0] > -np.inf))
-        [(_, statistics, _)] = engine.on(possible).counts([parameters], led)
-        return {**parameters, **{n: parameters[n].update(statistics[n], led[n]) for n in led.keys() & statistics}}
+        return {**parameters, **learn_from_paths(self.objective.engine, self.objective.weights, parameters, self.later)}
+
+    def above(self, point: Point, rng: np.random.Generator) -> Point | None:
+        """A point that is clearly higher than one at which EM has come to rest, if the search finds one."""
+        if (found := self._searched(rng, point.parameters)) is None:
+            return None
+        [other] = self.objective.expect([self.objective.steps(found, FIRST_STEPS)])
+        return other if other.value > point.value + 1 else None
 
     @cached_property
-    def labelled(self) -> list[Evidence]:
-        """The sequences that have labels or guesses, with the observations of their other frames made missing."""
-        graph, found = self.graph, []
-        hidden = set(graph.hidden)
-        for sequence in self.guessed or self.sequences:
-            if labels := [values for name, values in sequence.values.items() if name in hidden]:
-                unlabelled = np.isnan(labels).all(axis=0)
-                blanked = {
-                    name: np.where(unlabelled, np.nan, values)
-                    for name, values in sequence.values.items()
-                    if graph.is_leaf_observation(name) and name not in graph.required and unlabelled.any()
-                }
-                found.append(replace(sequence, values={**sequence.values, **blanked}))
-        return found
+    def _known(self) -> set[str]:
+        """The hidden nodes that are labelled throughout."""
+        sequences = self.objective.engine.sequences
+        return {
+            name
+            for name in self.graph.hidden
+            if all(name in each.values and not np.isnan(each.values[name]).any() for each in sequences)
+        }
 
-    def scattered(self, rng: np.random.Generator, observations: bool) -> Mapping[str, Distribution]:
-        """Random numbers for the hidden nodes' tables and, if asked, for the observations too."""
-        parameters, led = dict(self.prepared), set()
-        for name in sorted(self.open, key=lambda name: -(parameters[name].dim or 0)):
-            declaration = parameters[name].declaration
-            if self.graph.is_leaf_observation(declaration.node):
-                # Two observations of the same parents would be clustered in different orders, so one leads.
-                if not observations or declaration.rows > MAX_SCATTERED_ROWS or declaration.parents in led:
-                    continue
-                if not declaration.states:
-                    led.add(declaration.parents)
-            parameters[name] = parameters[name].scatter(self.data(parameters[name]), rng)
-        return parameters
+    @cached_property
+    def _has_hills(self) -> bool:
+        """Whether the start can matter. With nothing hidden it cannot, unless there is a mixture."""
+        hidden = any(not (name in self._known or self.graph.nodes[name].is_deterministic) for name in self.graph.hidden)
+        return hidden or any(isinstance(self.prepared[name], Mixture) for name in self.names)
+
+    def _unsearched(self, rng: np.random.Generator, first: bool) -> Parameters:
+        """A flat start suits a model that must run through to `until`. Others may be symmetric, so they try both."""
+        blind = BlindStarts(self.objective, self.prepared, self.names, self.guessed)
+        if not first:
+            return blind.grown(blind.scattered(rng))
+        if self.graph.until:
+            return blind.grown(blind.flat(rng))
+        return blind.grown(max(blind.flat(rng), blind.scattered(rng), key=self.objective.log_likelihood))
+
+    def _searched(self, rng: np.random.Generator, incumbent: Parameters | None) -> Parameters | None:
+        """The search's best, on a sample of the data.
+
+        None if the caller says roughly where the states lie, by guesses or by a transcript; if the data are too long
+        and cannot be cut; or if no start explains them.
+        """
+        if self.guessed or any(each.is_list for each in self.graph.inputs.values()):
+            return None
+        flat = {**self.prepared, **{name: fully_grown(self.prepared[name]) for name in self.names}}
+        groups = find_groups(self.graph, flat, self.names, self._known)
+        sample = sample_of(self.objective, effort.sample_size(self.objective, flat, groups), self._may_cut(flat), rng)
+        if sample.length > effort.MOST_FRAMES:
+            return None
+        search = Search(sample, flat, groups, effort.budget(self.objective, sample, flat), rng)
+        starts = self._supply(search, rng)
+        try:
+            best = search.race(islice(starts, search.width)) if incumbent is None else sample.expect([incumbent])[0]
+            return None if best is None else search.improved(best, starts).parameters
+        except ImpossibleEvidence:  # A step on all the data will say where.
+            return None
+
+    def _supply(self, search: Search, rng: np.random.Generator) -> Iterator[Parameters]:
+        """Endless starts, most of them fitted to a guess at the labels."""
+        blind = BlindStarts(search.objective, self.prepared, self.names)
+        chains = [labeller.chain for labeller in search.labellers]
+        flat_can_work = not chains or blind.labelled or not all(chain.is_symmetric for chain in chains)
+        for number in count():
+            if number == 1 and flat_can_work:
+                yield blind.grown(blind.flat(rng))
+            elif number % SCATTERED_EVERY == SCATTERED_EVERY - 1:
+                yield blind.grown(blind.scattered(rng))
+            else:
+                yield {**search.flat, **blind.hidden_at_random(rng), **search.guessed(self.names)}
+
+    def _may_cut(self, flat: Parameters) -> bool:
+        """Whether a piece of a sequence is as good as a sequence: the model can begin and end anywhere."""
+        if self.graph.until:
+            return False
+        remembering = [name for name, node in self.graph.nodes.items() if node.states and node.order]
+        chains = (chain_of(self.graph, flat, name) for name in remembering if name in self.graph.hidden)
+        return all(each.first.all() and not each.is_ordered for each in chains)

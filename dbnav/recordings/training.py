@@ -51,7 +51,12 @@ def fit_fed(model: Model, fed: Fed, **settings: Any) -> Model:
     """The model trained on recordings that it has been fed. `settings` are those of `Model.fit`."""
     model = with_learnt_units(model, fed, settings.get("seed", 0), settings.get("workers"))
     pieces = cut(model, fed, settings.get("workers"))
-    defaults = {"max_iter": MAX_ITER, "tolerance": TOLERANCE, "guesses": guess_words(model, pieces)}
+    defaults = {
+        "max_iter": MAX_ITER,
+        "tolerance": TOLERANCE,
+        "accelerate": False,
+        "guesses": guess_words(model, pieces),
+    }
     with pieces.fed.naming_files():
         return model.fit(pieces.fed.frames, pieces.fed.inputs, **{**defaults, **settings})
 

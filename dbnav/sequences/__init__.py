@@ -40,7 +40,7 @@ def write_sequences(
         name: np.array([" ".join(map(str, np.atleast_1d(each[name]))) for each in inputs])
         for name in (inputs[0] if inputs else ())
     }
-    sequence, frame, lengths_key = own_names([*arrays, *texts])
+    sequence, frame, lengths_key, _ = own_names([*arrays, *texts])
     numbered = np.arange(len(sequences)) if names is None else np.array(names)
     if is_npz(Path(path)):
         write_arrays(path, {**arrays, **texts, lengths_key: lengths, sequence: numbered})

@@ -8,15 +8,15 @@ import numpy as np
 
 from dbnav.errors import DbnavError
 from dbnav.language.graph import Graph
-from dbnav.sequences.sequences import Sequences, check_count, no_nodes, own_names, unknown
+from dbnav.sequences.sequences import WEIGHTS_NOTE, Sequences, check_count, no_nodes, own_names, unknown
 from dbnav.support.archives import read_arrays
 
 
 def read_npz(path: Path, graph: Graph, ignore: Collection[str]) -> Sequences:
     arrays = read_arrays(path, lambda name: name not in ignore)
-    sequence, _, lengths_key = own_names([*graph.nodes, *graph.inputs])
+    sequence, _, lengths_key, weight = own_names([*graph.nodes, *graph.inputs])
     for name, array in arrays.items():
-        if name not in (known := [*graph.nodes, *graph.inputs, sequence, lengths_key]):
+        if name not in (known := [*graph.nodes, *graph.inputs, sequence, lengths_key, weight]):
             raise DbnavError(unknown(path, "array", name, known))
         if array.dtype.kind not in "biufU":
             raise DbnavError(f"{path}: array '{name}' must hold real numbers or text, not {array.dtype}")
@@ -50,4 +50,10 @@ def read_npz(path: Path, graph: Graph, ignore: Collection[str]) -> Sequences:
     inputs = {name: each(name) for name in graph.inputs if name in arrays}
     names = each(sequence) if sequence in arrays else range(len(frames)) if len(frames) > 1 else [path.stem]
     own = [{name: given[number] for name, given in inputs.items()} for number in range(len(frames))]
-    return Sequences(frames, own, list(map(str, names)), [path] * len(frames), [None] * len(frames), [])
+    weights, notes = [1.0] * len(frames), []
+    if weight in arrays:
+        given = arrays[weight]
+        if given.dtype.kind == "U" or given.ndim > 1 or not (np.isfinite(given) & (given >= 0)).all():
+            raise DbnavError(f"{path}: '{weight}' must hold a number of 0 or more for each sequence")
+        weights, notes = list(map(float, each(weight))), [WEIGHTS_NOTE.format(path=path, name=weight)]
+    return Sequences(frames, own, list(map(str, names)), [path] * len(frames), [None] * len(frames), notes, weights)

@@ -13,6 +13,7 @@ from dbnav.errors import DbnavError, suggestion
 from dbnav.language.graph import Graph
 
 MAX_SEQUENCES = 1_000_000
+WEIGHTS_NOTE = "{path}: '{name}' is taken as the weight of each sequence in training. --ignore {name} leaves it out."
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Sequences:
     lines: Sequence[np.ndarray | None]
     """For a sequence from a table, the line of each frame."""
     notes: list[str]
+    weights: list[float]
+    """How many times each sequence counts in training: 1, unless the file says otherwise."""
 
     @property
     def lengths(self) -> list[int]:
@@ -48,7 +51,7 @@ class Sequences:
 
 def own_names(taken: Collection[str]) -> list[str]:
     """What the file calls its own columns. They give way to a node or an input of the same name."""
-    return [f"#{name}" if name in taken else name for name in ("sequence", "frame", "lengths")]
+    return [f"#{name}" if name in taken else name for name in ("sequence", "frame", "lengths", "weight")]
 
 
 def check_count(path: Path, sequences: int) -> None:

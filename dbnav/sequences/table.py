@@ -11,7 +11,7 @@ import numpy as np
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.states import States
 from dbnav.model import Model
-from dbnav.sequences.sequences import Sequences, check_count, no_nodes, own_names, unknown
+from dbnav.sequences.sequences import WEIGHTS_NOTE, Sequences, check_count, no_nodes, own_names, unknown
 from dbnav.support.tables import MISSING, read_table
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ _COMPONENT = re.compile(r"(.+?)(?:\[([0-9]{1,9})\]|[_. ]?([0-9]{1,9}))")
 
 def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
     graph = model.graph
-    sequence, frame, _ = own_names([*graph.nodes, *graph.inputs])
-    known = [*graph.nodes, *graph.inputs, sequence, frame]
+    sequence, frame, _, weight = own_names([*graph.nodes, *graph.inputs])
+    known = [*graph.nodes, *graph.inputs, sequence, frame, weight]
     vectors = [name for name, node in graph.nodes.items() if node.states is None]
     spelt = {name.casefold(): name for name in vectors} | {name: name for name in vectors}
 
@@ -41,7 +41,7 @@ def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
     table = read_table(
         path,
         optional=[*firsts, *known, *ignore],
-        numeric=lambda column: component(column) is not None or (column == frame and frame not in ignore),
+        numeric=lambda column: component(column) is not None or (column in (frame, weight) and column not in ignore),
         keep_empty_rows=True,
         values=[label for node in graph.nodes.values() if node.states for label in node.states.names or ()],
         categorical=True,
@@ -72,6 +72,10 @@ def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
     if (np.diff(order) < 0).any():
         table, values = table.iloc[order], {node: array[order] for node, array in values.items()}
     inputs = {name: _input_of_each(path, table[name], ends) for name in graph.inputs if name in table}
+    weights = [1.0] * len(names)
+    if weight in table:
+        weights = _weight_of_each(path, table[weight], ends)
+        notes.append(WEIGHTS_NOTE.format(path=path, name=weight))
     spans, lines = list(map(slice, [0, *ends], ends)), table.index.to_numpy()
     return Sequences(
         frames=[{node: array[span] for node, array in values.items()} for span in spans],
@@ -80,6 +84,7 @@ def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
         files=[path] * len(names),
         lines=[lines[span] for span in spans],
         notes=notes,
+        weights=weights,
     )
 
 
@@ -216,3 +221,20 @@ def _input_of_each(path: Path, column: "pd.Series", ends: list[int]) -> list[str
     found = np.full(len(ends), "", object)
     found[owners] = cells[rows]
     return found.tolist()
+
+
+def _weight_of_each(path: Path, column: "pd.Series", ends: list[int]) -> list[float]:
+    """Each sequence's weight. It may be written in any or all of the sequence's rows."""
+    cells, starts = column.to_numpy(), np.array([0, *ends[:-1]])
+    by_sequence = column.groupby(np.repeat(np.arange(len(ends)), ends - starts))
+    weights = by_sequence.transform("first").to_numpy()
+    faults = {
+        "must be a number of 0 or more": (cells < 0) | np.isinf(cells),
+        "is empty in every row of this sequence": np.isnan(weights),
+        "changes within a sequence, but it weighs the whole sequence": ~np.isnan(cells) & (cells != weights),
+    }
+    for cause, wrong in faults.items():
+        if wrong.any():
+            hint = f"To leave it out, use --ignore '{column.name}'."
+            raise DbnavError(f"{path}:{column.index[wrong.argmax()]}: '{column.name}' {cause}. {hint}")
+    return weights[starts].tolist()

@@ -15,6 +15,8 @@ import dbnav
 from dbnav import DbnavError
 from dbnav.engine.planned import batches, counting
 
+pytestmark = pytest.mark.filterwarnings("ignore::dbnav.TrainingWarning")
+
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 TRUE = dbnav.load(hmm([0.5, 0.5], STICKY, [[0, 0], [3, 1]], [[1, 1], [0.5, 2]]))
 DATA = [observed(TRUE, each) for each in TRUE.sample(80, count=12, seed=0)]
@@ -228,12 +230,14 @@ def test_a_stream_weight_of_0_is_a_missing_stream_and_1_changes_nothing():
         weighted("trust").score({**frames, "trust": -np.ones(50)})
 
 
-@pytest.mark.parametrize("tolerance", [0, 1e-3])
-def test_five_steps_and_five_more_equal_ten(tmp_path, tolerance):
+@pytest.mark.parametrize(("tolerance", "accelerate"), [(0, True), (1e-3, False)])
+def test_five_steps_and_five_more_equal_ten(tmp_path, tolerance, accelerate):
     model = blank(3, mixtures=2)
-    model.fit(DATA, max_iter=5, tolerance=tolerance).save(tmp_path / "half.dbn")
-    resumed = dbnav.load(tmp_path / "half.dbn").fit(DATA, max_iter=5, tolerance=tolerance)
-    assert_array_equal(numbers(resumed), numbers(model.fit(DATA, max_iter=10, tolerance=tolerance)))
+    model.fit(DATA, max_iter=5, tolerance=tolerance, accelerate=accelerate).save(tmp_path / "half.dbn")
+    resumed = dbnav.load(tmp_path / "half.dbn").fit(DATA, max_iter=5, tolerance=tolerance, accelerate=accelerate)
+    assert_array_equal(
+        numbers(resumed), numbers(model.fit(DATA, max_iter=10, tolerance=tolerance, accelerate=accelerate))
+    )
 
 
 def test_free_parameters_and_the_information_criteria():

@@ -59,11 +59,11 @@ def test_em_reaches_the_true_held_out_likelihood(name):
     true = dbnav.load(name)
     training, held_out = draw(true, 60, seed=0)[:2], draw(true, 60, seed=10)[:2]
     if name in OPEN:
-        start, restarts = dbnav.load(opened(true.graph.document.plain())), 4
+        start = dbnav.load(opened(true.graph.document.plain()))
         assert not start.ready
     else:
-        start, restarts = perturbed(true, np.random.default_rng(0)), 1
-    trained = start.fit(*training, restarts=restarts, tolerance=1e-5, workers=1)
+        start = perturbed(true, np.random.default_rng(0))
+    trained = start.fit(*training, tolerance=1e-5, workers=1)
 
     # A maximum-likelihood fit loses about chi-square(parameters) / 2 nats on fresh data of the training data's size.
     loss, count = true.score(*held_out) - trained.score(*held_out), true.free_parameters

@@ -1,0 +1,56 @@
+"""How much data and work the search for a start may use.
+
+Work is estimated from sizes, never read from a clock, so that one seed gives one result on any machine. The unit is
+roughly a second of one core.
+"""
+
+from collections.abc import Sequence
+
+from dbnav.cpds import Categorical
+from dbnav.engine.interface import Parameters
+from dbnav.learning.groups import Group
+from dbnav.learning.objective import Objective
+
+PER_DISTRIBUTION = 1.5e-4
+PER_SEQUENCE = 2e-6
+PER_FRAME = 5e-8
+PER_ARC = 3e-10
+PER_NUMBER = 6e-10
+"""The last two are for each frame: an arc of the plan, and a number of a distribution that is scored."""
+
+LEAST_WORK = 0.45
+FULL_STEPS = 25
+"""The search may use the `LEAST_WORK`, or the work of this many steps on all the data."""
+
+LEAST_FRAMES = 6000
+FRAMES_PER_STATE = 150
+FRAMES_PER_PARAMETER = 4
+CHEAP_STEP = 1.5e-3
+"""A sample may be larger than it needs to be, for as long as a step on it is this cheap."""
+MOST_FRAMES = 200_000
+
+
+def step_work(objective: Objective, parameters: Parameters) -> float:
+    """Of one step of EM."""
+    fixed = PER_DISTRIBUTION * len(parameters) + PER_SEQUENCE * len(objective.engine.sequences)
+    return fixed + objective.length * _frame_work(objective, parameters)
+
+
+def sample_size(objective: Objective, parameters: Parameters, groups: Sequence[Group]) -> int:
+    """In frames."""
+    states = max((group.chain.size for group in groups), default=1)
+    needed = FRAMES_PER_PARAMETER * sum(parameters[name].free_parameters() for name in objective.names)
+    cheap = CHEAP_STEP / _frame_work(objective, parameters)
+    wanted = max(LEAST_FRAMES, FRAMES_PER_STATE * states, needed, cheap, objective.length / 20)
+    return int(min(wanted, MOST_FRAMES / 2))
+
+
+def budget(objective: Objective, sample: Objective, parameters: Parameters) -> float:
+    """In steps on the sample."""
+    return max(LEAST_WORK, FULL_STEPS * step_work(objective, parameters)) / step_work(sample, parameters)
+
+
+def _frame_work(objective: Objective, parameters: Parameters) -> float:
+    scored = [each for each in parameters.values() if not isinstance(each, Categorical)]
+    numbers = sum(array.size for each in scored for name, array in each.arrays.items() if name not in each.for_training)
+    return PER_FRAME + PER_ARC * objective.engine.plan().arcs + PER_NUMBER * numbers

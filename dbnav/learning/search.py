@@ -1,0 +1,125 @@
+"""The search for the highest hill: many short runs of EM race each other, and moves then challenge the winner."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
+
+import numpy as np
+
+from dbnav.engine.interface import Parameters
+from dbnav.learning.climbing import Climb, advance, expect_or_none
+from dbnav.learning.groups import Group
+from dbnav.learning.labelled import fitted_to
+from dbnav.learning.labelling import Labeller
+from dbnav.learning.moves import moved
+from dbnav.learning.objective import Objective, Point
+from dbnav.learning.pool import Labels, Pool
+
+WIDTH = 8
+"""The most runs in a race."""
+FIRST_HEAT = 2
+LATER_HEATS = 6
+"""The E steps after which the slower half of the runs drops out."""
+LONGEST_RUN = 60
+HOPE = 10
+"""A run is hopeless if it trails by more than this many times what its last three steps gained."""
+STEPS_PER_START = 4
+"""Making a start costs about as much as this many E steps."""
+SETTLED = 1e-4
+"""Runs are compared once they gain less than this many nats a frame."""
+PROGRESS = 1e-3
+"""A challenger that wins by this many nats a frame has found another hill, and not just a higher spot on the same."""
+PATIENCE = 2
+"""The search ends after this many races without progress."""
+OVERTIME = 4
+"""While races make progress, they may go on to this many times the budget."""
+
+
+class Search:
+    def __init__(
+        self,
+        objective: Objective,
+        flat: Parameters,
+        groups: Sequence[Group],
+        budget: float,
+        rng: np.random.Generator,
+    ) -> None:
+        """In `flat`, mixtures have all their components. `budget` is in E steps."""
+        self.objective, self.flat, self.budget, self.rng = objective, flat, budget, rng
+        self.width = int(np.clip(budget // 20, 2, WIDTH))
+        self.frames, self._starts, self._steps_before = objective.frames, 0, objective.steps_taken
+        self.pool = Pool(objective.engine.graph, objective.engine.sequences, objective.weights)
+        self.labellers = [Labeller(self.pool, group, rng) for group in groups]
+
+    @property
+    def spent(self) -> int:
+        return self.objective.steps_taken - self._steps_before + STEPS_PER_START * self._starts
+
+    def guessed(self, names: Collection[str]) -> Parameters:
+        """Those of the distributions `names` that can be fitted to the next guess at the labels."""
+        labels: dict[str, np.ndarray] = {}
+        for labeller in self.labellers:
+            labels |= labeller.group.labels(next(labeller.guesses))
+        return fitted_to(self.pool, labels, self.flat, names, self.rng)
+
+    def improved(self, best: Point, starts: Iterator[Parameters]) -> Point:
+        """The last winner of races between moves away from the best point so far and fresh starts."""
+        failures, challengers = 0, self._moved(best.parameters)
+        while failures < PATIENCE and self.spent < self.budget * (1 if failures else OVERTIME):
+            moves = list(islice(challengers, self.width - self.width // 3))
+            winner = self.race([*moves, *islice(starts, self.width - len(moves))], best.value)
+            gain = 0.0 if winner is None else winner.value - best.value
+            if winner is not None and gain > SETTLED * self.frames:
+                best = winner
+            if gain > PROGRESS * self.frames:
+                failures, challengers = 0, self._moved(best.parameters)
+            else:
+                failures += 1
+        return best
+
+    def race(self, starts: Iterable[Parameters], record: float = -np.inf) -> Point | None:
+        """Where the best of the runs from these starts settles. None if all are impossible or far below `record`."""
+        sets = list(starts)
+        self._starts += len(sets)
+        # A start need not keep the constraints that tie distributions together, so runs are judged from the first step.
+        sets = [self.objective.maximise(point) for point in expect_or_none(self.objective, sets) if point]
+        climbs = [Climb(self.objective, point) for point in expect_or_none(self.objective, sets) if point]
+        for climb in climbs:
+            climb.leaps = climb.point.exact
+        for step in range(1, LONGEST_RUN + 1):
+            running = [climb for climb in climbs if not self._has_settled(climb)]
+            if not running:
+                break
+            advance(running)
+            lead = max(record, *(climb.point.value for climb in climbs))
+            self.objective.progress.show(f"looking for a start, {lead / self.frames:.5f} nats a frame")
+            if step >= FIRST_HEAT:
+                climbs = [climb for climb in climbs if climb.point.value + HOPE * abs(climb.gain(3)) >= lead]
+            if step % LATER_HEATS == FIRST_HEAT:
+                climbs = sorted(climbs, key=_outlook, reverse=True)[: (len(climbs) + 1) // 2]
+            if self.spent > OVERTIME * self.budget:
+                break
+        return max((climb.point for climb in climbs), key=lambda point: point.value, default=None)
+
+    def _has_settled(self, climb: Climb) -> bool:
+        return climb.has_converged(SETTLED * self.frames)
+
+    def _moved(self, parameters: Parameters) -> Iterator[Parameters]:
+        """Starts that differ from these parameters by a move in one group. The groups take turns."""
+        if not self.labellers:
+            return
+        paths = self.objective.engine.best_paths(parameters)
+        graph, grouped = self.pool.graph, {name for each in self.labellers for name in each.group.nodes}
+        drawn = [name for name in paths[0].indices if name in grouped or not graph.nodes[name].is_deterministic]
+        labels = {name: np.concatenate([path.indices[name] for path in paths]).astype(np.intp) for name in drawn}
+        self._starts += 1
+
+        def edits(labeller: Labeller) -> Iterator[Labels]:
+            return map(labeller.group.labels, moved(labeller, labeller.group.joint(labels)))
+
+        for edit in filter(None, chain.from_iterable(zip_longest(*map(edits, self.labellers)))):
+            yield {**parameters, **fitted_to(self.pool, {**labels, **edit}, self.flat, self.objective.names, self.rng)}
+
+
+def _outlook(climb: Climb) -> float:
+    """Where a run might be after a few more steps."""
+    return climb.point.value + 2 * climb.gain(1)

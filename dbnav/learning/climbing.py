@@ -39,11 +39,11 @@ class Climb:
         """Over the last few steps."""
         return self.values[-1] - self.values[max(0, len(self.values) - 1 - steps)]
 
-    def has_converged(self, tolerance: float) -> bool:
+    def has_converged(self, tolerance: float, window: int = WINDOW) -> bool:
         """`tolerance` is in nats."""
         if len(self.values) > 1 and abs(self.gain(1)) < AT_REST * tolerance:
             return True
-        return len(self.values) > WINDOW and abs(self.gain(WINDOW)) < tolerance
+        return len(self.values) > window and abs(self.gain(window)) < tolerance
 
     def propose(self) -> Parameters:
         """The parameters for the next E step."""

@@ -13,10 +13,11 @@ from dbnav.learning.objective import Objective
 
 PER_DISTRIBUTION = 1.5e-4
 PER_SEQUENCE = 2e-6
-PER_FRAME = 5e-8
+PER_FRAME = 3e-8
 PER_ARC = 3e-10
-PER_NUMBER = 6e-10
-"""The last two are for each frame: an arc of the plan, and a number of a distribution that is scored."""
+PER_SCORE = 1e-8
+PER_NUMBER = 4e-10
+"""The last three are for each frame: an arc of the plan, and a row and a number of an observation's distribution."""
 
 LEAST_WORK = 0.45
 FULL_STEPS = 25
@@ -51,6 +52,13 @@ def budget(objective: Objective, sample: Objective, parameters: Parameters) -> f
 
 
 def _frame_work(objective: Objective, parameters: Parameters) -> float:
-    scored = [each for each in parameters.values() if not isinstance(each, Categorical)]
-    numbers = sum(array.size for each in scored for name, array in each.arrays.items() if name not in each.for_training)
-    return PER_FRAME + PER_ARC * objective.engine.plan().arcs + PER_NUMBER * numbers
+    graph, arcs = objective.engine.graph, objective.engine.plan().arcs
+    work = PER_FRAME + PER_ARC * arcs
+    for name, node in graph.nodes.items():
+        if not graph.is_leaf_observation(name):
+            continue
+        for each in (parameters[rule.parameter] for rule in node.rules if rule.parameter):
+            work += PER_SCORE * min(each.declaration.rows, arcs)
+            if not isinstance(each, Categorical):
+                work += PER_NUMBER * sum(array.size for key, array in each.arrays.items() if each.by_row(key))
+    return work

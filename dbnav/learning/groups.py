@@ -68,6 +68,8 @@ class Group:
     shape: tuple[int, ...]
     observations: tuple[str, ...]
     chain: Chain
+    numbers_matter: bool
+    """Whether something besides the chain tells its states apart: an expression, or a distribution that is given."""
 
     def labels(self, joint: np.ndarray) -> Labels:
         """Each node's states, given the joint ones."""
@@ -95,8 +97,16 @@ def find_groups(graph: Graph, parameters: Parameters, learnt: Collection[str], k
         if 1 < math.prod(shape) <= MAX_STATES:
             chains = [chain_of(graph, parameters, name) for name in nodes]
             first, moves = [each.first for each in chains], [each.moves for each in chains]
-            groups.append(Group(nodes, shape, tuple(seen), Chain(reduce(np.kron, first), reduce(np.kron, moves))))
+            chain = Chain(reduce(np.kron, first), reduce(np.kron, moves))
+            matter = any(_numbers_matter(graph, name, learnt) for name in nodes)
+            groups.append(Group(nodes, shape, tuple(seen), chain, matter))
     return groups
+
+
+def _numbers_matter(graph: Graph, name: str, learnt: Collection[str]) -> bool:
+    rules = [rule for node in graph.nodes.values() if node.name != name for rule in node.rules]
+    reading = [rule for rule in rules if any(var.name == name for var in rule.reads)]
+    return any(rule.expressions or rule.parameter not in learnt for rule in reading)
 
 
 def _causes(graph: Graph, name: str, known: Collection[str]) -> set[str]:

@@ -24,13 +24,14 @@ HOPE = 10
 """A run is hopeless if it trails by more than this many times what its last three steps gained."""
 STEPS_PER_START = 4
 """Making a start costs about as much as this many E steps."""
-SETTLED = 1e-4
-"""Runs are compared once they gain less than this many nats a frame."""
+SETTLED = 5e-5
+AMPLE = 400
+"""Runs are compared once three steps gain less than `SETTLED` nats a frame, or sooner if the budget is not `AMPLE`."""
 PROGRESS = 1e-3
 """A challenger that wins by this many nats a frame has found another hill, and not just a higher spot on the same."""
 PATIENCE = 2
 """The search ends after this many races without progress."""
-OVERTIME = 4
+OVERTIME = 3
 """While races make progress, they may go on to this many times the budget."""
 
 
@@ -47,6 +48,7 @@ class Search:
         self.objective, self.flat, self.budget, self.rng = objective, flat, budget, rng
         self.width = int(np.clip(budget // 20, 2, WIDTH))
         self.frames, self._starts, self._steps_before = objective.frames, 0, objective.steps_taken
+        self._settled = SETTLED * self.frames * max(1, AMPLE / budget) ** 1.5
         self.pool = Pool(objective.engine.graph, objective.engine.sequences, objective.weights)
         self.labellers = [Labeller(self.pool, group, rng) for group in groups]
 
@@ -68,9 +70,9 @@ class Search:
             moves = list(islice(challengers, self.width - self.width // 3))
             winner = self.race([*moves, *islice(starts, self.width - len(moves))], best.value)
             gain = 0.0 if winner is None else winner.value - best.value
-            if winner is not None and gain > SETTLED * self.frames:
+            if winner is not None and gain > self._settled:
                 best = winner
-            if gain > PROGRESS * self.frames:
+            if gain > max(PROGRESS * self.frames, 3 * self._settled):
                 failures, challengers = 0, self._moved(best.parameters)
             else:
                 failures += 1
@@ -101,7 +103,7 @@ class Search:
         return max((climb.point for climb in climbs), key=lambda point: point.value, default=None)
 
     def _has_settled(self, climb: Climb) -> bool:
-        return climb.has_converged(SETTLED * self.frames)
+        return climb.has_converged(self._settled, window=3)
 
     def _moved(self, parameters: Parameters) -> Iterator[Parameters]:
         """Starts that differ from these parameters by a move in one group. The groups take turns."""
@@ -116,8 +118,19 @@ class Search:
         def edits(labeller: Labeller) -> Iterator[Labels]:
             return map(labeller.group.labels, moved(labeller, labeller.group.joint(labels)))
 
-        for edit in filter(None, chain.from_iterable(zip_longest(*map(edits, self.labellers)))):
+        in_turn = zip_longest(self._renumbered(labels), *map(edits, self.labellers))
+        for edit in filter(None, chain.from_iterable(in_turn)):
             yield {**parameters, **fitted_to(self.pool, {**labels, **edit}, self.flat, self.objective.names, self.rng)}
+
+    def _renumbered(self, labels: Labels) -> Iterator[Labels]:
+        """The labels with two states exchanged, where that can matter. Nodes of one size go together."""
+        groups = [each.group for each in self.labellers if each.group.numbers_matter and not each.chain.is_ordered]
+        sizes = {name: size for group in groups for name, size in zip(group.nodes, group.shape, strict=True)}
+        for size in sorted(set(sizes.values())):
+            for pair in self.rng.permutation(np.transpose(np.triu_indices(size, 1)))[:WIDTH]:
+                order = np.arange(size)
+                order[pair] = pair[::-1]
+                yield {name: order[labels[name]] for name in sizes if sizes[name] == size}
 
 
 def _outlook(climb: Climb) -> float:

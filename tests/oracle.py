@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 from scipy.stats import norm
@@ -54,6 +55,8 @@ class Tiny:
     signal_weight: float
     until: str | None
     frames: dict = field(default_factory=dict)
+    observed: list = field(default_factory=list)
+    """The nodes of `hidden` that are declared observed after all. They have any rule, and may have children."""
 
     def spec(self):
         nodes = {}
@@ -63,6 +66,7 @@ class Tiny:
             summed = {"equals": f"({' + '.join(['1', *parents])}) % {node.size}"}
             switch = {"cases": [{"when": f"{parents[0]} == 0", **summed}, drawn]} if parents else drawn
             nodes[name] = {"states": node.size, **{"table": drawn, "sum": summed, "switch": switch}[node.kind]}
+            nodes[name]["observed"] = name in self.observed
             if node.order:
                 nodes[name]["initial"] = {"parents": [written(parent) for parent in node.now], "table": node.initial}
         nodes["symbol"] = {"states": 3, "observed": True, "parents": [n for n, _ in self.symbol_parents]}
@@ -126,6 +130,17 @@ class Tiny:
     def marginal(self, paths, posterior, name, t):
         return np.bincount(paths[name][:, t], posterior, self.hidden[name].size)
 
+    def log_summed(self, paths, wanted):
+        """log p(hidden path, data), summed over missing observations: for the path `wanted`, and for the best one."""
+        names = [name for name in self.hidden if name not in self.observed]
+        joint, count = self.log_joint(paths), len(next(iter(paths.values())))
+        keys = np.hstack([np.zeros((count, 1), int), *(paths[name] for name in names)])
+        distinct, which = np.unique(keys, axis=0, return_inverse=True)
+        totals = np.full(len(distinct), -np.inf)
+        np.logaddexp.at(totals, which.ravel(), joint)
+        own = np.hstack([[0], *(wanted[name] for name in names)])
+        return totals[(distinct == own).all(axis=1)][0], totals.max()
+
 
 def at(paths, parents, t):
     return tuple(paths[name][:, t - lag] for name, lag in parents)
@@ -168,6 +183,19 @@ def tiny_models(draw, max_lag=2):
     tiny.frames["signal"] = np.where(rng.random((length, 2)) < 0.2, np.nan, rng.normal(0, 2, (length, 2)))
     for name in some(list(sizes), 1):
         tiny.frames[name] = [int(rng.integers(sizes[name])) if rng.random() < 0.3 else None for _ in range(length)]
+    return tiny
+
+
+@st.composite
+def partly_observed_models(draw):
+    """A tiny model in which some nodes with any rule, with or without children, are observed but often missing."""
+    tiny, rng = draw(tiny_models()), np.random.default_rng(draw(st.integers(0, 2**31)))
+    paths, posterior, _ = tiny.posterior()
+    assume(posterior is not None)
+    drawn, missing = rng.choice(len(posterior), p=posterior), draw(st.sampled_from([0, 0.5, 0.5, 1]))
+    tiny.observed = [name for name in tiny.hidden if rng.random() < 0.5]
+    for name in tiny.observed:
+        tiny.frames[name] = [None if rng.random() < missing else int(state) for state in paths[name][drawn]]
     return tiny
 
 

@@ -56,7 +56,7 @@ class Enumeration:
         """Carry out a step. `tables` holds the (variables, states) that each `read` brings in."""
         for operation, retired in program:
             match operation.kind:
-                case "read":
+                case "read" | "peek":
                     self.read(operation, tables[operation])
                 case "write":
                     self.write(operation)

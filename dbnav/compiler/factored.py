@@ -34,12 +34,17 @@ def compile_factored(context: Context) -> FactoredPlan:
     prompt = replace(context, timing=Timing(timing.graph, timing.request, timing.tables, allow_late=False))
     separate = _SeparateSteps(prompt.timing, [])
     clusters = junction_trees(with_overlaps(context, partition(timing, listed)))
-    if any(cluster.separator for cluster in clusters) or not separate.are_separable():
-        with suppress(TooLarge):
-            return _record(context, clusters, lambda frame, ending: [_one_step(timing, clusters, frame, ending)])
+    if separate.are_separable() and not any(cluster.separator for cluster in clusters):
+        return _record(prompt, separate.clusters, separate.programs)
+    with suppress(TooLarge):
+        return _record(context, clusters, lambda frame, ending: [_one_step(timing, clusters, frame, ending)])
     while passed_on := separate.drawn_twice():
         separate = _SeparateSteps(prompt.timing, [*separate.passed_on, *passed_on])
-    return _record(prompt, separate.clusters, separate.programs)
+    plan = _record(prompt, separate.clusters, separate.programs)
+    for steps in plan.frames:  # The steps stand in for one, so each tells the others what it learns about the past.
+        for step in steps:
+            step.corrects_past = True
+    return plan
 
 
 def _one_step(timing: Timing, clusters: Sequence[Cluster], frame: int, ending: bool) -> list[Instruction]:
@@ -49,10 +54,33 @@ def _one_step(timing: Timing, clusters: Sequence[Cluster], frame: int, ending: b
         old = [var.earlier(1) for cluster in clusters for var in existing(cluster.variables, frame - 1)]
         if ending:
             old = list({var for operation in operations for var in operation.needs}.intersection(old))
-        operations = _Links(clusters).reads(old, frame, lag=1) + operations
+        links = _Links(clusters)
+        operations = _with_peeks(links.reads(old, frame, lag=1), links.crossing(operations)) + operations
     if not ending:
         operations += [_write(number, cluster, frame) for number, cluster in enumerate(clusters)]
     return ordered(timing.graph, operations)
+
+
+def _with_peeks(reads: Sequence[Operation], crossing: Collection[Var]) -> list[Operation]:
+    """The reads, with the variables `crossing` brought in on their own first.
+
+    One cluster's work can then be finished with just those variables of another, before the rest of that one is read.
+    The table never holds the product of two whole clusters.
+    """
+    found = []
+    for read in reads:
+        peeked = tuple(var for var in read.gives if var in crossing)
+        if 0 < len(peeked) < len(read.gives):
+            found += [replace(read, kind="peek", needs=(), gives=(var,)) for var in peeked]
+            read = _already_having(read, peeked)
+        found.append(read)
+    return found
+
+
+def _already_having(read: Operation, variables: Collection[Var]) -> Operation:
+    """The read for a table that already has these variables, so that only the states that agree with it are paired."""
+    known = [var for var in read.gives if var in variables]
+    return replace(read, needs=(*read.needs, *known), gives=tuple(var for var in read.gives if var not in known))
 
 
 class _SeparateSteps:
@@ -76,7 +104,10 @@ class _SeparateSteps:
         return [self._program(share, frame) for share in division.shares]
 
     def _program(self, share: Share, frame: int) -> list[Instruction]:
-        reads = self.links.reads(share.old, frame, lag=1) + self.links.reads(share.new, frame, lag=0)
+        reads = self.links.reads(share.old, frame, lag=1)
+        old = {var for read in reads for var in read.gives}
+        # A new cluster can carry on a variable of the frame before, which the step then has already.
+        reads += [_already_having(read, old) for read in self.links.reads(share.new, frame, lag=0)]
         writes = [_write(n, self.clusters[n], frame) for tree in sorted(share.trees) for n in self.links.members[tree]]
         return ordered(self.timing.graph, [*reads, *share.operations, *writes])
 
@@ -91,6 +122,16 @@ class _Links:
         self.members: dict[int, list[int]] = {}
         for number, cluster in enumerate(clusters):
             self.members.setdefault(cluster.tree, []).append(number)
+
+    def crossing(self, operations: Iterable[Operation]) -> set[Var]:
+        """The variables of the frame before that a variable of another tree of clusters depends on."""
+        return {
+            var
+            for operation in operations
+            if operation.kind == "add" and operation.var in self.tree_of
+            for var in operation.needs
+            if var.lag and self.tree_of.get(var.earlier(-1)) not in (None, self.tree_of[operation.var])
+        }
 
     def reads(self, variables: Collection[Var], frame: int, lag: int) -> list[Operation]:
         """The operations that bring in variables from the clusters of `lag` frames ago.
@@ -148,12 +189,15 @@ def _record_step(step: StepSearch, clusters: Sequence[Cluster], ending: bool, re
     """One step's stages, and an edge to each cluster that it reads or writes."""
     tables, edges = step.tables(), {}
     for read, projection in step.reads.items():
-        message = Factor("message", projection.values, keys=(*read.needs, *read.gives), lag=read.var.lag)
-        edges[read] = Edge(message, read.cluster, projection.value_of_state(), _separators(message, read.needs), False)
+        if read.kind == "read":
+            keys = tuple(var.earlier(-read.var.lag) for var in (*read.needs, *read.gives))
+            message = Factor("message", projection.values, keys=keys, lag=read.var.lag)
+            separators = _separators(message, clusters[read.cluster])
+            edges[read] = Edge(message, read.cluster, projection.value_of_state(), separators, writes=False)
     for write, states in step.written.items():
         message = Factor("message", states, keys=write.needs)
-        separator = [var for var in write.needs if var in clusters[write.cluster].separator]
-        edges[write] = Edge(message, write.cluster, np.arange(len(states)), _separators(message, separator), True)
+        separators = _separators(message, clusters[write.cluster])
+        edges[write] = Edge(message, write.cluster, np.arange(len(states)), separators, writes=True)
     recorder = _FactoredRecorder(step.context, ending, step.written, registry, edges)
     recorder.run(step.program, tables)
     recorder.sum_rows()
@@ -163,12 +207,10 @@ def _record_step(step: StepSearch, clusters: Sequence[Cluster], ending: bool, re
     return Step(recorder.stages, list(edges.values()), corrects_past=recorder.rules_out or only_looks_back)
 
 
-def _separators(message: Factor, separator: Sequence[Var]) -> np.ndarray | None:
+def _separators(message: Factor, cluster: Cluster) -> np.ndarray | None:
     """For each of a message's slots, a number for the values that it gives to the separator; None if there is none."""
-    if not separator:
-        return None
-    columns = message.slots.columns[[message.keys.index(var) for var in separator]]
-    return RowSet(len(separator)).add(columns, message.size)
+    positions = [position for position, var in enumerate(message.keys) if var in cluster.separator]
+    return RowSet(len(positions)).add(message.slots.columns[positions], message.size) if positions else None
 
 
 class _FactoredRecorder(Recorder):
@@ -187,7 +229,8 @@ class _FactoredRecorder(Recorder):
 
     def read(self, operation: Operation, table: np.ndarray) -> np.ndarray:
         slots = super().read(operation, table)
-        self.pending[self.edges[operation].message] = slots
+        if operation.kind == "read":
+            self.pending[self.edges[operation].message] = slots
         return slots
 
     def write(self, operation: Operation) -> np.ndarray:

@@ -70,7 +70,7 @@ class StepSearch:
         self.reads: dict[Operation, Projection] = {}
         self.writes: dict[Operation, ClusterStates] = {}
         for operation, _ in program:
-            if operation.kind == "read":
+            if operation.reads_cluster:
                 clusters = before if operation.var.lag else now
                 self.reads[operation] = Projection(clusters[operation.cluster], operation)
             elif operation.kind == "write":

@@ -9,6 +9,7 @@ A node is a *look-up* when it only passes the values of an input on to the rows 
 same length.
 """
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,12 +25,13 @@ class Operation:
     """One thing that a step does to its table of variables.
 
     - `read` brings in the states of a `cluster`, and `write` hands its new states on.
+    - `peek` brings in the values of one of a cluster's variables ahead of its `read`, and no probabilities.
     - `add` gives `var` each value that its `rules` allow.
     - `score`, `evidence` and `marginal` attach a factor of that kind for `var`.
     - `until` keeps the rows in which the sequence goes on or, in an ending, those in which it stops.
     """
 
-    kind: Literal["read", "write", "add", "score", "evidence", "marginal", "until"]
+    kind: Literal["read", "peek", "write", "add", "score", "evidence", "marginal", "until"]
     var: Var
     needs: tuple[Var, ...] = ()
     gives: tuple[Var, ...] = ()
@@ -41,7 +43,11 @@ class Operation:
         """Whether it can turn one row of the table into several."""
         if self.kind == "add":
             return not self.rules or not all(rule.equals for rule in self.rules)
-        return self.kind == "read"
+        return self.reads_cluster
+
+    @property
+    def reads_cluster(self) -> bool:
+        return self.kind in ("read", "peek")
 
 
 def look_ups(graph: Graph) -> frozenset[str] | None:
@@ -76,14 +82,17 @@ class Timing:
             for name, node in graph.nodes.items()
             if name in self.scored or (node.states and name not in leaves)
         }
-        early = self._early() if allow_late else self.nodes
-        self.delay = {name: 0 if name in early else 1 for name in self.nodes}
-        """How many steps after its own frame's each node is worked out."""
         self.order = max([1, *(node.order for node in self.nodes.values())])
         """Frames from this one on are all alike."""
+        self.delay: dict[str, int] = {}
+        """How many steps after its own frame's each node is worked out."""
         self.recomputed: list[Var] = []
         """The variables of the frame before that follow from the frontier, and so need not be carried in it."""
-        self.frontier = self._frontier()
+        self.frontier: tuple[Var, ...] = ()
+        if allow_late:
+            self._choose_late_nodes()
+        else:
+            self._arrange(self.nodes)
 
     def roots(self, variables: Iterable[Var], lag: int = 0) -> tuple[Var, ...]:
         """The discrete variables, `lag` frames earlier, with each look-up replaced by its parents."""
@@ -107,15 +116,45 @@ class Timing:
             found += self._for_nodes(0, frame)
         return found
 
-    def _early(self) -> set[str]:
-        """The nodes that cannot be late: those with data or a past, and their ancestors within the frame."""
-        early = set(self.request.marginals) if self.request.filtered else set()
+    def _choose_late_nodes(self) -> None:
+        """Make late whatever can be, unless waiting for it keeps more in the frontier than it saves.
+
+        A late node can keep a parent in the frontier that no later frame needs. Such nodes are made prompt, round after
+        round, and the round with the smallest frontier wins.
+        """
+        rounds: list[set[str]] = [set()]
+        sizes = [self._arrange(rounds[0])]
+        while waiting := {var.name for var in self.frontier} - self.graph.remembered:
+            readers = {name for name in self.nodes if self.delay[name] and waiting & self._carried_for(name)}
+            if not readers:
+                break
+            rounds.append(rounds[-1] | readers)
+            sizes.append(self._arrange(rounds[-1]))
+        if len(rounds) > 1:
+            self._arrange(rounds[sizes.index(min(sizes))])
+
+    def _carried_for(self, name: str) -> set[str]:
+        """The nodes that a late node reads, directly or through those that are recomputed."""
+        parents = {var.name for var in self.roots(self.nodes[name].parents)}
+        return parents.union(*(self._carried_for(each) for each in parents if Var(each, 1) in self.recomputed))
+
+    def _arrange(self, prompt: Collection[str]) -> int:
+        """Set the delays, with the nodes `prompt` not late, and the frontier. Returns its number of combinations.
+
+        A node cannot be late if it has data or a past, and neither can its ancestors within the frame.
+        """
+        early = {*prompt, *self.scored, *self.request.evidence}
+        if self.request.filtered:
+            early |= self.request.marginals
         for name, node in reversed(self.nodes.items()):
             varies = any(rule.parameter and rule.parameter not in self.tables for rule in node.all_rules)
-            if name in early or name in self.scored or name in self.request.evidence or varies or node.order:
+            if name in early or varies or node.order:
                 early.add(name)
                 early.update(var.name for var in node.parents if not var.lag)
-        return early
+        self.delay = {name: 0 if name in early else 1 for name in self.nodes}
+        self.recomputed = []
+        self.frontier = self._frontier()
+        return math.prod(len(self.graph.states(var.name)) for var in self.frontier)
 
     def _for_nodes(self, delay: int, frame: int) -> list[Operation]:
         """The operations for the nodes that have this delay."""

@@ -55,8 +55,7 @@ def test_a_users_file_and_the_factored_frontier(small_corpus, tmp_path):
     (mine := tmp_path / "mine.yaml").write_text("name: mine\nextends: chmm\nconstants: {video_states: 2}\n")
     found = compare(small_corpus, [mine], replace(QUICK, snrs_db=[0, np.inf, 20, 0.0], settings={"inference": "ff"}))
     assert found.results["snr"].tolist() == [np.inf, 20, 0] and set(found.results["inference"]) == {"approximate"}
-    # Chance is 25%. Factored training on eight recordings is erratic, so no more than this can be asked of it.
-    assert found.results["accuracy"].mean() > 45 and found.leads["count"].sum() == 16 * 4
+    assert found.results["accuracy"].min() > 75 and found.leads["count"].sum() == 16 * 4
     assert found.confusions["count"].sum() == len(found.trials) == 3 * 16
 
 

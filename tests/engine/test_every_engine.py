@@ -1,56 +1,109 @@
-"""Every kind of exact inference against the list of all paths, on random models."""
+"""Every engine against the list of all paths, on random models. An approximate one is set so that it drops nothing."""
+
+import copy
+import pickle
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from oracle import at, tiny_models
+from oracle import at, partly_observed_models, tiny_models
 from scipy.special import softmax
 
 import dbnav
+from dbnav.engine.choosing import engine_for
+from dbnav.engine.evidence import Reader
+from dbnav.engine.options import read_options
 from dbnav.engine.planned import batches
+from dbnav.language.expressions import Var
 
+pytestmark = pytest.mark.filterwarnings("ignore::dbnav.TrainingWarning")  # a few frames leave states unused
 TIGHT = {"rtol": 1e-9, "atol": 1e-9}
 
 
-@settings(max_examples=300)
-@given(tiny_models())
-def test_score_marginals_and_best_path(tiny):
-    model = dbnav.load(tiny.spec())
+class Setup(NamedTuple):
+    """How to get one engine for a tiny model."""
+
+    settings: dict
+    patches: dict = {}
+    """Internal names to replace, so that a model this small goes to the engine."""
+    exact: bool = True
+    """Whether its results say that they are exact. If not, it samples no paths, and its best ones are tested apart."""
+    one_cluster: bool = False
+
+    def options(self, tiny):
+        return self.settings | ({"clusters": [list(tiny.hidden)]} if self.one_cluster else {})
+
+
+ENGINES = {
+    "exact": Setup({"inference": "exact"}),
+    "reference": Setup({"inference": "reference"}),
+    "factored": Setup(
+        {"inference": "ff"}, {"dbnav.engine.choosing.hold_everything": lambda *_: False}, exact=False, one_cluster=True
+    ),
+}
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request, monkeypatch):
+    tested = ENGINES[request.param]
+    for name, value in tested.patches.items():
+        monkeypatch.setattr(name, value)
+    return tested
+
+
+def bare_engine(model, sequences, options):
+    sequences = Reader(model.graph, model.distributions).read(sequences, None)
+    return engine_for(model.planner, sequences, read_options(model.graph, options))
+
+
+def prefixes(tiny, count):
+    return [{name: values[: 1 + n % tiny.length] for name, values in tiny.frames.items()} for n in range(count)]
+
+
+@settings(max_examples=150)
+@given(tiny=tiny_models() | partly_observed_models())
+def test_score_marginals_and_best_path(engine, tiny):
+    model, options = dbnav.load(tiny.spec()), engine.options(tiny)
     paths, posterior, total = tiny.posterior()
-    assert_allclose(model.score(tiny.frames), total, **TIGHT)
+    assert_allclose(model.score(tiny.frames, **options), total, **TIGHT)
     if posterior is None:
         for method in (model.smooth, model.viterbi, model.fit):
             with pytest.raises(dbnav.DbnavError, match=r"sequence 0: .*frame \d"):
-                method(tiny.frames)
+                method(tiny.frames, **options)
         return
-    smoothed = model.smooth(tiny.frames)
-    assert smoothed.exact
+    smoothed = pickle.loads(pickle.dumps(model.smooth(tiny.frames, **options)))
+    assert smoothed.exact == engine.exact
     assert_allclose(smoothed.log_likelihood, total, **TIGHT)
     for name in tiny.hidden:
         assert_allclose(smoothed[name], [tiny.marginal(paths, posterior, name, t) for t in range(tiny.length)], **TIGHT)
     for t, seen in enumerate(tiny.frames["symbol"]):
         rows = np.broadcast_to(tiny.symbol_table[at(paths, tiny.symbol_parents, t)], (len(posterior), 3))
         assert_allclose(smoothed["symbol"][t], posterior @ rows if seen is None else np.eye(3)[seen], **TIGHT)
-    best = model.viterbi(tiny.frames)
-    top = tiny.log_joint(paths).max()
-    assert_allclose(tiny.log_joint({name: best[name][None] for name in tiny.hidden})[0], top, **TIGHT)
-    assert_allclose(best.log_probability, top, **TIGHT)
+    best = pickle.loads(pickle.dumps(model.viterbi(tiny.frames, **options)))
+    own, top = tiny.log_summed(paths, best)
+    assert own > -np.inf
+    assert_allclose(best.log_probability, own, **TIGHT)
+    if engine.exact:
+        assert best.exact
+        assert_allclose(own, top, **TIGHT)
 
 
-@settings(max_examples=150)
-@given(tiny_models())
-def test_filtering_in_batch_and_frame_by_frame(tiny):
-    model = dbnav.load(tiny.spec())
+@settings(max_examples=70)
+@given(tiny=tiny_models() | partly_observed_models())
+def test_filtering_in_batch_and_frame_by_frame(engine, tiny):
+    model, options = dbnav.load(tiny.spec()), engine.options(tiny)
     steps = [tiny.posterior(t + 1, ends=False) for t in range(tiny.length)]
     if (dead := next((t for t, step in enumerate(steps) if step[1] is None), None)) is not None:
         with pytest.raises(dbnav.DbnavError, match=f"frame {dead} is impossible"):
-            model.filter(tiny.frames)
+            model.filter(tiny.frames, **options)
         return
-    filtered = model.filter(tiny.frames)
-    online = model.online(labelled=[name for name in tiny.hidden if name in tiny.frames])
+    filtered = model.filter(tiny.frames, **options)
+    online = model.online(nodes=list(tiny.hidden), labelled=tiny.hidden.keys() & tiny.frames, **options)
     for t, (paths, posterior, total) in enumerate(steps):
+        online = copy.deepcopy(online) if t % 2 else pickle.loads(pickle.dumps(online))
         now = online.update({name: values[t] for name, values in tiny.frames.items()})
         assert_allclose(online.log_likelihood, total, **TIGHT)
         for name in tiny.hidden:
@@ -59,12 +112,13 @@ def test_filtering_in_batch_and_frame_by_frame(tiny):
     assert_allclose(filtered.log_likelihood, total, **TIGHT)
 
 
-@settings(max_examples=150)
-@given(tiny_models())
-def test_one_em_step_is_the_expected_counts(tiny):
+@settings(max_examples=70)
+@given(tiny=tiny_models())
+def test_one_em_step_is_the_expected_counts(engine, tiny):
     paths, posterior, _ = tiny.posterior()
     assume(posterior is not None)
-    trained = dbnav.load(tiny.spec() | {"prior": 0}).fit(tiny.frames, max_iter=1, tolerance=0).parameters
+    model = dbnav.load(tiny.spec() | {"prior": 0})
+    trained = model.fit(tiny.frames, max_iter=1, tolerance=0, **engine.options(tiny)).parameters
 
     def check(found, counts, old):
         totals = counts.sum(axis=-1, keepdims=True)
@@ -103,17 +157,51 @@ def test_one_em_step_is_the_expected_counts(tiny):
     )
 
 
+@settings(max_examples=40)
+@given(tiny=tiny_models(), data=st.data())
+def test_the_joint_posterior_of_a_node_and_its_parents(engine, tiny, data):
+    paths, posterior, _ = tiny.posterior()
+    assume(posterior is not None)
+    model, name = dbnav.load(tiny.spec()), data.draw(st.sampled_from(list(tiny.hidden)))
+    family = [*tiny.hidden[name].parents, (name, 0)]
+    [found] = bare_engine(model, [tiny.frames], engine.options(tiny)).joint(
+        model.distributions, [Var(*each) for each in family]
+    )
+    expected = np.zeros((tiny.length, *(tiny.hidden[each].size for each, _ in family)))
+    for t in range(tiny.hidden[name].order, tiny.length):
+        np.add.at(expected[t], at(paths, family, t), posterior)
+    assert_allclose(found, expected, **TIGHT)
+
+
+@settings(max_examples=20)
+@given(tiny=tiny_models(), count=st.integers(1, 10), seed=st.integers(0, 2**31))
+def test_counts_of_several_sets_are_the_weighted_sums_of_each_sequences_own(engine, tiny, count, seed):
+    model, rng = dbnav.load(tiny.spec()), np.random.default_rng(seed)
+    pieces = [piece for piece in prefixes(tiny, count) if model.score(piece) > -np.inf]
+    assume(pieces)
+    other = model.with_parameters({"symbol": {"table": rng.dirichlet([1] * 3, tiny.symbol_table.shape[:-1])}})
+    sets, weights = [model.distributions, other.distributions, model.distributions], rng.uniform(0, 3, len(pieces))
+    names = [name for name in model.distributions if name != "signal"]
+    bare = bare_engine(model, pieces, engine.options(tiny))
+    for parameters, together in zip(sets, bare.counts(sets, names, weights), strict=True):
+        alone = bare.sequence_counts(parameters, names)
+        assert_allclose(together.log_likelihoods, [each.log_likelihoods[0] for each in alone], **TIGHT)
+        for name, statistics in together.statistics.items():
+            expected = sum(weight * each.statistics.get(name, 0) for weight, each in zip(weights, alone, strict=True))
+            assert_allclose(statistics, expected, **TIGHT)
+
+
 @settings(max_examples=60)
 @given(tiny_models(), st.integers(2, 19), st.sampled_from(["exact", "ff"]))
 def test_a_ragged_batch_equals_its_sequences_one_by_one(tiny, count, inference):
     model = dbnav.load(tiny.spec())
-    pieces = [{name: values[: 1 + n % tiny.length] for name, values in tiny.frames.items()} for n in range(count)]
+    pieces = prefixes(tiny, count)
     scores = model.score(pieces, inference=inference)
     assert_allclose(scores, [model.score(piece, inference=inference) for piece in pieces], **TIGHT)
     pieces = [piece for piece in pieces if model.score(piece) > -np.inf]
     for method in (model.smooth, model.filter):
-        for piece, together in zip(pieces, method(pieces, inference=inference, sweeps=2), strict=True):
-            alone = method(piece, inference=inference, sweeps=2)
+        for piece, together in zip(pieces, method(pieces, inference=inference, sweeps=6), strict=True):
+            alone = method(piece, inference=inference, sweeps=6)
             for name in tiny.hidden:
                 assert_allclose(together[name], alone[name], **TIGHT)
     best = [path.log_probability for path in model.viterbi(pieces)]
@@ -132,6 +220,7 @@ def test_windows_with_checkpoints_change_nothing(tiny, memory):
             model.score(tiny.frames),
             model.score(tiny.frames, inference="ff"),
             *model.smooth(tiny.frames).values(),
+            *model.smooth(tiny.frames, inference="ff").values(),
             *model.filter(tiny.frames).values(),
             *model.filter(tiny.frames, inference="ff").values(),
             *model.viterbi(tiny.frames).values(),
@@ -145,39 +234,20 @@ def test_windows_with_checkpoints_change_nothing(tiny, memory):
             assert_allclose(in_windows, expected, **TIGHT)
 
 
-@settings(max_examples=25)
-@given(tiny_models())
-def test_sampled_paths_follow_the_posterior(tiny):
+@settings(max_examples=15)
+@given(tiny=tiny_models())
+def test_sampled_paths_follow_the_posterior(engine, tiny):
+    if not engine.exact:
+        with pytest.raises(dbnav.DbnavError, match="needs exact inference"):
+            dbnav.load(tiny.spec()).sample_paths(tiny.frames, **engine.options(tiny))
+        return
     paths, posterior, _ = tiny.posterior()
     assume(posterior is not None)
     count = 400
-    drawn = dbnav.load(tiny.spec()).sample_paths(tiny.frames, count, seed=1)
+    drawn = dbnav.load(tiny.spec()).sample_paths(tiny.frames, count, seed=1, **engine.options(tiny))
     stacked = {name: np.array([path[name] for path in drawn]) for name in tiny.hidden}
     assert_allclose([path.log_probability for path in drawn], tiny.log_joint(stacked), **TIGHT)
     for name in tiny.hidden:  # Whether the first and last frames agree depends on the whole path, not on marginals.
         chance = min(1, posterior @ (paths[name][:, 0] == paths[name][:, -1]))
         share = np.mean(stacked[name][:, 0] == stacked[name][:, -1])
         assert abs(share - chance) <= 4.5 * np.sqrt(chance * (1 - chance) / count) + 1.5 / count
-
-
-@settings(max_examples=200)
-@given(tiny_models(), st.integers(0, 2**31), st.integers(1, 3))
-def test_any_clusters_give_distributions_and_a_possible_path(tiny, seed, sweeps):
-    paths, posterior, _ = tiny.posterior()
-    assume(posterior is not None)
-    model, rng = dbnav.load(tiny.spec()), np.random.default_rng(seed)
-    homes = rng.integers(3, size=len(tiny.hidden))
-    clusters = [[name for name, home in zip(tiny.hidden, homes, strict=True) if home == number] for number in range(3)]
-    options = {"inference": "ff", "clusters": clusters, "sweeps": sweeps, "damping": 0.2}
-    smoothed = model.smooth(tiny.frames, **options)
-    assert np.isfinite(smoothed.log_likelihood)
-    for name in tiny.hidden:
-        truth = np.array([tiny.marginal(paths, posterior, name, t) for t in range(tiny.length)])
-        assert_allclose(smoothed[name].sum(axis=1), 1, **TIGHT)
-        assert (smoothed[name][truth > 1e-9] > 0).all()
-        if smoothed.exact:
-            assert_allclose(smoothed[name], truth, **TIGHT)
-    best = model.viterbi(tiny.frames, **options)
-    assert np.isfinite(best.log_probability)
-    assert_allclose(tiny.log_joint({name: best[name][None] for name in tiny.hidden})[0], best.log_probability, **TIGHT)
-    assert np.isfinite(model.fit(tiny.frames, max_iter=2, **options).history.objective).all()

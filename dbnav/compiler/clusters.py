@@ -91,7 +91,7 @@ def neighbours(timing: Timing) -> dict[str, set[str]]:
         seen, stack = set(), [name]
         while stack:
             for var in timing.graph.nodes[stack.pop()].parents:
-                if var.name in timing.nodes and var.name not in seen:
+                if var.name in timing.nodes and var.name not in seen and var.name not in timing.known:
                     seen.add(var.name)
                     if var.name not in carried:
                         stack.append(var.name)

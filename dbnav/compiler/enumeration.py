@@ -1,7 +1,7 @@
 """Listing the reachable combinations of a step's variables, one operation at a time."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -140,6 +140,11 @@ class Enumeration:
             return self.any_of(rule, rows, np.arange(len(self.graph.states(case.node))))
         if any(var.name in self.context.timing.look_ups for var in rule.parents):  # its row is not known yet
             return self.any_of(rule, rows, np.flatnonzero(support.any(axis=0)))
+        if known := self.context.timing.known_among(rule.parents):  # nor here, but its other parents narrow it down
+            shape = [len(self.graph.states(var.name)) for var in rule.parents]
+            axes = tuple(axis for axis, var in enumerate(rule.parents) if var in known)
+            support = support.reshape(*shape, -1).any(axis=axes).reshape(-1, support.shape[1])
+            case = case._replace(rule=replace(rule, parents=tuple(var for var in rule.parents if var not in known)))
         distinct, which = np.unique(case.rows(), return_inverse=True)
         repeated, places = self.expand(which, support[distinct].sum(axis=1))
         return Outcome(rule, rows[repeated], np.nonzero(support[distinct])[1][places])

@@ -34,7 +34,7 @@ def compile_exact(context: Context) -> ExactPlan:
         reached=reachable.states,
         frames=frames,
         endings=endings,
-        factors=list(registry.factors.values()),
+        factors=registry.joined_factors(frames + endings),
         weights=registry.weight_table(),
     )
 

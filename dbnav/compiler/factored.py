@@ -180,7 +180,7 @@ def _record(context: Context, clusters: Sequence[Cluster], programs: Programs) -
         reached=reachable.states,
         frames=frames,
         endings=endings,
-        factors=[*registry.factors.values(), *messages],
+        factors=[*registry.joined_factors(frames + endings), *messages],
         weights=registry.weight_table(),
     )
 

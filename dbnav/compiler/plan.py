@@ -31,6 +31,8 @@ class Request(NamedTuple):
 
     evidence: frozenset[str] = frozenset()
     """The nodes for which the data have values."""
+    complete: frozenset[str] = frozenset()
+    """Those of them that are discrete, have children, and have a value in every frame."""
     marginals: frozenset[str] = frozenset()
     """The nodes whose marginals are wanted."""
     filtered: bool = False
@@ -61,6 +63,26 @@ class Factor:
     keys: tuple[Var, ...] = ()
     lag: int = 0
     """1 if it belongs to the frame before that of the step in which it appears."""
+    known: tuple[Var, ...] = ()
+    """The known variables that it reads beside its keys. At each frame, their values pick its rows."""
+    guarded: bool = False
+    """Whether the plan leaves it open where its rule applies. The factor is then 1 wherever it does not."""
+    companions: tuple["Factor", ...] = ()
+    """Other nodes' scores that multiply the same states, slot for slot. The plan has this one in place of them all."""
+
+    @property
+    def members(self) -> tuple["Factor", ...]:
+        return (self, *self.companions)
+
+    @property
+    def is_picked(self) -> bool:
+        """Whether a slot's row, or whether its rule applies, must be worked out at each frame."""
+        return bool(self.known) or self.guarded
+
+    @cached_property
+    def enumerates(self) -> bool:
+        """Whether its node's own state is one of its keys, as it is not for an observation."""
+        return Var(self.node) in self.keys
 
     @property
     def size(self) -> int:
@@ -191,7 +213,7 @@ class Plan:
     @cached_property
     def marginal_factors(self) -> list[Factor]:
         """The factors whose posteriors give the requested marginals. For an observation, those are its scores."""
-        scores = [factor for factor in self.by_kind["score"] if Var(factor.node) not in factor.keys]
+        scores = [factor for factor in self.by_kind["score"] if not factor.enumerates]
         found = self.by_kind["marginal"] + [factor for factor in scores if factor.node in self.request.marginals]
         return [factor for factor in found if factor.size]
 

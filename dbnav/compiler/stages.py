@@ -1,15 +1,33 @@
 """An enumeration that keeps its rows as arcs. Wherever rows merge, one stage ends and the next begins."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
 from dbnav.compiler.enumeration import Context, Enumeration, Outcome, representatives
-from dbnav.compiler.plan import Factor, FactorKind, Stage
+from dbnav.compiler.plan import Factor, FactorKind, Stage, Step
 from dbnav.compiler.rowset import RowSet
 from dbnav.compiler.timing import Operation, Timing
 from dbnav.language.expressions import Var
-from dbnav.language.graph import Rule
+from dbnav.language.graph import Rule, unique
+
+
+def factor_reads(
+    timing: Timing, kind: FactorKind, name: str, rule: Rule | None, guarded: bool
+) -> tuple[tuple[Var, ...], tuple[Var, ...]]:
+    """The variables on which a factor's value depends: its keys, and the known ones."""
+    node = timing.nodes[name]
+    reads: list[Var] = []
+    if rule:
+        reads += rule.equals.reads if rule.equals else rule.parents
+    if guarded:
+        rivals = node.initial if rule in node.initial else node.rules
+        reads += unique(*(each.when.reads for each in rivals if each.when))
+    if kind == "score" and node.weight:
+        reads += node.weight.reads
+    if name not in timing.scored:
+        reads.append(Var(name))
+    return timing.roots(reads), timing.known_among(reads)
 
 
 class Registry:
@@ -26,23 +44,36 @@ class Registry:
         """The one factor of this kind for a node and its rule."""
         key = kind, var.name, rule
         if key not in self.factors:
-            keys = self._keys(kind, var.name, rule)
-            self.factors[key] = factor = Factor(kind, RowSet(len(keys)), var.name, rule, keys, var.lag)
+            guarded = kind == "score" and self.timing.conditions_read_known(var.name)
+            keys, known = factor_reads(self.timing, kind, var.name, rule, guarded)
+            self.factors[key] = factor = Factor(kind, RowSet(len(keys)), var.name, rule, keys, var.lag, known, guarded)
             if kind == "marginal" and keys == (Var(var.name),):  # so that slot k is state k
                 size = len(self.timing.graph.states(var.name))
                 factor.slots.add([np.arange(size)], size)
         return self.factors[key]
 
-    def _keys(self, kind: FactorKind, name: str, rule: Rule | None) -> tuple[Var, ...]:
-        """The variables on which a factor's value depends."""
-        keys: list[Var] = []
-        if rule:
-            keys += rule.equals.reads if rule.equals else rule.parents
-        if kind == "score" and (weight := self.timing.nodes[name].weight):
-            keys += weight.reads
-        if name not in self.timing.scored:
-            keys.append(Var(name))
-        return self.timing.roots(keys)
+    def joined_factors(self, frames: Iterable[list[Step]]) -> list[Factor]:
+        """All the factors, after making companions of the scores that have the same slots in every stage.
+
+        An engine then adds up the logarithms of many observations of the same parents, and multiplies states only once.
+        """
+        stages = [stage for steps in frames for step in steps for stage in step.stages]
+        places: dict[Factor, list[tuple[Stage, bytes]]] = {}
+        for stage in stages:
+            for factor, slots in stage.factors.items():
+                if factor.kind == "score" and factor.node not in self.timing.request.marginals:
+                    places.setdefault(factor, []).append((stage, slots.tobytes()))
+        alike: dict[Hashable, list[Factor]] = {}
+        for factor, own in places.items():
+            alike.setdefault((factor.size, *own), []).append(factor)
+        joined: set[Factor] = set()
+        for first, *others in alike.values():
+            first.companions = tuple(others)
+            joined.update(others)
+        for factor in joined:
+            for stage, _ in places[factor]:
+                del stage.factors[factor]
+        return [factor for factor in self.factors.values() if factor not in joined]
 
     def number_weights(self, entries: Mapping[Factor, np.ndarray], count: int) -> np.ndarray:
         """The weight of each of a stage's arcs. Arcs that multiply the same entries get the same one."""
@@ -96,7 +127,7 @@ class Recorder(Enumeration):
         outcomes, start = super().add(operation), 0
         for rule, rows, _ in outcomes:
             if rule and rule.parameter and len(rows):
-                kind: FactorKind = "weight" if rule.parameter in self.context.supports else "score"
+                kind: FactorKind = "weight" if self.context.timing.is_fixed_table(rule) else "score"
                 self.note(kind, operation.var, rule, np.arange(start, start + len(rows)))
             start += len(rows)
         timing = self.context.timing
@@ -107,6 +138,10 @@ class Recorder(Enumeration):
     def attach(self, operation: Operation) -> None:
         if operation.kind == "evidence" or operation.kind == "marginal":
             self.note(operation.kind, operation.var, None, np.arange(self.count))
+            return
+        if self.count and self.context.timing.conditions_read_known(operation.var.name):
+            for rule in operation.rules:
+                self.note("score", operation.var, rule, np.arange(self.count))
             return
         for case in self.cases(operation):
             self.note("score", operation.var, case.rule, case.positions)

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from dbnav.compiler.known import known_nodes
 from dbnav.compiler.plan import Request
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph, Rule, unique
@@ -75,8 +76,9 @@ class Timing:
         self.graph, self.request, self.tables = graph, request, tables
         self.look_ups = look_ups(graph) or frozenset()
         leaves = {name for name in graph.nodes if graph.is_leaf_observation(name)} - self.look_ups
-        self.scored = leaves & (request.evidence | request.marginals)
-        """The observations that only give likelihoods. The other discrete `nodes` are enumerated."""
+        self.known = known_nodes(graph, request.complete - self.look_ups)
+        self.scored = self.known | (leaves & (request.evidence | request.marginals))
+        """The nodes that only give likelihoods. The other discrete `nodes` are enumerated."""
         self.nodes = {
             name: node
             for name, node in graph.nodes.items()
@@ -95,14 +97,25 @@ class Timing:
             self._arrange(self.nodes)
 
     def roots(self, variables: Iterable[Var], lag: int = 0) -> tuple[Var, ...]:
-        """The discrete variables, `lag` frames earlier, with each look-up replaced by its parents."""
+        """The discrete variables, `lag` frames earlier, without the known ones and with look-ups' parents for them."""
         found: list[Var] = []
         for var in variables:
             if var.name in self.look_ups:
                 found += self.roots(self.nodes[var.name].parents, lag + var.lag)
-            elif self.graph.nodes[var.name].states:
+            elif self.graph.nodes[var.name].states and var.name not in self.known:
                 found.append(var.earlier(lag))
         return unique(found)
+
+    def known_among(self, variables: Iterable[Var]) -> tuple[Var, ...]:
+        return unique(var for var in variables if var.name in self.known)
+
+    def is_fixed_table(self, rule: Rule) -> bool:
+        """Whether a rule's probabilities are the same at every frame, so that they can be weights on arcs."""
+        return rule.parameter in self.tables and not self.known_among(rule.parents)
+
+    def conditions_read_known(self, name: str) -> bool:
+        """Whether known values help to decide which of a node's rules applies."""
+        return any(self.known_among(rule.when.reads) for rule in self.nodes[name].all_rules if rule.when)
 
     def operations(self, frame: int, ending: bool = False) -> list[Operation]:
         """The operations of a frame's step, parents first. An ending only finishes the frame before it."""
@@ -147,8 +160,9 @@ class Timing:
         if self.request.filtered:
             early |= self.request.marginals
         for name, node in reversed(self.nodes.items()):
-            varies = any(rule.parameter and rule.parameter not in self.tables for rule in node.all_rules)
-            if name in early or varies or node.order:
+            varies = any(rule.parameter and not self.is_fixed_table(rule) for rule in node.all_rules)
+            follows_data = any(var.name in self.request.complete for var in node.parents)
+            if name in early or varies or follows_data or node.order:
                 early.add(name)
                 early.update(var.name for var in node.parents if not var.lag)
         self.delay = {name: 0 if name in early else 1 for name in self.nodes}
@@ -164,7 +178,8 @@ class Timing:
                 continue
             var = Var(name, delay)
             if name in self.scored:
-                found.append(self._evaluation("score", var, frame))
+                if self.nodes[name].rules:  # A given node has no probability.
+                    found.append(self._evaluation("score", var, frame))
                 continue
             if name not in self.look_ups:
                 found.append(self._evaluation("add", var, frame))

@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from dbnav.compiler.clusters import candidates, hold_everything
-from dbnav.compiler.plan import Plan, Request, TooLarge
+from dbnav.compiler.plan import Plan, TooLarge
 from dbnav.compiler.planner import Planner
-from dbnav.engine.evidence import Evidence, nodes_with_values
+from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Counts, Engine, Parameters, Stepper
 from dbnav.engine.options import Options
 from dbnav.engine.planned.exact import ExactEngine
@@ -93,8 +93,7 @@ class AutoEngine(Engine):
     def _approximate(self) -> Engine:
         """The factored frontier with the given clusters, or the model's, or the coarsest that fit the budget."""
         if self.options.clusters is None and self.graph.clusters is None:
-            request = Request(nodes_with_values(self.sequences), budget=self.options.budget)
-            for clusters in candidates(self.planner.timing(request, self.sequences[0].inputs)):
+            for clusters in candidates(self.planner.timing(self.plain_request, self.sequences[0].inputs)):
                 engine = FactoredEngine(self.planner, self.sequences, replace(self.options, clusters=clusters))
                 with suppress(TooLarge):
                     engine.plan()

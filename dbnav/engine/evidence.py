@@ -85,6 +85,11 @@ def nodes_with_values(sequences: Sequence[Evidence]) -> frozenset[str]:
     return frozenset[str]().union(*[sequence.values for sequence in sequences])
 
 
+def complete_nodes(sequences: Sequence[Evidence], names: Iterable[str]) -> frozenset[str]:
+    """Those of the nodes that have a value in every frame of every sequence."""
+    return frozenset(name for name in names if all(sequence.is_complete(name) for sequence in sequences))
+
+
 class Reader:
     """Reads the sequences of one call. Arrays that already have the right form are used as they are, without a copy."""
 
@@ -243,6 +248,10 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         labels = np.empty((0, 0))
     if labels.ndim not in (1, 2) or labels.shape[1:] not in ((), (1,)):
         raise DbnavError(f"'{name}' is discrete, so it needs a list with one state for each frame")
+    if labels.dtype.kind in "iu" and labels.size and states.takes_numbers and states.values == range(len(states)):
+        indices = labels.astype(float).reshape(-1, 1)  # The common case: each number is its own index.
+        if indices.min() >= 0 and indices.max() < len(states):
+            return indices
     if labels.dtype.kind in "iuf" and states.takes_numbers:
         labels = labels.ravel()
         indices = np.where(np.isnan(labels), np.nan, states.index_of_numbers(labels.astype(float)))

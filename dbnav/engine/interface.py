@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dbnav.compiler.plan import Plan
+from dbnav.compiler.plan import Plan, Request
 from dbnav.compiler.planner import Planner
 from dbnav.cpds import Distribution
-from dbnav.engine.evidence import Evidence, renumbered
+from dbnav.engine.evidence import Evidence, complete_nodes, nodes_with_values, renumbered
 from dbnav.engine.joints import JOINT, as_joint, with_joint_node
 from dbnav.engine.options import Options
 from dbnav.engine.results import Marginals, Path
@@ -70,6 +71,13 @@ class Engine(ABC):
     def on(self, sequences: Sequence[Evidence]) -> Self:
         """The same kind of engine for other sequences."""
         return type(self)(self.planner, sequences, self.options)
+
+    @cached_property
+    def plain_request(self) -> Request:
+        """What the sequences ask of the compiler for an exact score."""
+        present = nodes_with_values(self.sequences)
+        complete = complete_nodes(self.sequences, present.intersection(self.graph.enumerated))
+        return Request(present, complete, budget=self.options.budget)
 
     @abstractmethod
     def plan(self) -> Plan:

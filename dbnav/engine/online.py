@@ -102,6 +102,6 @@ class OnlineFilter:
 
 
 def blank_sequence(reader: Reader, inputs: Inputs, labelled: Collection[str] = ()) -> Evidence:
-    """A stand-in for frames that are yet to come. They may have the observed, given and `labelled` nodes."""
+    """A stand-in for frames that are yet to come. It has the observed, given and `labelled` nodes."""
     fed = [name for name, node in reader.graph.nodes.items() if node.observed or node.given or name in labelled]
-    return Evidence(1, dict.fromkeys(fed, np.full((1, 1), np.nan)), reader.inputs(inputs))
+    return Evidence(1, dict.fromkeys(fed, np.zeros((1, 1))), reader.inputs(inputs))

@@ -29,6 +29,8 @@ def forward_steps(model: Model, frames: Frames, inputs: Inputs, settings: Settin
     nodes = [name for name in held if not graph.nodes[name].weight][:MOST_NODES]
     labelled = [name for name in evidence.values if graph.nodes[name].states]
     online = model.online(inputs, nodes=nodes, labelled=labelled, **settings)
+    # An online filter must enumerate the observed nodes, which may go missing. That can take it past the budget.
+    has_joint = plan.exact and (online.exact or settings.get("beam"))
     steps = []
     for number in range(min(evidence.length, MOST_FRAMES)):
         frame, before = _frame(plan.graph, evidence, number), online.log_likelihood
@@ -49,9 +51,7 @@ def forward_steps(model: Model, frames: Frames, inputs: Inputs, settings: Settin
                 "frame": number,
                 "observed": frame,
                 **(
-                    _states(plan.graph, ahead, online, log_total)
-                    if plan.exact
-                    else {"states": [], "states_left_out": 0}
+                    _states(plan.graph, ahead, online, log_total) if has_joint else {"states": [], "states_left_out": 0}
                 ),
                 "marginals": marginals,
                 "carried": math.exp(ahead.log_likelihood - before),

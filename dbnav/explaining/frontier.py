@@ -65,11 +65,12 @@ def plan_facts(model: Model, plan: Plan, options: Options) -> dict[str, Any]:
 
 
 def _scores(stages: Iterable[Stage]) -> list[Factor]:
-    return [factor for stage in stages for factor in stage.factors if factor.kind == "score"]
+    return [each for stage in stages for factor in stage.factors if factor.kind == "score" for each in factor.members]
 
 
 def _stage(stage: Stage) -> dict[str, Any]:
-    scored = list(dict.fromkeys(factor.node for factor in stage.factors if factor.kind in ("score", "evidence")))
+    factors = [each for factor in stage.factors if factor.kind in ("score", "evidence") for each in factor.members]
+    scored = list(dict.fromkeys(factor.node for factor in factors))
     return {"states_in": stage.sources, "states_out": stage.targets, "arcs": len(stage.source), "observes": scored}
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbnav.compiler.plan import Factor, Plan
-from dbnav.cpds import Categorical
 from dbnav.engine.interface import Parameters
+from dbnav.engine.planned.packing import table_of
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
 
@@ -60,16 +60,16 @@ class Binding:
     def log_entries(self, sets: Sequence[Parameters]) -> np.ndarray:
         """(sets * rows, entries + 1): the log of every table entry that the plan uses, and then log 1."""
         entries = np.zeros((len(sets), self.count, self.plan.entries + 1))
-        for factor, name, place in self.tables:
+        for factor, _, place in self.tables:
             rows, states = self.rows(factor), self.states(factor)
             for own, parameters in zip(entries, sets, strict=True):
-                own[:, place] = _table(parameters, name).log_entries(rows, states)
+                own[:, place] = table_of(parameters, factor).log_entries(rows, states)
         return entries.reshape(-1, entries.shape[2])
 
     def statistics(self, use: TableUse, parameters: Parameters, counts: np.ndarray) -> Any:
         """A table's statistics, from the (rows, entries + 1) expected counts of all entries."""
         rows, states = self.rows(use.factor).ravel(), self.states(use.factor).ravel()
-        return _table(parameters, use.name).count(rows, states, counts[:, use.place].ravel())
+        return table_of(parameters, use.factor).count(rows, states, counts[:, use.place].ravel())
 
     def _assignment(self, factor: Factor) -> Assignment:
         columns = dict(zip(factor.keys, factor.slots.columns, strict=True))
@@ -79,9 +79,3 @@ class Binding:
         spread = np.empty((self.count, factor.size), dtype=np.intp)
         spread[:] = indices
         return spread
-
-
-def _table(parameters: Parameters, name: str) -> Categorical:
-    table = parameters[name]
-    assert isinstance(table, Categorical)
-    return table

@@ -23,14 +23,16 @@ def count_batch(
 
     def learn(window: Window, posteriors: Posteriors) -> None:
         for factor, all_sets in posteriors.items():
-            assert factor.parameter is not None
             for parameters, own, sums in zip(sets, all_sets.reshape(len(sets), window.size, -1), found, strict=True):
                 if weights is not None:
                     own *= own_weights.repeat(np.diff(window.bounds))[:, None]
-                for statistics in window.statistics(factor, parameters[factor.parameter], own):
-                    add_statistics(sums, factor.parameter, statistics)
+                for member, statistics in window.statistics(factor, parameters, names, own):
+                    assert member.parameter is not None
+                    add_statistics(sums, member.parameter, statistics)
 
-    scored = [factor for factor in batch.plan.by_kind["score"] if factor.parameter in names]
+    scored = [
+        factor for factor in batch.plan.by_kind["score"] if any(each.parameter in names for each in factor.members)
+    ]
     counts = run.count(scored, learn, own_weights.repeat(len(sets)))
     for parameters, own, sums in zip(sets, counts.reshape(len(sets), batch.binding.count, -1), found, strict=True):
         for use in batch.binding.tables:

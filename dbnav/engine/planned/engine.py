@@ -10,7 +10,7 @@ import numpy as np
 
 from dbnav.compiler.plan import Plan, Request
 from dbnav.compiler.planner import Planner
-from dbnav.engine.evidence import Evidence, nodes_with_values
+from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Counts, Engine, Parameters, Stepper
 from dbnav.engine.options import Options
 from dbnav.engine.planned.batches import Batch, make_batches, sharing_a_plan
@@ -53,7 +53,7 @@ class PlanEngine(Engine):
 
     def request(self) -> Request:
         """What it asks of the compiler for a score. Other results add to that."""
-        return Request(nodes_with_values(self.sequences), budget=self.options.budget)
+        return self.plain_request
 
     def kept_for_smoothing(self, plan: Plan) -> int:
         return every_layer(plan)
@@ -104,7 +104,7 @@ class PlanEngine(Engine):
         return found
 
     def stepper(self, parameters: Parameters, nodes: Sequence[str]) -> Stepper:
-        request = self.request()._replace(marginals=frozenset(nodes), filtered=True)
+        request = self.request()._replace(complete=frozenset(), marginals=frozenset(nodes), filtered=True)
         [batch] = self.batches(request, 1, nothing)
         return PlanStepper(self.run(batch, [parameters], self.options), nodes, self.is_exact)
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from dbnav.compiler.plan import Factor
 from dbnav.cpds import Categorical, Data
-from dbnav.engine.evidence import Evidence
+from dbnav.engine.evidence import Evidence, complete_nodes
 from dbnav.engine.interface import Parameters
 from dbnav.engine.planned.batches import Batch
+from dbnav.engine.planned.scores import Window
 from dbnav.engine.results import FewStates, MostlyKnown
 from dbnav.language.expressions import Var
 
@@ -19,7 +20,7 @@ Posteriors = Mapping[Factor, np.ndarray]
 
 def uncertain(nodes: Sequence[str], sequences: Sequence[Evidence]) -> frozenset[str]:
     """The nodes whose marginals take inference, because the data do not have their value in every frame."""
-    return frozenset(name for name in nodes if not all(sequence.is_complete(name) for sequence in sequences))
+    return frozenset(nodes) - complete_nodes(sequences, nodes)
 
 
 def node_marginals(
@@ -61,6 +62,14 @@ def _observed(
         return MostlyKnown(states, missing)
     for factor in factors:
         shares = posteriors[factor][batch.edges[position] + gaps]
+        if factor.is_picked:
+            picked = Window(batch.only(position, range(1)), 0, sequence.length).picked(factor)
+            own = picked.where_it_applies(posteriors[factor][batch.edges[position] : batch.edges[position + 1]])[gaps]
+            covariates = sequence.data(name, factor.rule).covariates
+            for state in range(size):
+                logs = picked.scores(parameters, Data(np.full((sequence.length, 1), float(state)), covariates))
+                missing[:, state] += (own * np.exp(logs[gaps])).sum(axis=1)
+            continue
         if factor.parameter is None:
             missing += shares @ (batch.binding.states(factor)[row][:, None] == np.arange(size))
             continue

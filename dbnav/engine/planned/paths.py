@@ -12,7 +12,16 @@ from dbnav.language.expressions import Var
 
 def paths_along(batch: Batch, arcs: np.ndarray, left_out: Collection[str] = ()) -> list[dict[str, np.ndarray]]:
     """For each sequence, the state of each enumerated node at every frame. `arcs` are as a `TracingRun` gives them."""
-    graph, states = batch.plan.graph, _recorded_states(batch, arcs)
+    return completed(batch, _recorded_states(batch, arcs), left_out)
+
+
+def completed(
+    batch: Batch, states: dict[str, np.ndarray], left_out: Collection[str] = ()
+) -> list[dict[str, np.ndarray]]:
+    """Each sequence's part of the states that a plan chose, with those of the known nodes and the look-ups."""
+    graph = batch.plan.graph
+    for name in batch.plan.request.complete.difference(states):
+        states[name] = np.concatenate([sequence.values[name][:, 0] for sequence in batch.sequences]).astype(np.intp)
     if look_ups := [name for name in graph.enumerated if name not in states]:
         columns = {Var(name): each for name, each in states.items()}
         assignment = Assignment(graph, columns, batch.binding.inputs, np.repeat(batch.binding_rows, batch.lengths))

@@ -1,8 +1,9 @@
 """What the distributions say about a window of frames, and what they learn from its posteriors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,21 +12,13 @@ from dbnav.cpds import Data, Distribution
 from dbnav.cpds.distribution import Pieces
 from dbnav.engine.interface import Parameters
 from dbnav.engine.planned.batches import Batch
+from dbnav.engine.planned.packing import Observation, packs
+from dbnav.engine.planned.picking import Part, Picked, each_state
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Rule
 
 MAX_WEIGHT = 1_000_000
-
-
-class _Part(NamedTuple):
-    """Data to be scored under some rows of a distribution."""
-
-    data: Pieces
-    rows: np.ndarray
-    """(sequences, the part's slots)"""
-    slots: np.ndarray | None
-    """The factor's slots that those are, or None for all."""
 
 
 class Window:
@@ -34,9 +27,10 @@ class Window:
     def __init__(self, batch: Batch, start: int, stop: int) -> None:
         self.batch, self.graph, self.sequences = batch, batch.plan.graph, batch.sequences
         self.frames: slice | None = None
-        self.bounds, self.size = batch.bounds, batch.frames
+        self.start, self.bounds, self.size = start, batch.bounds, batch.frames
         if start or stop < batch.edges[1]:
             self.frames, self.bounds, self.size = slice(start, stop), np.array([0, stop - start]), stop - start
+        self._known: dict[Var, np.ndarray] = {}
 
     def data(self, name: str, rule: Rule | None = None, dim: int = 1) -> Pieces:
         """A node's values, and those of the rule's continuous parents."""
@@ -52,25 +46,31 @@ class Window:
         return {factor: self.scores(factor, sets) for factor in (*by_kind["score"], *by_kind["evidence"])}
 
     def scores(self, factor: Factor, sets: Sequence[Parameters]) -> np.ndarray:
-        """(sets * frames, slots): the logarithm of a factor."""
+        """(sets * frames, slots): the logarithm of a factor, with those of its companions added."""
         scores = np.empty((len(sets), self.size, factor.size))
-        if factor.parameter is None:
-            seen, states = self.data(factor.node).joined().values, self.batch.binding.states(factor)
-            scores[:] = np.where(np.isnan(seen) | (seen == states[self.binding_rows()]), 0, -np.inf)
-        else:
-            self._fill(scores, factor, [parameters[factor.parameter] for parameters in sets])
-        if (weights := self.stream_weights(factor)) is not None:
-            with np.errstate(over="ignore"):  # to -inf, which is as good
-                np.multiply(scores, weights, out=scores, where=weights > 0)
-            np.copyto(scores, 0.0, where=weights == 0)
+        observations, others = self._by_method(factor.members)
+        if others:
+            self._fill(scores, others[0], sets)
+        for member in others[1:]:
+            more = np.empty_like(scores)
+            self._fill(more, member, sets)
+            scores += more
+        for number, pack in enumerate(packs(observations)):
+            for parameters, own in zip(sets, scores, strict=True):
+                pack.score(parameters, own, overwrite=not others and number == 0)
         return scores.reshape(-1, factor.size)
 
-    def statistics(self, factor: Factor, distribution: Distribution, posteriors: np.ndarray) -> Iterator[Any]:
-        """Statistics that add up to what a distribution learns from the (frames, slots) posteriors of its factor."""
-        if (weights := self.stream_weights(factor)) is not None:
-            posteriors = posteriors * weights
-        for data, rows, slots in self._parts(factor, distribution):
-            yield distribution.sequence_statistics(data, rows, posteriors if slots is None else posteriors[:, slots])
+    def statistics(
+        self, factor: Factor, parameters: Parameters, names: Collection[str], posteriors: np.ndarray
+    ) -> Iterator[tuple[Factor, Any]]:
+        """What the distributions `names` learn from a factor's (frames, slots) posteriors, in parts that add up."""
+        observations, others = self._by_method([each for each in factor.members if each.parameter in names])
+        for pack in packs(observations):
+            yield from pack.statistics(parameters, posteriors)
+        for member in others:
+            assert member.parameter is not None
+            for statistics in self._statistics(member, parameters[member.parameter], posteriors):
+                yield member, statistics
 
     def binding_rows(self) -> np.ndarray:
         """The binding's row for each frame, or a single row if it serves all."""
@@ -83,40 +83,101 @@ class Window:
         weight = self.graph.nodes[factor.node].weight
         if weight is None or (weight.term.operation == "constant" and weight.term.data == 1):
             return None
-        columns = dict(zip(factor.keys, factor.slots.columns, strict=True))
-        for var in weight.reads:
-            if self.graph.nodes[var.name].states is None:
-                columns[var] = self.data(var.name).joined().values
-        assignment = Assignment(self.graph, columns, self.batch.binding.inputs, self.binding_rows()[:, None])
+        continuous = [var for var in weight.reads if self.graph.nodes[var.name].states is None]
+        assignment = self._assignment(factor, {var: self.data(var.name).joined().values for var in continuous})
         weights = assignment.evaluate(weight)
         if (wrong := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
             objection = f"but a weight must be at least 0, and at most {MAX_WEIGHT:,}"
             raise assignment.error(factor.node, weight, wrong, objection)
         return weights
 
-    def _fill(self, scores: np.ndarray, factor: Factor, distributions: Sequence[Distribution]) -> None:
-        """Write each distribution's log-likelihoods into its (frames, slots) part of `scores`."""
-        for data, rows, slots in self._parts(factor, distributions[0]):
-            for distribution, own in zip(distributions, scores, strict=True):
-                if slots is None:
-                    distribution.score_sequences(data, rows, own)
-                else:
-                    part = np.empty((self.size, len(slots)))
-                    distribution.score_sequences(data, rows, part)
-                    own[:, slots] = part
+    def picked(self, factor: Factor) -> Picked:
+        """The factor with its rows worked out for each frame."""
+        return Picked(factor, self._assignment(factor, {}), self._times)
 
-    def _parts(self, factor: Factor, distribution: Distribution) -> Iterator[_Part]:
+    @cached_property
+    def _times(self) -> np.ndarray:
+        """Each frame's number in its sequence."""
+        return np.arange(self.start, self.start + self.size) - np.repeat(self.bounds[:-1], np.diff(self.bounds))
+
+    def _states_of(self, var: Var) -> np.ndarray:
+        """(frames, 1) states of a known variable. Before frame 0, where no rule reads it, any state will do."""
+        if var not in self._known:
+            if self.frames:
+                states = self.sequences[0].values[var.name].take(self._times - var.lag, axis=0, mode="clip")
+            else:
+                states = self.data(var.name).joined().values
+                if var.lag:
+                    states = states.take(np.arange(-var.lag, self.size - var.lag), axis=0, mode="clip")
+            self._known[var] = states.astype(np.intp)
+        return self._known[var]
+
+    def _assignment(self, factor: Factor, more: dict[Var, np.ndarray]) -> Assignment:
+        """What a factor reads, with a row for each frame and a column for each slot."""
+        columns = dict(zip(factor.keys, factor.slots.columns, strict=True))
+        columns |= {var: self._states_of(var) for var in factor.known}
+        return Assignment(self.graph, columns | more, self.batch.binding.inputs, self.binding_rows()[:, None])
+
+    def _by_method(self, factors: Sequence[Factor]) -> tuple[list[Observation], list[Factor]]:
+        """The factors that can be packed, as observations, and the others."""
+        observations, others, binding = [], [], self.batch.binding
+        for factor in factors:
+            node = self.graph.nodes[factor.node]
+            is_plain = self._is_table(factor) and not (factor.is_picked or factor.enumerates or node.weight)
+            if is_plain and binding.count == 1 and len(states := self.graph.states(node.name)) <= self.size:
+                values = self.data(node.name).joined().values
+                observations.append(Observation(factor, values, len(states), binding.rows(factor)[0]))
+            else:
+                others.append(factor)
+        return observations, others
+
+    def _is_table(self, factor: Factor) -> bool:
+        return factor.parameter in self.batch.planner.supports
+
+    def _fill(self, scores: np.ndarray, factor: Factor, sets: Sequence[Parameters]) -> None:
+        """Write one factor's logarithms into the (sets, frames, slots) scores."""
+        name = factor.parameter
+        if factor.is_picked or self._is_table(factor):
+            dim = (sets[0][name].dim or 1) if name else 1
+            picked, data = self.picked(factor), self.data(factor.node, factor.rule, dim).joined()
+            for parameters, own in zip(sets, scores, strict=True):
+                own[:] = picked.scores(parameters, data)
+        elif name is None:
+            seen, states = self.data(factor.node).joined().values, self.batch.binding.states(factor)
+            scores[:] = np.where(np.isnan(seen) | (seen == states[self.binding_rows()]), 0, -np.inf)
+        else:
+            for part in self._parts(factor, sets[0][name]):
+                for parameters, own in zip(sets, scores, strict=True):
+                    if part.cells is None:
+                        parameters[name].score_sequences(part.data, part.rows, own)
+                    else:
+                        some = np.empty((self.size, part.rows.shape[1]))
+                        parameters[name].score_sequences(part.data, part.rows, some)
+                        own[part.cells] = some
+        if (weights := self.stream_weights(factor)) is not None:
+            with np.errstate(over="ignore"):  # to -inf, which is as good
+                np.multiply(scores, weights, out=scores, where=weights > 0)
+            np.copyto(scores, 0.0, where=weights == 0)
+
+    def _statistics(self, factor: Factor, distribution: Distribution, posteriors: np.ndarray) -> Iterator[Any]:
+        if (weights := self.stream_weights(factor)) is not None:
+            posteriors = posteriors * weights
+        if factor.is_picked or self._is_table(factor):
+            data: Data = self.data(factor.node, factor.rule, distribution.dim or 1).joined()
+            yield from self.picked(factor).statistics(distribution, data, posteriors)
+            return
+        for data_of_part, rows, cells in self._parts(factor, distribution):
+            yield distribution.sequence_statistics(
+                data_of_part, rows, posteriors if cells is None else posteriors[cells]
+            )
+
+    def _parts(self, factor: Factor, distribution: Distribution) -> Iterator[Part]:
         """An observation is one part. An enumerated node has one for each state, as if that had been observed."""
         binding = self.batch.binding
         data = self.data(factor.node, factor.rule, distribution.dim or 1)
         rows = binding.rows(factor).take(self.batch.binding_rows, axis=0)
-        if Var(factor.node) not in factor.keys:
-            yield _Part(data, rows, None)
+        if not factor.enumerates:
+            yield Part(data, rows, None)
             return
-        states, covariates = binding.states(factor)[0], data.joined().covariates
-        absent = np.isnan(covariates).any(axis=1, keepdims=True)
-        for state in np.unique(states):
-            slots = np.flatnonzero(states == state)
-            yield _Part(
-                Pieces.of(Data(np.where(absent, np.nan, state), covariates), self.bounds), rows[:, slots], slots
-            )
+        for slots, as_observed in each_state(binding.states(factor)[0], data.joined()):
+            yield Part(Pieces.of(as_observed, self.bounds), rows[:, slots], np.s_[:, slots])

@@ -86,7 +86,7 @@ plain = [source for source in sorted(Path("dbnav").rglob("*.pyx")) if source not
 setup(
     packages=[*find_packages(include=["dbnav*"]), "dbnav.models"],
     package_dir={"dbnav": "dbnav", "dbnav.models": "models"},
-    package_data={"dbnav.models": ["*.yaml", "*.toml"], "": ["*.pyi", "*.html", "py.typed"]},
+    package_data={"dbnav.models": ["*.yaml", "*.toml"], "": ["*.pyi", "*.html", "*.npz", "py.typed"]},
     include_package_data=False,
     ext_modules=[
         *(vectorised(source, build) for source in VECTORISED for build in BUILDS),

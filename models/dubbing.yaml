@@ -1,56 +1,43 @@
 name: dubbing
 description: >
-  Marks the stretches of a clip whose sound does not belong to the face. It needs no transcript and no training;
-  `fit` adapts it to your own videos, without labels.
+  Marks the stretches of a clip whose sound does not belong to a face in it, and says "unknown" where it cannot tell.
+  It needs no transcript and no training, and allows for the clip's own offset.
 
 nodes:
-  in_sync:
-    states: [yes, no]
-    parents: [prev(in_sync)]
-    initial: {table: [0.8, 0.2], fixed: true}
-    table: [[0.997, 0.003],   # frames last 40 ms, so about 13 s in sync
-            [0.006, 0.994]]   # and 7 s dubbed
+  stretch:
+    description: Whether the sound is the face's own, fits it only faintly, is another's, or gives nothing to compare.
+    states: [own, faint, other, blank]
+    parents: [prev(stretch)]
+    initial: {table: [0.75, 0.03, 0.2, 0.02], fixed: true}
+    table: [[0.9897, 0.0001, 0.01, 0.0002],    # frames last 40 ms, so a stretch lasts 3 to 5 s
+            [0.01, 0.9845, 0.005, 0.0005],
+            [0.012, 0.0001, 0.9877, 0.0002],
+            [0.005, 0.001, 0.002, 0.992]]
     fixed: true
-  voice:
-    states: [silent, speaking]
-    parents: [prev(voice)]
-    initial: {table: [0.5, 0.5], fixed: true}
-    table: [[0.96, 0.04], [0.04, 0.96]]
-  mouth:
-    states: [still, moving]
-    parents: [prev(mouth), voice, in_sync]
-    initial: {table: {every_row: [0.5, 0.5]}, fixed: true}
-    table: [[[[0.95, 0.05], [0.95, 0.05]], [[0.95, 0.05], [0.96, 0.04]]],
-            [[[0.08, 0.92], [0.07, 0.93]], [[0.005, 0.995], [0.01, 0.99]]]]
-  audio:
-    dim: 1
-    observed: true
-    parents: [voice]
-    gaussian: {means: [[-2], [2]], variances: [[2], [2]]}
-  video:
-    dim: 6
-    observed: true
-    parents: [mouth]
-    gaussian:
-      means: [[0, -0.01, -0.03, 0, 0, 0], [0, 0.01, 0.02, 0, 0, 0]]
-      variances: [[1e-4, 2e-4, 2e-4, 3e-6, 1e-6, 2e-6], [5e-4, 5e-4, 1e-3, 5e-5, 5e-5, 1e-4]]
-    weight: 0.1
-  synchrony:                    # how well the mouth's opening and its teeth agree with the sound
+  in_sync:
+    description: The answer.
+    states: [yes, no, unknown]
+    parents: [stretch]
+    table: [[1, 0, 0], [0, 0, 1], [0, 1, 0], [0, 0, 1]]
+    fixed: true
+  synchrony:
+    description: How well the face agrees with the sound, and how far there are both a face and a voice.
     dim: 2
     observed: true
     cases:
-      - when: voice == 'silent'
-        gaussian: {means: [0.2, 0], variances: [0.06, 0.02]}
-      - when: in_sync == 'no'   # chance; fixed, so that training without labels cannot give this state another meaning
-        gaussian: {means: [0, 0], variances: [0.14, 0.1]}
+      - when: stretch == 'own'
+        gaussian: {means: [0.3, 0.85], variances: [0.04, 0.3]}
+        fixed: [variances]
+      - when: stretch == 'faint'  # this and the next two are fixed, so that `fit` cannot give them another meaning
+        gaussian: {means: [0.15, 0.85], variances: [0.04, 0.3]}
         fixed: true
-      - gaussian: {means: [0.45, 0.2], variances: [0.08, 0.09]}
-    weight: 0.15                # the windows overlap, so each frame is only part of a fresh observation
+      - when: stretch == 'other'
+        gaussian: {means: [0, 0.85], variances: [0.04, 0.3]}
+        fixed: true
+      - gaussian: {means: [0.15, 0], variances: [0.04, 0.05]}
+        fixed: true
+    weight: 0.17                  # a value lasts five frames and is like its neighbours, so a frame counts only in part
 
 streams:
-  audio:                        # the first stream sets the clock, whatever the video's frame rate
-    - energy(window_ms=40, shift_ms=40) | center
-  video:
-    - lips | center | deltas
   synchrony:
-    - synchrony(by=cue, window_ms=280)
+    - synchrony(by=learnt, any_face=true)

@@ -73,21 +73,3 @@ def _landmark_file(sentences: tuple[Path, ...]) -> Path:
     path = Path(_scratch.name) / f"{next(_numbers)}.npy"
     np.save(path, np.concatenate([_sentence(each)[1] for each in sentences]))
     return path
-
-
-def dubbed(
-    sentences: Sequence[Path], others: Sequence[Path], rng: np.random.Generator
-) -> tuple[Recording, float, float]:
-    """A joined clip in which a stretch of 3 to 9 s has the sound of `others`, and that stretch's start and end."""
-    samples, length_s = samples_of(sentences), rng.uniform(3, 9)
-    start_s = rng.uniform(0, len(sentences) * SENTENCE_S - length_s)
-    stretch = slice(round(start_s * RATE_HZ), round((start_s + length_s) * RATE_HZ))
-    samples[stretch] = samples_of(others)[stretch]
-    return with_sound(sentences, samples), start_s, start_s + length_s
-
-
-def monologue_with(video: Path, heard: Path, delay_ms: float = 0) -> Recording:
-    """A monologue with the sound of `heard`, delayed, and cut or repeated to the length of its own."""
-    audio = read_audio(heard).resampled(RATE_HZ)
-    samples = np.resize(audio.samples, round(read_audio(video).duration_s * RATE_HZ))
-    return Recording(write_wav(delayed(samples, delay_ms + 1000 * audio.start_s)), video)

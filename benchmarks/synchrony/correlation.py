@@ -50,7 +50,7 @@ def main(manifest: Manifest) -> None:
     correlate(manifest, swept=())  # fills the disk cache
     MEMO.clear()
     started = time.process_time()
-    study = correlate(manifest, swept=())
+    study = correlate(manifest, swept=(), workers=1)
     elapsed_s = time.process_time() - started
     show("The paper's pair", study.means())
     show("Within words", study.means("classes"))

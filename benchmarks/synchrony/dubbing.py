@@ -1,81 +1,86 @@
-"""Frame accuracy of the `dubbing` model on joined GRID clips with a stretch of other audio, beside a threshold.
+"""What the `dubbing` model, with no `fit`, says of untouched clips and of stretches with another clip's audio.
 
-The baseline averages the same synchrony feature over a window, and calls a frame dubbed below a threshold. Both are
-chosen on the tuning half.
+The other audio is the same person's, at the same level. Each interviewee is judged with a map that never saw them.
 """
 
-from dataclasses import dataclass
-from itertools import product
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from clips import MONOLOGUES, PARTS, dubbed, groups, monologue_with, samples_of, with_sound
-from scipy import ndimage
+from clips import MONOLOGUES, PARTS, RATE_HZ, groups
+from talks import UNTOUCHED, Talk, by_person, joined, talk
 
 import dbnav
-from dbnav.analysis.synchrony import measure_offset
-from dbnav.features import FrontEnd, Recording
-from dbnav.features.joint.cues import SHARES
+from dbnav.features.joint.synchrony import learnt_scores
 
-SENTENCES = 6
 MODEL = dbnav.load("dubbing")
 
 
 @dataclass(frozen=True)
 class Case:
-    frames: dict[str, np.ndarray]
-    dubbed: np.ndarray
+    """A talk whose audio is another's between two times."""
+
+    talk: Talk
+    start_s: float = 0
+    end_s: float = 0
 
 
-def case(recording: Recording, start_s: float = 0, end_s: float = 0) -> Case:
-    frames = FrontEnd.choose(MODEL.graph.streams, [recording]).frames(recording)
-    return Case(frames.values, (start_s <= frames.times) & (frames.times < end_s))
+def dubbed(own: Talk, other: Talk, length_s: float, rng: np.random.Generator) -> Case:
+    length_s = min(length_s, own.seconds)
+    start_s, samples = rng.uniform(0, own.seconds - length_s), own.samples.copy()
+    stretch = slice(round(start_s * RATE_HZ), round((start_s + length_s) * RATE_HZ))
+    samples[stretch] = np.resize(other.samples, len(samples))[stretch] * samples.std() / other.samples.std()
+    return Case(replace(own, samples=samples), start_s, start_s + length_s)
 
 
-def by_model(model: dbnav.Model, cases: list[Case]) -> np.ndarray:
-    smoothed = model.smooth([each.frames for each in cases], nodes="in_sync")
-    return np.concatenate([each["in_sync"][:, model.states("in_sync").index("no")] > 0.5 for each in smoothed])
+def row(name: str, cases: list[Case]) -> dict[str, object]:
+    """The share of frames with each answer on the Viterbi path, apart for the untouched frames and the dubbed."""
+    scores = [learnt_scores(case.talk.compared()) for case in cases]
+    paths = MODEL.viterbi([{"synchrony": each.values} for each in scores])
+    answers = np.concatenate([path["in_sync"] for path in paths])
+    is_dubbed = np.concatenate(
+        [(case.start_s <= each.times) & (each.times < case.end_s) for case, each in zip(cases, scores, strict=True)]
+    )
+    shares: dict[str, object] = {"clips": name, "count": len(cases)}
+    for kind, frames in (("untouched", answers[~is_dubbed]), ("dubbed", answers[is_dubbed])):
+        if len(frames):
+            shares |= {f"{kind}: {answer}, %": 100 * np.mean(frames == answer) for answer in ("no", "unknown")}
+    return shares
 
 
-def by_threshold(cases: list[Case], window: int, threshold: float) -> np.ndarray:
-    agreements = (np.nan_to_num(each.frames["synchrony"]) @ SHARES.sum(axis=0) for each in cases)
-    return np.concatenate([ndimage.uniform_filter1d(each, window) < threshold for each in agreements])
-
-
-def truth(cases: list[Case]) -> np.ndarray:
-    return np.concatenate([each.dubbed for each in cases])
+def all_cases(rng: np.random.Generator) -> dict[str, list[Case]]:
+    cases = defaultdict(list)
+    for talks in by_person().values():
+        for index, each in enumerate(talks):
+            three, others = (joined([talks[index - back] for back in backs]) for backs in ((0, 1, 2), (3, 4, 5)))
+            cases["interviews, untouched"].append(Case(each))
+            cases["interviews, 300 ms late"].append(Case(each.delayed(300)))
+            cases["interviews, landmarks alone"].append(Case(each.without_pictures()))
+            cases["interviews, wholly dubbed"].append(dubbed(each, talks[index - 1], np.inf, rng))
+            cases["interviews, 3 s dubbed"].append(dubbed(each, talks[index - 1], 3, rng))
+            cases["three joined, untouched"].append(Case(three))
+            cases["three joined, 3 s dubbed"].append(dubbed(three, others, 3, rng))
+            cases["three joined, 3-9 s dubbed"].append(dubbed(three, others, rng.uniform(3, 9), rng))
+    for part in ("s1, other half", "other speakers"):
+        clips = [joined([talk(path) for path in group]) for group in groups(PARTS[part], 6)]
+        for index, each in enumerate(clips):
+            cases[f"GRID, {part}, untouched"].append(Case(each))
+            for back in (1, 2, 3):
+                cases[f"GRID, {part}, 3-9 s dubbed"].append(dubbed(each, clips[index - back], rng.uniform(3, 9), rng))
+    monologues = [talk(path) for path in MONOLOGUES]
+    for index, each in enumerate(monologues):
+        cases["monologues, untouched"].append(Case(each))
+        cases["monologues, wholly dubbed"] += [dubbed(each, monologues[index - back], np.inf, rng) for back in (1, 2)]
+    return cases
 
 
 def main() -> None:
-    rng, sets = np.random.default_rng(0), {}
-    for name, part in PARTS.items():
-        clips = groups(part, SENTENCES)
-        swapped = [case(*dubbed(clip, clips[i - back], rng)) for i, clip in enumerate(clips) for back in (1, 2, 3)]
-        sets[name] = swapped, [case(with_sound(clip, samples_of(clip))) for clip in clips]
-    lags_ms = {path: measure_offset(Recording(path)).best_lag_ms for path in MONOLOGUES}
-    sets["monologues, wholly dubbed"] = (
-        [case(monologue_with(a, b), 0, np.inf) for a in MONOLOGUES for b in MONOLOGUES if a != b],
-        [case(monologue_with(path, path, -lag_ms)) for path, lag_ms in lags_ms.items()],
-    )
-    tuning = sets["s1, tuning half"][0]
-    choices = product(range(25, 151, 25), np.arange(0, 0.4, 0.01))
-    window, threshold = max(choices, key=lambda choice: (by_threshold(tuning, *choice) == truth(tuning)).mean())
-    rows = []
-    for name, (swapped, untouched) in sets.items():
-        adapted = MODEL.fit([each.frames for each in swapped + untouched], max_iter=10, tolerance=1e-3)
-        loud = np.concatenate([each.frames["audio"][:, 0] > 0 for each in swapped])
-        marks = {
-            "model": [by_model(MODEL, cases) for cases in (swapped, untouched)],
-            "model, fitted without labels": [by_model(adapted, cases) for cases in (swapped, untouched)],
-            "threshold": [by_threshold(cases, window, threshold) for cases in (swapped, untouched)],
-            "always in sync": [np.zeros_like(truth(cases)) for cases in (swapped, untouched)],
-        }
-        for method, (marked, false_alarms) in marks.items():
-            right = marked == truth(swapped)
-            rows.append((name, len(swapped), method, *(100 * x.mean() for x in (right, right[loud], false_alarms))))
-    columns = ["set", "clips", "method", "frames right, %", "loud frames right, %", "marked in untouched clips, %"]
-    print(pd.DataFrame(rows, columns=columns).round(1).to_string(index=False))
-    print(f"The threshold is {threshold:.2f}, on the mean of {window} frames.")
+    cases = all_cases(np.random.default_rng(0))
+    rows = [row(name, some) for name, some in cases.items()]
+    for name in ("interviews, untouched", "three joined, 3-9 s dubbed"):
+        rows.append(row(f"{name}; four people", [case for case in cases[name] if case.talk.person in UNTOUCHED]))
+    print(pd.DataFrame(rows).round(1).to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from dbnav.errors import DbnavError
 if TYPE_CHECKING:
     import typer
 
-COMMANDS = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+COMMANDS = [each.name.replace("_", "-") for each in pkgutil.iter_modules(__path__) if not each.name.startswith("_")]
 INTERRUPTED = 130
 FIRST_GC_OBJECTS = 300_000
 
@@ -28,7 +28,8 @@ def make_app(commands: Iterable[str] = COMMANDS) -> "typer.Typer":
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(help="Dynamic Bayesian networks declared in YAML.")(lambda: None)
     for name in commands:
-        app.command()(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+        module = name.replace("-", "_")
+        app.command(name)(getattr(importlib.import_module(f"{__name__}.{module}"), module))
     return app
 
 

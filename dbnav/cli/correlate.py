@@ -42,6 +42,7 @@ def correlate(
         typer.Option(metavar="PIPELINE", help="A visual feature to sweep.  [default: the paper's three]"),
     ] = None,
     seed: options.Seed = 0,
+    workers: options.Workers = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure how well the mouth predicts the sound, with cross-validation and controls."""
@@ -75,6 +76,7 @@ def correlate(
             swept=(sweep or ()) if output else None,
             folds=folds,
             seed=seed,
+            workers=workers,
             progress=lambda doing: status.update(escape(doing)),
         )
     if output:
@@ -89,15 +91,15 @@ def correlate(
 
 def report(found: "Study") -> str:
     facts = found.facts
-    context = f", {facts['context_ms']:g} ms of context each side" if facts["context_ms"] else ""
-    lines = [
-        f"Mean multiple correlation of {facts['audio']} with {facts['visual']}"
-        + " (SIMULATED data)" * (facts["data"] == "simulated"),
-        f"{facts['recordings']} recordings in {facts['folds']} folds; {facts['regression']}{context}"
-        + f"; speech from {facts['speech_from']}" * bool(facts["speech_from"]),
-        "",
-        _grid(found.means()),
-    ]
+    title = f"Mean multiple correlation of {facts['audio']} with {facts['visual']}"
+    if facts["data"] == "simulated":
+        title += " (SIMULATED data)"
+    method = f"{facts['recordings']} recordings in {facts['folds']} folds; {facts['regression']}"
+    if facts["context_ms"]:
+        method += f", {facts['context_ms']:g} ms of context each side"
+    if facts["speech_from"]:
+        method += f"; speech from {facts['speech_from']}"
+    lines = [title, method, "", _grid(found.means())]
     if "classes" in found.tables:
         count = found.tables["classes"]["class"].nunique()
         lines += ["", f"Least squares within each of {count} classes, from {facts['classes_from']}", ""]

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from dbnav.media.recording import Recording
 from dbnav.support.tables import read_table, write_table
 
 REQUIRED = ("speaker", "path")
-OPTIONAL = ("text", "session", "video", "landmarks", "alignment", "simulated")
+OPTIONAL = ("text", "session", "video", "landmarks", "alignment", "offset_ms", "simulated")
 FILE_COLUMNS = ("path", "video", "landmarks", "alignment")
 MAX_PROBLEMS = 100
 _YES = ("yes", "y", "true", "1")
 _NO = ("no", "n", "false", "0", "")
+_OFFSET = re.compile(r"[+-]?[0-9]{1,7}(\.[0-9]*|,[0-9]{1,2})?")  # the comma of 1,200 may mark thousands
 _PUNCTUATION = '.,;:!?"()\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}'
 
 Row = Mapping[str, str | Path]
@@ -69,6 +71,8 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
             faults.append("'session' is empty, but other rows have one")
         if row["simulated"].casefold() not in _YES + _NO:
             faults.append(f"'simulated' must be yes or no, not '{row['simulated']}'")
+        if row["offset_ms"] and not _OFFSET.fullmatch(row["offset_ms"]):
+            faults.append(f"'offset_ms' must be a number of milliseconds, such as -120, not '{row['offset_ms']}'")
         for column, seen in spellings.items():
             name = row[column] = unicodedata.normalize("NFC", row[column])
             if (first := seen.setdefault(name.casefold(), name)) != name:
@@ -79,7 +83,8 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
         if not faults:
             # A linked file keeps its own name, because the suffix tells its format.
             files = {column: file.parent.resolve() / file.name for column, file in files.items()}
-            recording = Recording(files["path"], files.get("video"), files.get("landmarks"))
+            offset_ms = float(row["offset_ms"].replace(",", ".")) if row["offset_ms"] else None
+            recording = Recording(files["path"], files.get("video"), files.get("landmarks"), offset_ms=offset_ms)
             words, session = split_words(row["text"]), row["session"] or None
             utterances.append(Utterance(row["speaker"], words, session, recording, files.get("alignment"), line))
         if len(problems) > MAX_PROBLEMS:

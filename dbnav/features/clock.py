@@ -6,6 +6,9 @@ from dbnav.errors import DbnavError
 from dbnav.features.feature import Feature
 
 LARGEST_MISMATCH_S = 1.0
+PLACED = "placed"
+"""In a feature's `info`: the user has stated the offset between the streams, so their spans may differ."""
+
 _EDGE_S = 0.025  # analysis windows of different lengths start and end this far apart
 _HOLD_S = 0.1
 
@@ -25,14 +28,18 @@ def align(feature: Feature, clock: Feature, what: tuple[str, str], source: objec
 
     A time that the feature does not cover is NaN: before its start, after its end, or in a hole of more than three
     frames and 0.2 s. Streams whose starts or ends are over a second apart do not belong together, and are refused.
-    `what` names the two, and `source` the recording, for that message.
+    With a stated offset they need only overlap. `what` names the two, and `source` the recording, for that message.
     """
     times, wanted = feature.times, clock.times
     if len(times) == len(wanted) and (times == wanted).all():
         return feature.matrix.copy()
     period = period_s(times)
     (start, end), (clock_start, clock_end) = _span(times, period), _span(wanted, period_s(wanted))
-    if max(abs(start - clock_start), abs(end - clock_end)) > LARGEST_MISMATCH_S:
+    if PLACED in feature.info or PLACED in clock.info:
+        belong_together = start < clock_end and clock_start < end
+    else:
+        belong_together = max(abs(start - clock_start), abs(end - clock_end)) <= LARGEST_MISMATCH_S
+    if not belong_together:
         raise DbnavError(
             f"{source}: the streams do not belong together: {what[1]} lasts {_extent(clock_start, clock_end)}, "
             f"but {what[0]} lasts {_extent(start, end)}."

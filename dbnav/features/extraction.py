@@ -1,5 +1,6 @@
 """Running steps on one recording: each is looked up in memory, then on disk, and else computed once."""
 
+import copy
 import threading
 import time
 import weakref
@@ -11,6 +12,7 @@ from typing import Any
 from dbnav.errors import DbnavError
 from dbnav.features import cache
 from dbnav.features.broadcast import Broadcast
+from dbnav.features.clock import PLACED
 from dbnav.features.contract import checked, fault, naming
 from dbnav.features.feature import Feature, Row, Stack
 from dbnav.features.memo import MEMO
@@ -51,7 +53,7 @@ class Extraction:
                 for step in steps:
                     with naming(step, self._recording.path):
                         self._make(step)
-        return [self._done[step.key] for step in steps]
+        return [self._placed(step) for step in steps]
 
     def clip(self, step: Step, notes: list[str], frames: Callable[[], Iterator[VideoFrame]] | None = None) -> Clip:
         """The recording as `step` sees it. It is refused a stream that it did not declare: caching relies on that."""
@@ -75,7 +77,10 @@ class Extraction:
             require("video")
             if self._recording.fps is None and self._recording.video_path.is_dir():
                 notes.append(f"images have no timestamps, so {DEFAULT_FPS:g} frames a second is assumed.")
-            return (frames or self._video)()
+            pictures, offset_ms = (frames or self._video)(), self._recording.offset_ms
+            if offset_ms and "audio" in step.streams:
+                return (_later(picture, offset_ms / 1000) for picture in pictures)
+            return pictures
 
         return Clip(self._recording, audio, video, notes.append)
 
@@ -116,12 +121,25 @@ class Extraction:
             ready = {each.key: each for each in self._wanted if not any(self._awaited(each))}
             self._scan([each for each in ready.values() if each.key not in self._done])
         elif step.key not in self._done:
-            inputs = [self._make(source) for source in step.inputs_for(self._recording)]
+            inputs = [self._input(step, source) for source in step.inputs_for(self._recording)]
             notes = [note for feature in inputs for note in feature.notes]
             started = time.perf_counter()
             feature = step.plugin.compute(self.clip(step, notes), *inputs)
             self._keep(step, feature, notes, time.perf_counter() - started)
         return self._done[step.key]
+
+    def _input(self, step: Step, source: Step) -> Feature:
+        """The output of `source` as `step` takes it: on the audio's clock, unless `step` uses only the video."""
+        feature = self._make(source)
+        return self._placed(source) if "audio" in step.streams else feature
+
+    def _placed(self, step: Step) -> Feature:
+        """A step's output, moved by the recording's offset. The cache holds the video's features unmoved."""
+        feature, offset_ms = self._done[step.key], self._recording.offset_ms
+        if offset_ms is None or "video" not in step.streams:
+            return feature
+        times = feature.times if "audio" in step.streams else feature.times + offset_ms / 1000
+        return replace(feature, times=times, info={**feature.info, PLACED: True})
 
     def _awaited(self, step: Step) -> Iterator[Step]:
         """The whole-clip steps that must finish before this streamed step can start."""
@@ -147,10 +165,16 @@ class Extraction:
             if step.key in self._done or not isinstance(step.plugin, StreamedPlugin):
                 return self._done[step.key].rows()
             if step.key not in outputs:
-                inputs = [rows(source) for source in step.inputs_for(self._recording)]
+                inputs = [input_rows(step, source) for source in step.inputs_for(self._recording)]
                 clip = self.clip(step, notes.setdefault(step.key, []), frames)
                 outputs[step.key] = Broadcast(iter(step.plugin.rows(clip, *inputs)))
             return outputs[step.key].join() or iter(())
+
+        def input_rows(step: Step, source: Step) -> Iterator[Row]:
+            offset_ms = self._recording.offset_ms
+            if offset_ms and "audio" in step.streams and "audio" not in source.streams:
+                return (row._replace(time_s=row.time_s + offset_ms / 1000) for row in rows(source))
+            return rows(source)
 
         def said(step: Step) -> list[str]:
             if step.key in self._done:
@@ -227,4 +251,13 @@ class Extraction:
         if sees:
             files += [recording.video_path, recording.landmarks]
             settings.append(recording.fps)
+        if hears and sees:
+            settings.append(recording.offset_ms)
         return (*files, *step.files), tuple(settings)
+
+
+def _later(frame: VideoFrame, seconds: float) -> VideoFrame:
+    """A copy with another time: other steps share the frame."""
+    moved = copy.copy(frame)
+    moved.time_s += seconds
+    return moved

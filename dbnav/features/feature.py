@@ -11,7 +11,7 @@ from dbnav.media.spool import Spool, blocks
 
 
 class Row(NamedTuple):
-    """One frame of a feature. `info` is the whole feature's, so every row gives the same."""
+    """One frame of a feature. `info` is the whole feature's, and the last row's is kept."""
 
     time_s: float
     values: np.ndarray

@@ -8,6 +8,7 @@ from pathlib import Path
 from dbnav.errors import DbnavError, suggestion
 
 DEFAULT_FPS = 25.0
+LARGEST_OFFSET_MS = 86_400_000
 NOISE_KINDS = ("white", "pink", "babble")
 
 
@@ -42,6 +43,7 @@ class Recording:
     landmarks: a file or folder of face landmarks.
     noise:     added to the audio when it is read.
     fps:       the frame rate of video that has no timestamps (an image folder or mouth crops). None: 25.
+    offset_ms: how late the audio is, as `dbnav sync` reports it. The video's features are moved later by this much.
     """
 
     path: Path
@@ -49,6 +51,7 @@ class Recording:
     landmarks: Path | None = None
     noise: Noise | None = None
     fps: float | None = None
+    offset_ms: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("path", "video", "landmarks"):
@@ -56,6 +59,8 @@ class Recording:
                 object.__setattr__(self, name, Path(value))
         if self.fps is not None and not 0 < self.fps <= 10_000:
             raise DbnavError(f"{self.video_path}: the frame rate must lie above 0 and at most 10000, not {self.fps}.")
+        if self.offset_ms is not None and not abs(self.offset_ms) <= LARGEST_OFFSET_MS:
+            raise DbnavError(f"{self.path}: the offset must be at most a day either way, not {self.offset_ms} ms.")
 
     @property
     def video_path(self) -> Path:

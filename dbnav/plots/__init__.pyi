@@ -1,6 +1,7 @@
 from .comparison_figures import plot_accuracy as plot_accuracy
 from .comparison_report import write_report as write_report
 from .figures import save_figure as save_figure
+from .lags import plot_lags as plot_lags
 from .lattice import lattice_of as lattice_of
 from .lattice import plot_lattice as plot_lattice
 from .leads import plot_leads as plot_leads

@@ -37,6 +37,7 @@ WRITERS = [
     ("fit words.yaml manifest.csv -o out/a.dbn", "out/a.dbn", [LIPS]),
     ("infer child.yaml data.csv --viterbi out/a.csv", "out/a.csv", ["base.yaml", "data.csv"]),
     ("infer words.dbn manifest.csv -o out/a.npz", "out/a.npz", ["words.dbn", LIPS]),
+    ("learn-sync manifest.csv -o out/a.npz", "out/a.npz", ["manifest.csv", LIPS]),
     ("plot posteriors child.yaml data.csv -o out/a.png", "out/a.png", ["base.yaml", "data.csv"]),
     ("plot posteriors words.dbn manifest.csv -o out/a.png", "out/a.png", [SOUND]),
     ("prepare folders sim01 -o out/a.csv", "out/a.csv", [SOUND]),

@@ -18,7 +18,7 @@ MEMBERS = {name for name in dir(dbnav.Model) if not name.startswith("_")} | {eac
 
 
 def test_it_lists_the_commands():
-    assert sorted(re.findall(r"^\| `dbnav (\w+)", TEXT, re.MULTILINE)) == sorted(cli.COMMANDS)
+    assert sorted(re.findall(r"^\| `dbnav ([\w-]+)", TEXT, re.MULTILINE)) == sorted(cli.COMMANDS)
 
 
 def test_it_lists_the_members_of_a_model():

@@ -24,6 +24,7 @@ TOKENS = [
 ]
 AUDIO = ["mfcc", "mfcc(noise=mel)", "energy", "filterbank", "pitch", "pitch(track=false)", "formants"]
 FACE = ["lips", "motion(kind=rigid)", "mouth_dct", "cross_dct", "synchrony", "synchrony(by=cue)", "asm", "aam"]
+FACE += ["synchrony(by=learnt, any_face=true)", "speaking_face | lips", "aam(search=false)"]
 FITTED = [
     "mfcc | standardize | pca(components=3)",
     "correlation(mfcc, lips)",

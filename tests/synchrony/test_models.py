@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from synchrony.talker import PARTS, RATE_HZ, face, recording, voice
+from synchrony.talker import PARTS, RATE_HZ, face, opening, recording, voice
 
 import dbnav
 from dbnav.analysis.synchrony import study_clip
@@ -64,6 +64,36 @@ def test_the_dubbing_model_marks_the_swapped_stretch(tmp_path, fps):
     for each in (model, model.fit(frames.values, max_iter=5)):
         marked = each.viterbi(frames.values)["in_sync"] == "no"
         assert (marked == ((frames.times > 8) & (frames.times < 16))).mean() > 0.9
+
+
+def answers(talk):
+    model = dbnav.load("dubbing")
+    frames = FrontEnd.choose(model.graph.streams, [talk]).frames(talk)
+    return model.viterbi(frames.values)["in_sync"], frames.times
+
+
+@pytest.mark.parametrize("delay_ms", [0, 400, -2000])
+def test_a_constant_offset_is_not_dubbing(tmp_path, delay_ms):
+    found, times = answers(recording(tmp_path, voice(12, delay_ms=delay_ms), face(12)))
+    speaking = (opening(times, seed=0) > 0.1) & (times > -delay_ms / 1000)
+    assert "no" not in found and np.mean(found[speaking] == "yes") > 0.95
+
+
+def test_dubbing_is_unknown_without_a_voice_or_a_face(tmp_path):
+    samples, points = voice(24), face(24)
+    samples[4 * RATE_HZ : 10 * RATE_HZ] = np.random.default_rng(0).normal(0, 0.003, 6 * RATE_HZ)
+    points[14 * 25 : 20 * 25] = np.nan
+    found, times = answers(recording(tmp_path, samples, points))
+    assert (found[(abs(times - 7) < 2.5) | (abs(times - 17) < 2.5)] == "unknown").all()
+    assert "no" not in found and (found[abs(times - 12) < 1] == "yes").all()
+
+
+def test_wrong_sound_scores_0_on_average_although_many_lags_are_tried(tmp_path):
+    def mean_score(seed):
+        return np.nanmean(extract(recording(tmp_path, voice(5, seed), face(5)), "synchrony(by=learnt)").values[:, 0])
+
+    assert abs(np.mean([mean_score(seed) for seed in range(1, 21)])) < 0.04
+    assert mean_score(0) > 0.4
 
 
 def test_the_word_model_prefers_the_true_synchrony(tmp_path):

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from media.synthetic import ramp, tone, write_clip, write_wav
+from scipy import ndimage
 from synchrony.talker import face, recording, voice
 
 from dbnav.analysis.synchrony import measure_offset
 from dbnav.features import Recording
+from dbnav.features.joint.lags import chance_variance, lag_curve
+from dbnav.features.joint.learnt_map import Signal
 from dbnav.media.audio import read_audio
 
 
@@ -49,11 +52,8 @@ def test_scenario_25_when_only_the_timestamps_are_late(tmp_path):
         (tone(10, pitch_hz=400), face(10), "never changes"),
         (voice(10), face(10)[[0] * 250], "the mouth does not move"),
         (voice(10, seed=1), face(10), "chance"),
-        (voice(10, delay_ms=610), face(10), "edge"),
-        (voice(10, delay_ms=-630), face(10), "edge"),
-        (voice(10, delay_ms=1500), face(10), "chance"),
     ],
-    ids=["silence", "tone", "still", "unrelated", "late edge", "early edge", "far"],
+    ids=["silence", "tone", "still", "unrelated"],
 )
 def test_scenario_26_no_reliable_offset(tmp_path, samples, points, cause):
     found = measure_offset(recording(tmp_path, samples, points))
@@ -62,9 +62,48 @@ def test_scenario_26_no_reliable_offset(tmp_path, samples, points, cause):
     assert np.isfinite([found.correlation, found.confidence]).all()
 
 
-def test_a_wider_search_finds_a_larger_offset(tmp_path):
-    found = measure_offset(recording(tmp_path, voice(10, delay_ms=1500), face(10)), search_ms=2000)
-    assert found.offset_ms == pytest.approx(1500, abs=20)
+@pytest.mark.parametrize("delay_ms", [-4000, -630, 610, 1500])
+def test_a_far_offset_is_found_unless_the_search_is_limited(tmp_path, delay_ms):
+    talk = recording(tmp_path, voice(10, delay_ms=delay_ms), face(10))
+    assert measure_offset(talk).offset_ms == pytest.approx(delay_ms, abs=20)
+    limited = measure_offset(talk, search_ms=600)
+    assert limited.offset_ms is None and "edge" in limited.verdict
+
+
+def test_a_short_video_is_found_in_a_long_track(tmp_path):
+    samples = np.concatenate([voice(10, seed=3), voice(5), voice(20, seed=4)])
+    assert measure_offset(recording(tmp_path, samples, face(5))).offset_ms == pytest.approx(10_000, abs=20)
+
+
+def test_a_track_that_starts_after_the_video_has_ended(tmp_path):
+    file = write_clip(
+        tmp_path / "late.mkv", ramp(100), voice(4), rate_hz=16_000, codecs=("mpeg4", "flac"), audio_start_s=10
+    )
+    found = measure_offset(Recording(file, landmarks=recording(tmp_path, voice(1), face(4)).landmarks))
+    assert found.offset_ms == pytest.approx(10_000, abs=20)
+
+
+def test_a_track_that_fits_in_two_places_is_refused(tmp_path):
+    samples = np.concatenate([voice(3, seed=3), voice(5), voice(5), voice(1, seed=4)])
+    found = measure_offset(recording(tmp_path, samples, face(5)))
+    assert found.offset_ms is None and "equally well" in found.verdict
+
+
+def test_correlations_equal_direct_sums_and_chance_has_the_stated_variance():
+    rng = np.random.default_rng(0)
+
+    def signal(steps, start_s=0.0):
+        mixed = ndimage.gaussian_filter1d(rng.standard_normal((steps, 2)), 2, axis=0) @ [[1, 0.8, 0], [0, 0.6, 1]]
+        return Signal(mixed / np.sqrt((mixed**2).sum(axis=1).mean()), np.ones(steps), start_s)
+
+    seen, heard = signal(300), signal(500, start_s=-1)
+    curve = lag_curve(seen, heard)
+    for lag_s, first in ((-1, 0), (0, 50), (2.5, 175)):
+        part = heard.values[first : first + 300]
+        direct = (seen.values * part).sum() / np.linalg.norm(seen.values) / np.linalg.norm(part)
+        assert curve.correlation[np.abs(curve.lags_s - lag_s).argmin()] == pytest.approx(direct, rel=0.01)
+    sums = [(signal(300).values * signal(300).values).sum() for _ in range(1000)]
+    assert 300 * chance_variance(signal(5000), signal(5000)) == pytest.approx(np.var(sums), rel=0.15)
 
 
 def test_unrelated_audio_rarely_gets_an_offset(tmp_path):

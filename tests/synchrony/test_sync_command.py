@@ -1,19 +1,22 @@
 import json
+import re
 from dataclasses import asdict
 
+import av
 import numpy as np
 import pandas as pd
 import pytest
-from media.synthetic import write_clip
+from media.synthetic import ramp, write_clip
 from synchrony.talker import RATE_HZ, face, recording, voice
 
-from dbnav.analysis.synchrony import report, study_clip
+from dbnav.analysis.synchrony import measure_offset, report, study_clip
 from dbnav.cli import main
 from dbnav.errors import DbnavError
+from dbnav.features import Recording
 from dbnav.media.audio import Audio, read_audio
 from dbnav.media.video import read_video
 from dbnav.media.writing import write_video
-from dbnav.plots.painting import BRIGHT, DARK, paint
+from dbnav.plots.painting import paint
 
 
 @pytest.fixture
@@ -49,7 +52,7 @@ def test_the_true_audio_wins_where_the_control_does_not(tmp_path):
 def test_files_and_the_painted_clip(sync, tmp_path):
     talk = recording(tmp_path, voice(3), face(3))
     video = write_clip(tmp_path / "my clip.mp4", [np.full((120, 160), 128, np.uint8)] * 75, voice(3), rate_hz=RATE_HZ)
-    printed = sync(video, "--landmarks", talk.landmarks, "-o", out := tmp_path / "out", "--paint").out
+    printed = sync(video, "--landmarks", talk.landmarks, "-o", out := tmp_path / "out", "--paint", "--tables").out
     assert "2 s" in printed and "3 s" not in printed
     arrays, table = np.load(out / "my clip.synchrony.npz"), pd.read_csv(out / "my clip.synchrony.csv")
     rows = table.query("motion == 'rigid' and stage == 'filtered'")
@@ -61,15 +64,46 @@ def test_files_and_the_painted_clip(sync, tmp_path):
     assert len(frames) == 75
     x, y = np.rint(arrays["landmarks"][busiest := arrays["combined_raw"][:, 8].argmax(), 8]).astype(int)
     red, green, blue = frames[busiest].rgb[y, x].astype(int)
-    assert red > green + 30 and green > blue + 30
+    assert green > blue + 60 and red > blue + 60
+    assert frames[0].rgb.shape[0] > 120 and (out / "my clip.lags.png").exists()
     heard = read_audio(out / "my clip.synchrony.mp4").resampled(RATE_HZ).samples
     assert np.corrcoef(heard[:47_000], voice(3)[:47_000])[0, 1] > 0.98
 
 
 def test_paint_runs_from_dark_to_bright_and_stays_in_the_picture():
     points = np.array([[10, 10], [30, 10], [10, 30], [-50, 500], [np.nan, np.nan]])
-    painted = paint(np.zeros((40, 40, 3), np.uint8), points, np.array([1e-6, 3, 0, 1, 1]))
-    assert painted[[10, 10, 30], [10, 30, 10]].tolist() == [DARK.tolist(), BRIGHT.tolist(), [0, 0, 0]]
+    painted = paint(np.zeros((40, 40), np.uint8), points, np.array([0, 3, np.nan, 1, 1]))
+    assert painted[[10, 10, 30], [10, 30, 10]].tolist() == [[68, 1, 84], [253, 231, 36], [0, 0, 0]]
+
+
+def test_the_default_output_is_one_sentence(sync, tmp_path):
+    late, wrong = (recording(tmp_path, samples, face(6)) for samples in (voice(6, delay_ms=200), voice(6, seed=1)))
+    printed = sync(late.path, "--landmarks", late.landmarks, "--plot", plot := tmp_path / "lags.svg").out
+    assert re.fullmatch(r"talk 0: the audio is (19|20|21)0 ms late\.\n", printed)
+    assert "ms late" in plot.read_text() and "needed for an offset" in plot.read_text()
+    assert re.fullmatch(
+        r"talk 2: no reliable offset: [a-z ]+\.\n", sync(wrong.path, "--landmarks", wrong.landmarks).out
+    )
+
+
+@pytest.mark.parametrize(("delay_ms", "name"), [(300, "fixed.mp4"), (-300, "fixed.mkv"), (-3000, "fixed.MOV")])
+def test_a_corrected_copy_has_the_same_pictures_and_its_sound_in_step(sync, tmp_path, delay_ms, name):
+    landmarks = recording(tmp_path, voice(1), face(8)).landmarks
+    video = write_clip(tmp_path / "late.mp4", ramp(100) * 2, voice(8, delay_ms=delay_ms), rate_hz=RATE_HZ)
+    sync(video, "--landmarks", landmarks, "--fix", fixed := tmp_path / name)
+    with av.open(video) as before, av.open(fixed) as after:
+        assert [bytes(each) for each in after.demux(video=0)] == [bytes(each) for each in before.demux(video=0)]
+    assert measure_offset(Recording(fixed, landmarks=landmarks)).offset_ms == pytest.approx(0, abs=10)
+    assert read_audio(fixed).duration_s == pytest.approx(8, abs=0.03)
+
+
+def test_no_copy_is_written_without_an_offset_nor_over_the_input(sync, tmp_path):
+    video = write_clip(tmp_path / "wrong.mp4", ramp(100), voice(4, seed=1), rate_hz=RATE_HZ)
+    arguments = video, "--landmarks", recording(tmp_path, voice(1), face(4)).landmarks, "--fix"
+    assert "no corrected copy" in sync(*arguments, tmp_path / "fixed.mp4", code=2).err
+    assert not list(tmp_path.glob("*fixed*"))
+    assert "overwrite" in sync(*arguments, video, code=2).err
+    assert ".mkv" in sync(*arguments, tmp_path / "fixed.avi", code=2).err
 
 
 def test_the_writer_keeps_uneven_times_and_a_late_sound(tmp_path):

@@ -1,14 +1,18 @@
 """The recordings of a study: their folds, their partners in the control, and their features."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from dbnav.corpora.manifest import Manifest, Utterance
 from dbnav.errors import DbnavError, refuse
-from dbnav.features import Feature, FittedPlugin, FrontEnd
+from dbnav.features import Feature, FittedPlugin, FrontEnd, Recording
+from dbnav.features.pipeline import Step, parse
 from dbnav.recordings.folds import USUAL_FOLDS, deal, inseparable
+from dbnav.support.parallel import distributed
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,12 @@ class Corpus:
     """
 
     def __init__(
-        self, manifest: Manifest, folds: int | None, seed: int, progress: Callable[[str], None] | None = None
+        self,
+        manifest: Manifest,
+        folds: int | None,
+        seed: int,
+        progress: Callable[[str], None] | None = None,
+        workers: int | None = None,
     ) -> None:
         self.path, self.utterances = manifest.path, manifest.utterances
         self.recordings = [utterance.recording for utterance in self.utterances]
@@ -39,13 +48,17 @@ class Corpus:
         # One shift for all would keep a pattern where the recordings are timed alike.
         self.shifts = generator.uniform(0.1, 0.9, len(self.recordings))
         self.report = progress or (lambda doing: None)
+        self.workers = workers
         self.notes: dict[str, None] = {}
 
     def choose(self, pipelines: Mapping[str, Sequence[str]]) -> FrontEnd:
         return FrontEnd.choose(pipelines, self.recordings)
 
-    def streams(self, front_end: FrontEnd) -> dict[str, Stream]:
-        """Extract each node's features, in one pass. One error lists every recording that cannot be used."""
+    def streams(self, front_end: FrontEnd, for_later: Iterable[str] = ()) -> dict[str, Stream]:
+        """Extract each node's features, in one pass. One error lists every recording that cannot be used.
+
+        The pipelines `for_later` share that pass where they can, and wait in the cache.
+        """
         learns = {
             node: any(isinstance(step.plugin, FittedPlugin) for step in last.walk())
             for node, last in front_end.steps.items()
@@ -53,15 +66,16 @@ class Corpus:
         if any(learns.values()):
             self.report("Fitting the features")
         fitted = front_end.fit(self.recordings[number] for number in np.flatnonzero(self.folds == 0))
+        later = {text: parse(text) for text in for_later}
         found, problems = [], []
-        for number, recording in enumerate(self.recordings, 1):
-            self.report(f"Features of recording {number} of {len(self.recordings)}")
-            try:
-                found.append(fitted.features(recording))
-            except DbnavError as error:
-                problems.append(str(error))
-                continue
-            self.notes |= {f"{recording.path}: {note}": None for each in found[-1].values() for note in each.notes}
+        with distributed(partial(_features_or_fault, fitted, later), self.recordings, self.workers) as results:
+            for number, (recording, result) in enumerate(zip(self.recordings, results, strict=True), 1):
+                self.report(f"Features of recording {number} of {len(self.recordings)}")
+                if isinstance(result, str):
+                    problems.append(result)
+                    continue
+                found.append(result)
+                self.notes |= {f"{recording.path}: {note}": None for each in result.values() for note in each.notes}
         refuse(problems)
         streams = {n: Stream(text, [each[n] for each in found], learns[n]) for n, text in front_end.describe().items()}
         for stream in streams.values():
@@ -89,6 +103,18 @@ class Corpus:
         if not 2 <= count <= len(groups):
             raise DbnavError(f"{self.path}: {len(groups)} {what} allow 2 to {len(groups)} folds, not {count}.")
         return deal(self.utterances, groups, count)
+
+
+def _features_or_fault(
+    front_end: FrontEnd, later: Mapping[str, Step], recording: Recording
+) -> dict[str, Feature] | str:
+    if later:
+        with suppress(DbnavError):  # whoever needs a pipeline that fails reports it
+            replace(front_end, steps={**later, **front_end.steps}).features(recording)
+    try:
+        return front_end.features(recording)
+    except DbnavError as error:
+        return str(error)
 
 
 def _partners(utterances: Sequence[Utterance], generator: np.random.Generator) -> list[int]:

@@ -107,13 +107,11 @@ def digital_silence(corpus: Corpus, energies: Sequence[Feature]) -> list[Spans]:
 def _kind(tier: str) -> str:
     if tier == "labels":
         return tier
-    return (
-        "phoneme labels"
-        if PHONEME_TIER.search(tier)
-        else "word labels"
-        if WORD_TIER.search(tier)
-        else f"the tier '{tier}'"
-    )
+    if PHONEME_TIER.search(tier):
+        return "phoneme labels"
+    if WORD_TIER.search(tier):
+        return "word labels"
+    return f"the tier '{tier}'"
 
 
 def _states(model: Model, fed: feeding.Fed) -> list[Spans]:

@@ -50,9 +50,13 @@ def overall(pair: Pair, speech: Labelling | None, use_ridge: bool = False) -> pd
         pair.corpus.report(f"Regression on the {predictor}")
         groups = pair.sums(predictor, spans)
         columns: dict[str, np.ndarray] = {}
-        for suffix, folds in [("", _merged(groups.values()))] + [("_speech", groups.get(SPEECH, {}))] * bool(speech):
-            _check(pair, folds, f"{'speech ' * bool(suffix)}frames", use_ridge)
-            columns[f"r{suffix}"], columns[f"r{suffix}_cv"] = correlations(folds, pair.first_tested, fit)
+        folds = _merged(groups.values())
+        _check(pair, folds, "frames", use_ridge)
+        columns["r"], columns["r_cv"] = correlations(folds, pair.first_tested, fit)
+        if speech:
+            folds = groups.get(SPEECH, {})
+            _check(pair, folds, "speech frames", use_ridge)
+            columns["r_speech"], columns["r_speech_cv"] = correlations(folds, pair.first_tested, fit)
         tables.append(_table(predictor, columns, pair.video.features[0].values[0].size))
         if predictor == VIDEO and speech:
             alone = dict(zip(MEASURES, _label_alone(list(groups.values()), pair.first_tested), strict=False))
@@ -71,7 +75,7 @@ def by_class(pair: Pair, classes: Labelling, speech: Labelling) -> tuple[pd.Data
     labels = sorted(sums[VIDEO].keys() - {""})
     usable = [name for name in labels if all(_enough(each.get(name, {}), pair.first_tested) for each in sums.values())]
     if rare := [name for name in labels if name not in usable]:
-        shown = ", ".join(rare[:8]) + ", ..." * (len(rare) > 8)
+        shown = ", ".join(rare if len(rare) <= 8 else [*rare[:8], "..."])
         pair.corpus.notes[f"{len(rare)} of {len(labels)} classes have too few frames for a regression: {shown}"] = None
     rows = [
         (predictor, name, sum(part.count for part in groups[name].values()), channel, r, r_cv)

@@ -13,7 +13,7 @@ from dbnav.analysis.correlation import labelling
 from dbnav.analysis.correlation.corpus import Corpus
 from dbnav.analysis.correlation.measures import MEASURES, by_class, overall
 from dbnav.analysis.correlation.pairing import VIDEO, Pair
-from dbnav.analysis.correlation.sweep import RATE_HZ, sweep
+from dbnav.analysis.correlation.sweep import RATE_HZ, TRANSFORMS, sweep
 from dbnav.corpora.manifest import Manifest
 from dbnav.errors import DbnavError
 from dbnav.media.probe import probe
@@ -79,6 +79,7 @@ def correlate(
     swept: Sequence[str] | None = None,
     folds: int | None = None,
     seed: int = 0,
+    workers: int | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Study:
     """Regress each value of the `audio` pipeline on the `visual` one; by default the paper's pair.
@@ -87,13 +88,17 @@ def correlate(
     tier:       which tier of the manifest's label files gives the classes.
     model:      a word model whose states are the classes instead.
     swept:      also run the sweep, on these visual pipelines, or on the paper's three if it is empty.
+    workers:    how many recordings to take features from at once; by default one for each core.
     """
     if context_ms is not None and not 0 <= context_ms <= LONGEST_CONTEXT_MS:
         raise DbnavError(f"The context must lie between 0 and {LONGEST_CONTEXT_MS} ms, not {context_ms}.")
-    corpus = Corpus(manifest, folds, seed, progress)
+    corpus = Corpus(manifest, folds, seed, progress, workers)
     pipelines = {"audio": [audio] if audio else AUDIO, "visual": [visual] if visual else VISUAL}
     has_sound = all(probe(recording.path).rate_hz for recording in corpus.recordings)
-    streams = corpus.streams(corpus.choose(pipelines | ({"energy": ["energy"]} if has_sound else {})))
+    if has_sound:
+        pipelines["energy"] = ["energy"]
+    sweeps_paper_visuals = has_sound and swept is not None and not swept
+    streams = corpus.streams(corpus.choose(pipelines), TRANSFORMS.values() if sweeps_paper_visuals else ())
     energies = streams["energy"].features if has_sound else ()
     left_out = labelling.digital_silence(corpus, energies) if has_sound else [()] * len(corpus.recordings)
 
@@ -109,7 +114,8 @@ def correlate(
     if classes and speech:
         within, label_alone = by_class(pair, classes, speech)
         tables["channels"] = pd.concat([tables["channels"], label_alone])
-        tables |= {"classes": within} if len(within) else {}
+        if len(within):
+            tables["classes"] = within
     tables["channels"] = tables["channels"].drop(columns="dims").reset_index(drop=True)
     if swept is not None and not has_sound:
         corpus.notes["The sweep was left out: its filterbanks and formants need waveforms."] = None

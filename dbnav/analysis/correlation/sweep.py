@@ -19,11 +19,9 @@ from dbnav.features.pipeline import Step
 LARGEST = 30
 RATE_HZ = 8000
 SIZES = np.arange(1, LARGEST + 1)
-PAPER_VISUALS = {
-    "AAM": "aam(share=0.5)",  # it learns from a tenth of the recordings, so this is 5% of the frames
-    "2-D DCT": f"mouth_dct(coefficients={LARGEST})",
-    "cross-DCT": f"cross_dct(coefficients={LARGEST})",
-}
+TRANSFORMS = {"2-D DCT": f"mouth_dct(coefficients={LARGEST})", "cross-DCT": f"cross_dct(coefficients={LARGEST})"}
+# The AAM learns from half of a tenth of the recordings: 5% of the frames. The face has been tracked already.
+PAPER_VISUALS = {"AAM": "aam(share=0.5, search=false)", **TRANSFORMS}
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ def _stream(corpus: Corpus, pipeline: str) -> Stream:
 
 
 def _paper_visuals(corpus: Corpus) -> dict[str, Stream]:
-    """Mouth crops have no AAM, for one, and an AAM may fail to find a stranger's face. The others are still swept."""
+    """Mouth crops have no AAM, for one. The others are still swept."""
     supplied = {}
     for name, pipeline in PAPER_VISUALS.items():
         try:

@@ -35,6 +35,12 @@ class Summary:
     def of(cls, study: Study, clip: str) -> "Summary":
         return cls(clip, study.offset, study.trials, study.by_region(), study.control, study.notes)
 
+    def as_dict(self) -> dict[str, Any]:
+        """Ready for JSON, with the offset's keys at the top level."""
+        trials = [asdict(trial) for trial in self.trials]
+        rest = {"trials": trials, "regions": self.regions, "control": self.control, "notes": self.notes}
+        return {"clip": self.clip, **self.offset.as_dict(), **rest}
+
 
 def clip_names(paths: Sequence[Path]) -> list[str]:
     """Each file's stem. If any two are alike, all are numbered."""
@@ -46,32 +52,30 @@ def clip_names(paths: Sequence[Path]) -> list[str]:
 
 def as_json(summaries: Sequence[Summary]) -> dict[str, Any]:
     """The offset of a single clip is at the top level too."""
-    clips = [asdict(each) for each in summaries]
-    clips = [{"clip": clip["clip"], **clip.pop("offset"), **clip} for clip in clips]
     trials = [trial for each in summaries for trial in each.trials]
     won = {audio: {stage: percent_won(trials, audio, stage) for stage in STAGES} for audio in _AUDIOS}
-    return {**(asdict(summaries[0].offset) if len(summaries) == 1 else {}), "percent_won": won, "clips": clips}
+    single = summaries[0].offset.as_dict() if len(summaries) == 1 else {}
+    return {**single, "percent_won": won, "clips": [each.as_dict() for each in summaries]}
 
 
 def as_text(summaries: Sequence[Summary]) -> str:
-    """The offsets; then for each stage the paper's table, with the control below it; then the regions."""
-    parts = ["\n".join(_offset_line(each) for each in summaries)]
-    if compared := [each for each in summaries if each.trials]:
-        control = "another clip's audio" if len(summaries) > 1 else summaries[0].control
-        parts.append(
-            "Histogram distance from the audio shifted by so many seconds; above 0, the unshifted audio wins.\n"
-            f"NR is non-rigid motion and R rigid. The control is {control}."
-        )
-        parts += [_distance_table(compared, stage) for stage in STAGES]
-        regions = _regions(compared).pivot_table("bits", "region", ["stage", "motion"], sort=False)
-        regions = regions[list(STAGES)].rename(columns=_HEADINGS).rename_axis(index=None, columns=["", ""])
-        parts.append(f"Mean synchrony by region, in bits\n{regions.to_string(float_format='{:.3f}'.format)}")
-    return "\n\n".join(parts)
+    """For each stage the paper's table, with the control below it; then the regions."""
+    if not (compared := [each for each in summaries if each.trials]):
+        return "There is no synchrony to put in a table."
+    control = "another clip's audio" if len(summaries) > 1 else summaries[0].control
+    heading = (
+        "Histogram distance from the audio shifted by so many seconds; above 0, the unshifted audio wins.\n"
+        f"NR is non-rigid motion and R rigid. The control is {control}."
+    )
+    regions = _regions(compared).pivot_table("bits", "region", ["stage", "motion"], sort=False)
+    regions = regions[list(STAGES)].rename(columns=_HEADINGS).rename_axis(index=None, columns=["", ""])
+    by_region = f"Mean synchrony by region, in bits\n{regions.to_string(float_format='{:.3f}'.format)}"
+    return "\n\n".join([heading, *(_distance_table(compared, stage) for stage in STAGES), by_region])
 
 
 def save_tables(summaries: Sequence[Summary], folder: Path) -> None:
-    offsets = pd.DataFrame([{"clip": each.clip, **asdict(each.offset)} for each in summaries])
-    offsets = offsets.astype({"offset_ms": "Int64", "best_lag_ms": "Int64"})
+    offsets = pd.DataFrame([{"clip": each.clip, **each.offset.as_dict()} for each in summaries]).drop(columns="faces")
+    offsets = offsets.astype({"offset_ms": "Int64", "best_lag_ms": "Int64", "face": "Int64"})
     for name, table in zip(TABLES, (offsets, _trials(summaries), _regions(summaries)), strict=True):
         write_table(table, folder / name)
 
@@ -89,12 +93,6 @@ def save_frames(study: Study, folder: Path, clip: str) -> None:
     columns = [f"{region}_{index}" for index, region in enumerate(study.regions)]
     rows = pd.MultiIndex.from_product([study.synchrony, STAGES, times.round(4)], names=["motion", "stage", "time_s"])
     write_table(pd.DataFrame(np.concatenate(list(arrays.values())).round(4), rows, columns).reset_index(), table)
-
-
-def _offset_line(summary: Summary) -> str:
-    offset = summary.offset
-    evidence = f" (correlation {offset.correlation:.2f}, confidence {offset.confidence:.4f})"
-    return f"{summary.clip}: {offset.verdict}{evidence if offset.best_lag_ms is not None else ''}"
 
 
 def _distance_table(summaries: Sequence[Summary], stage: str) -> str:

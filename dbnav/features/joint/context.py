@@ -13,7 +13,9 @@ MOST_PREDICTORS = 2000
 
 def lags_s(context_ms: float) -> np.ndarray:
     """Up to nine evenly spaced times, from `context_ms` before a frame to `context_ms` after it."""
-    taps = min(TAPS_A_SIDE, max(int(context_ms // CLOSEST_TAPS_MS), context_ms > 0))
+    if context_ms == 0:
+        return np.zeros(1)
+    taps = min(TAPS_A_SIDE, max(1, int(context_ms // CLOSEST_TAPS_MS)))
     return np.linspace(-context_ms, context_ms, 2 * taps + 1) / 1000
 
 

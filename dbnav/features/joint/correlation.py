@@ -6,12 +6,20 @@ from itertools import cycle
 from typing import Literal
 
 import numpy as np
-from scipy import linalg
 
 from dbnav.errors import DbnavError
 from dbnav.features.general.pca import axis_signs
 from dbnav.features.joint.context import with_context
-from dbnav.features.joint.regression import STRENGTHS, Standardized, Sums, add_to, choose_strength, ridge, total
+from dbnav.features.joint.regression import (
+    STRENGTHS,
+    Standardized,
+    Sums,
+    add_to,
+    choose_strength,
+    ridge,
+    total,
+    whitening,
+)
 from dbnav.features.plugin import Clip, Example, Feature, FittedPlugin, Layout, setting
 
 PARTS = 3
@@ -55,9 +63,9 @@ class Correlation(FittedPlugin):
         if (count := sum(each.count for each in parts.values())) < FEWEST_FRAMES or len(parts) < 2:
             raise DbnavError(f"correlation: too few training frames have both audio and video features: {count}.")
         sums = total(parts.values())
-        for stream, scatter in (("audio", sums.y_scatter), ("video", sums.x_scatter)):
-            if not scatter.any():
-                raise DbnavError(f"correlation: the {stream} features are constant in the training recordings.")
+        if not (sums.y_scatter.any() and sums.x_scatter.any()):
+            stream = "video" if sums.y_scatter.any() else "audio"
+            raise DbnavError(f"correlation: the {stream} features are constant in the training recordings.")
         strength = self.strength or choose_strength(list(parts.values()))
         if self.output == "canonical":
             return origins | self._canonical(Standardized(sums), Standardized(total(audio_parts.values())), strength)
@@ -83,7 +91,7 @@ class Correlation(FittedPlugin):
         most = min(np.count_nonzero(video.scale), np.count_nonzero(audio.scale))
         if self.components > most:
             raise DbnavError(f"correlation: these inputs have {most} canonical pairs, not {self.components}.")
-        to_video, to_audio = _whitening(video.xx, strength), _whitening(audio.xx, min(strength, STRENGTHS[0]))
+        to_video, to_audio = whitening(video.xx, strength), whitening(audio.xx, min(strength, STRENGTHS[0]))
         left, _, right = np.linalg.svd(to_video @ (video.xy * audio.scale) @ to_audio.T, full_matrices=False)
         video_axes, audio_axes = (to_video.T @ left)[:, : self.components], (right @ to_audio)[: self.components].T
         signs = axis_signs(audio_axes)
@@ -96,11 +104,6 @@ def _from_origins(
     if (found := (y.shape[1], x.shape[1])) != (known := (len(origins["audio_origin"]), len(origins["video_origin"]))):
         raise DbnavError(f"{source}: its audio and video have {found} values a frame, where training had {known}.")
     return x - origins["video_origin"], y - origins["audio_origin"]
-
-
-def _whitening(covariance: np.ndarray, strength: float) -> np.ndarray:
-    identity = np.eye(len(covariance))
-    return linalg.solve_triangular(np.linalg.cholesky(covariance + strength * identity), identity, lower=True)
 
 
 def _scores(side: Standardized, axes: np.ndarray) -> np.ndarray:

@@ -16,10 +16,20 @@ _MIDLINE = {68: (62, 66, 33, 8), 73: (49, 54, 39, 67), 468: (13, 14, 2, 152), 47
 
 def mouth_distances(clip: Clip, points: np.ndarray) -> np.ndarray:
     """(frames, 4) in eye distances: the gap between the lips, the mouth's height and width, and nose to chin."""
+    return lip_and_jaw_distances(clip, points)[:, :4]
+
+
+def lip_and_jaw_distances(clip: Clip, points: np.ndarray) -> np.ndarray:
+    """(frames, 9) in eye distances: those of `mouth_distances`, and five more that every known layout has.
+
+    They are nose to upper lip, each lip's thickness, nose to the line of the corners, and lower lip to chin.
+    """
     count = _known_count(clip, points)
-    (corner, top, other_corner, bottom), (upper, lower, nose, chin) = LAYOUTS[count]["lips"], _MIDLINE[count]
-    pairs = np.array([LAYOUTS[count]["eyes"], (upper, lower), (top, bottom), (corner, other_corner), (nose, chin)])
-    lengths = np.abs(np.diff(from_pairs(columns(points, pairs)))[..., 0])
+    wanted = [*LAYOUTS[count]["eyes"], *LAYOUTS[count]["lips"], *_MIDLINE[count]]
+    eye, other_eye, corner, top, other_corner, bottom, upper, lower, nose, chin = from_pairs(columns(points, wanted)).T
+    spans = [eye - other_eye, upper - lower, top - bottom, corner - other_corner, nose - chin]
+    spans += [nose - top, top - upper, lower - bottom, nose - (corner + other_corner) / 2, bottom - chin]
+    lengths = np.abs(np.column_stack(spans))
     return lengths[:, 1:] / np.where(lengths[:, :1] > 0, lengths[:, :1], np.nan)
 
 

@@ -113,6 +113,12 @@ def choose_strength(parts: Sequence[Sums]) -> float:
     return float(STRENGTHS[(errors[:, scatter > 0] / scatter[scatter > 0]).sum(axis=1).argmin()])
 
 
+def whitening(covariance: np.ndarray, strength: float) -> np.ndarray:
+    """A matrix W that makes W (covariance + strength I) W' the identity."""
+    identity = np.eye(len(covariance))
+    return linalg.solve_triangular(np.linalg.cholesky(covariance + strength * identity), identity, lower=True)
+
+
 def _about_mean(squares: np.ndarray, sums: np.ndarray, count: int) -> np.ndarray:
     scatter = squares - sums**2 / count
     return np.where(scatter > ROUNDING * squares, scatter, 0)

@@ -1,48 +1,75 @@
 """How closely the face and the voice go together, frame by frame."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from scipy import ndimage
 
 from dbnav.errors import DbnavError
-from dbnav.features.clock import align, period_s
+from dbnav.features.clock import align, nearest_frames, period_s
 from dbnav.features.joint import cues, face
+from dbnav.features.joint.following import follow
 from dbnav.features.joint.information import window_frames
+from dbnav.features.joint.learnt_map import load_map
+from dbnav.features.joint.measures import lacks_sound
+from dbnav.features.joint.speaking_face import Candidates, all_faces
 from dbnav.features.joint.voice import Sound, Voice, describe_sound, landmark_synchrony
 from dbnav.features.plugin import Clip, Feature, Plugin, setting
 from dbnav.features.visual.motion import Kind, Motion
+from dbnav.media.recording import Recording
 
 KINDS: tuple[Kind, ...] = ("nonrigid", "rigid", "combined")
 WINDOW_MS = 840.0
+LEARNT_SHIFT_S = 0.04
+LEAST_EVIDENCE = 0.2
 
 
 @dataclass(frozen=True)
 class Synchrony(Plugin):
-    """Mutual information between the voice and the landmarks' motion, in bits, for each video frame.
+    """How closely the face goes with the voice. By default, their mutual information in bits, for each video frame.
 
     by:        region:   the mean over the brows, eyes, nose, cheeks, lips and jaw.
                motion:   the face's mean for non-rigid, rigid and combined motion.
                landmark: each landmark's value.
-               cue:      not information, but the correlation of two cues, opening and teeth, with the sound.
+               cue:      not information, but the correlation of two written cues, opening and teeth, with the sound.
+               learnt:   every 40 ms, the correlation under the learnt map at the clip's own offset, and how far there
+                         are both a face and a voice. Where there are not, the correlation is missing.
     sound:     the change in pitch, as in the paper, or in loudness.
     motion:    the kind of motion, for region and landmark.
-    offset_ms: how late the audio is known to be.
+    offset_ms: how late the audio is known to be. `learnt` uses it only where it finds no offset itself.
+    any_face:  for learnt: use whichever of the video's faces fits the sound.
+    map:       for learnt: a file from `dbnav learn-sync`, in place of the map that comes with dbnav.
     """
 
-    reads = ("audio",)
     inputs = ("landmarks",)
-    by: Literal["region", "motion", "landmark", "cue"] = "region"
+    by: Literal["region", "motion", "landmark", "cue", "learnt"] = "region"
     sound: Sound = "pitch"
     motion: Kind = "combined"
     window_ms: float = setting(WINDOW_MS, at_least=40, at_most=10_000)
     offset_ms: float = setting(0.0, at_least=-5000, at_most=5000)
+    any_face: bool = False
+    map: Path | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.by != "learnt" and (self.any_face or self.map):
+            raise DbnavError("'any_face' and 'map' go only with by=learnt.")
+
+    def streams(self) -> tuple[str, ...]:
+        return ("audio", "video") if self.by == "learnt" else ("audio",)
+
+    def lacks(self, recording: Recording) -> str | None:
+        return lacks_sound(recording)
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         landmarks = inputs[0]
         if np.ptp(clip.audio().samples) < cues.SILENCE:
             clip.note("the audio is silent, so its synchrony is 0.")
+        if self.by == "learnt":
+            faces = all_faces(clip, landmarks) if self.any_face else [landmarks]
+            return learnt_scores(Candidates.of(clip, faces, load_map(self.map)), self.offset_ms)
         if self.by == "cue":
             return Feature(self._correlation(clip, landmarks), landmarks.times)
         window = checked_window(clip, landmarks, self.window_ms)
@@ -74,6 +101,16 @@ class Synchrony(Plugin):
         values = [np.interp(landmarks.times, mouth.times, each) for each in (2 * shared / (total + cues.GAIN_FLOOR)).T]
         present = np.isfinite(face.mouth_distances(clip, landmarks.values)).all(axis=1)
         return np.where(present, values, np.nan).T
+
+
+def learnt_scores(candidates: Candidates, usual_offset_ms: float = 0) -> Feature:
+    """The output of `by=learnt`. Its rate is fixed, so that a model's durations suit any video."""
+    offset_s = candidates.curve.best_lag_s if candidates.is_reliable else usual_offset_ms / 1000
+    followed = follow([(each.face, each.sound) for each in candidates.faces], offset_s)
+    first_s, last_s = candidates.best.landmarks.times[[0, -1]]
+    times = np.arange(first_s, last_s + LEARNT_SHIFT_S / 2, LEARNT_SHIFT_S)
+    agreement = np.where(followed.evidence > LEAST_EVIDENCE, followed.agreement, np.nan)
+    return Feature(np.column_stack([agreement, followed.evidence])[nearest_frames(followed.times, times)], times)
 
 
 def checked_window(clip: Clip, landmarks: Feature, window_ms: float) -> int:

@@ -7,12 +7,15 @@ from typing import Literal
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.features.plugin import Clip, Example, Feature, Layout, setting
+from dbnav.features.plugin import Clip, Example, Feature, Layout, Row, setting
 from dbnav.features.visual.deformable.appearance import combined_axes, mode_weights
-from dbnav.features.visual.deformable.plugin import DeformablePlugin
+from dbnav.features.visual.deformable.plugin import SMALLEST_RADIUS, DeformablePlugin
 from dbnav.features.visual.deformable.search import RADII, DeformableModel
+from dbnav.features.visual.deformable.shape import radius
 from dbnav.features.visual.deformable.textures import Textures
+from dbnav.features.visual.geometry import from_pairs
 from dbnav.features.visual.landmarks import pairs_or_missing
+from dbnav.media.recording import Recording
 
 USUAL_COMPONENTS = 30
 
@@ -25,10 +28,15 @@ class Aam(DeformablePlugin):
     most_frames: the most training frames from all recordings together.
     components:  how many parameters, strongest first. None: 30, or as many as the training frames span.
     output:      landmarks gives the fitted points (points, 2) instead.
+    search:      false describes the face at the input's landmarks, without fitting the model. It is ten times as fast.
     """
 
     components: int | None = setting(None, at_least=1)
     output: Literal["parameters", "landmarks"] = "parameters"
+    search: bool = True
+
+    def needs_inputs(self, recording: Recording) -> bool:
+        return not self.search or super().needs_inputs(recording)
 
     def fit(self, examples: Iterable[Example]) -> dict[str, np.ndarray]:
         faces = self.labelled_images(examples)
@@ -60,4 +68,13 @@ class Aam(DeformablePlugin):
                 return np.full(len(self.learnt["axes"]), np.nan)
             return self.learnt["axes"] @ (mode_weights(model, image, shape) - self.learnt["centre"])
 
-        return self.track(clip, model, describe)
+        if self.search:
+            return self.track(clip, model, describe)
+        (landmarks,) = inputs
+        self.check_dim(clip, landmarks, 2 * len(model.shapes.mean))
+        rows = []
+        for frame, row in zip(clip.frames(), landmarks.rows(), strict=False):
+            shape = from_pairs(row.values)
+            is_whole = np.isfinite(shape).all() and radius(shape) >= SMALLEST_RADIUS
+            rows.append(Row(frame.time_s, describe(frame.gray, shape if is_whole else None)))
+        return Feature.from_rows(rows)

@@ -19,12 +19,18 @@ MESH_POINTS = 468
 SPARE_FRAMES = 2  # decoders disagree by this many on the length of a video
 
 
+class NoSuchFace(DbnavError):
+    """The face that was asked for is in no frame."""
+
+
 @dataclass(frozen=True)
 class Landmarks(StreamedPlugin):
     """The face's points, (points, 2): x and y in pixels from the centre of the top left one. NaN without a face.
 
-    face:        which of several faces to follow: 1 is the largest, 2 the next.
+    face:        which of several faces to follow. They count from 1 as they appear, the larger first.
     first_frame: the number that a landmark file gives to the video's first frame, where that is not evident.
+
+    The feature's `info` has the number of its `face`, and how many `faces` there are.
     """
 
     reads = ("video",)
@@ -54,16 +60,17 @@ class Landmarks(StreamedPlugin):
 
         tracker = FaceTracker(self.face)
         for frame in clip.frames():
-            yield Row(frame.time_s, pairs_or_missing(tracker(frame.rgb), MESH_POINTS))
+            points = pairs_or_missing(tracker(frame.rgb), MESH_POINTS)
+            yield Row(frame.time_s, points, {"face": self.face, "faces": tracker.most_faces})
         self._report_faces(clip, clip.recording.video_path, tracker.most_faces)
 
     def _report_faces(self, clip: Clip, path: Path, count: int) -> None:
         if self.face > count > 0:
-            raise DbnavError(f"{path}: face={self.face} was asked for, but no frame has more than {count}.")
+            raise NoSuchFace(f"{path}: face={self.face} was asked for, but no frame has more than {count}.")
         if count > 1 and self.face == 1:
             clip.note(
-                f"{count} faces were seen, and the largest is followed; for the next, start the pipeline with "
-                "landmarks(face=2)."
+                f"{count} faces were seen. `landmarks` follows the largest of the first to appear, landmarks(face=2) "
+                "the next, and speaking_face the one that speaks."
             )
 
     def _from_file(self, clip: Clip, path: Path) -> Iterator[Row]:
@@ -88,7 +95,7 @@ class Landmarks(StreamedPlugin):
                 values = values * frame.gray.shape[::-1]
             elif not file.has_square_pixels:
                 values = values * frame.stretch
-            yield Row(frame.time_s, values.astype(np.float32))
+            yield Row(frame.time_s, values.astype(np.float32), {"face": self.face, "faces": file.faces})
         if file.numbers is None and not file.names and len(points) != count:
             raise DbnavError(
                 f"{path}: {len(points)} rows for the {count} frames of {video}; give every frame a row, or add a "
@@ -116,7 +123,7 @@ class Landmarks(StreamedPlugin):
         points = dict(zip(indices.tolist(), file.points[order].astype(np.float32), strict=True))
         missing = np.full(file.points.shape[1:], np.nan, np.float32)
         for index, time_s in enumerate(times_s):
-            yield Row(float(time_s), points.get(index, missing))
+            yield Row(float(time_s), points.get(index, missing), {"face": self.face, "faces": file.faces})
 
     def _indices(self, path: Path, file: LandmarkFile) -> list[int]:
         """The frame of each row, from 0."""
@@ -167,6 +174,6 @@ def counting_missing(rows: Iterable[Row], path: Path, note: Callable[[str], None
         missing += bool(np.isnan(row.values).all())
         yield row
     if missing == total:
-        raise DbnavError(f"{path}: {lack} in any of the {total} frames.")
+        raise NoSuchFace(f"{path}: {lack} in any of the {total} frames.")
     if missing:
         note(f"{lack} in {missing} of {total} frames; they are missing observations.")

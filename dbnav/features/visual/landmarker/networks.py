@@ -3,7 +3,6 @@
 import functools
 import os
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -140,7 +139,7 @@ def _swallow_greeting(model: bytes) -> None:
             os.dup2(stderr.fileno(), 2)
 
 
-def _part(model: Any, source: int, outputs: Sequence[int]) -> bytes:
+def _part(model: Any, source: int, outputs: list[int]) -> bytes:
     """A model of just the operators that compute the tensors `outputs` from the tensor `source`."""
     whole = model.subgraphs[0]
     needed, operators = set(outputs), []

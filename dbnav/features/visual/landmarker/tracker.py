@@ -1,6 +1,7 @@
 """Following one face through the frames of a clip."""
 
 import math
+from itertools import product
 
 import numpy as np
 
@@ -13,7 +14,7 @@ SEARCH_INTERVAL = 10  # frames between looks for small faces while none is follo
 class FaceTracker:
     """Call it with each RGB frame in turn, for the 468 points of one person's face, or None where it is not seen.
 
-    `rank` chooses the person: 1 for the largest face, 2 for the next, in the first frame that shows that many.
+    `rank` chooses the person. Faces are numbered from 1 as they appear, and the larger first if they appear together.
     `most_faces` is the most that were seen at once.
     """
 
@@ -40,10 +41,12 @@ class FaceTracker:
 
     def _find(self, image: np.ndarray) -> np.ndarray | None:
         faces = self._survey(image, closely=self._frames_lost % SEARCH_INTERVAL == 0)
-        if faces and self._frames_lost % SEARCH_INTERVAL:  # a choice is made among all the faces, small ones too
+        strangers = [face for face in faces if not any(face.overlaps(other) for other in self._others)]
+        if strangers and self._frames_lost % SEARCH_INTERVAL:  # a choice is made among all the faces, small ones too
             faces = self._survey(image, closely=True)
         if (last := self._followed) is None:
-            candidates = sorted(faces, key=lambda face: -abs(face.side))[self._rank - 1 :]
+            self._others = _in_order_of_appearance(self._others, faces)
+            candidates = [face for face in self._others[self._rank - 1 :] if face in faces]
         else:
             # Never pass to a bystander: a face nearer to where one of them was is taken to be theirs.
             candidates = [face for face in faces if _nearest([last, *self._others], face) is last]
@@ -69,6 +72,17 @@ class FaceTracker:
                     faces.append(Face.around(points))
         self.most_faces = max(self.most_faces, len(faces))
         return faces
+
+
+def _in_order_of_appearance(known: list[Face], seen: list[Face]) -> list[Face]:
+    """The `known` faces, each moved to where it is now seen, and then those left over, largest first."""
+    moved, waiting, left = list(known), set(range(len(known))), list(seen)
+    while waiting and left:
+        number, face = min(product(waiting, left), key=lambda pair: abs(known[pair[0]].centre - pair[1].centre))
+        moved[number] = face
+        waiting.remove(number)
+        left.remove(face)
+    return moved + sorted(left, key=lambda face: -abs(face.side))
 
 
 def _nearest(faces: list[Face], target: Face) -> Face:

@@ -139,8 +139,8 @@ class Recorder(Enumeration):
         if operation.kind == "evidence" or operation.kind == "marginal":
             self.note(operation.kind, operation.var, None, np.arange(self.count))
             return
-        if self.count and self.context.timing.conditions_read_known(operation.var.name):
-            for rule in operation.rules:
+        if self.context.timing.conditions_read_known(operation.var.name):
+            for rule in operation.rules if self.count else ():
                 self.note("score", operation.var, rule, np.arange(self.count))
             return
         for case in self.cases(operation):

@@ -120,8 +120,8 @@ def unseen(corpora, output):
 
 
 def ff(corpora, output):
-    """Accuracy and agreement compare runs that both train and score one way. Gaps are for the same, exact, models."""
-    rows = [["model", "SNR", "exact", "ff", "same decision", "median gap", "largest gap"]]
+    """Accuracy and agreement compare runs that both train and score one way. Errors are for the same, exact, models."""
+    rows = [["model", "SNR", "exact", "ff", "same decision", "median gap", "largest gap", "error of a marginal"]]
     for name in THREE:
         found = {snr_db: [] for snr_db in SNRS_DB}
         for seen, tested in splits(corpora["avletters"].utterances):
@@ -129,15 +129,23 @@ def ff(corpora, output):
             for snr_db, own in found.items():
                 fed = exact.feed(in_noise(tested, snr_db, 0), 1)
                 one, other = exact.score(fed).speakers, factored.score(fed, inference="ff").speakers
+                right = are_right(exact, fed, one), are_right(exact, fed, other), one.argmax(1) == other.argmax(1)
                 gaps = np.abs(exact.score(fed, inference="ff").speakers - one)
-                own.append(
-                    (are_right(exact, fed, one), are_right(exact, fed, other), one.argmax(1) == other.argmax(1), gaps)
-                )
+                own.append((*right, gaps, marginal_errors(exact.shared, fed)))
         for snr_db, own in found.items():
-            *shares, gaps = map(np.concatenate, zip(*own, strict=True))
+            *shares, gaps, errors = map(np.concatenate, zip(*own, strict=True))
             percent = [f"{100 * each.mean():.1f}" for each in shares]
-            rows.append([name, snr_db, *percent, round(float(f"{np.median(gaps):.2g}")), f"{gaps.max():.0f}"])
+            rows.append([name, snr_db, *percent, f"{np.median(gaps):.3f}", f"{gaps.max():.0f}", f"{errors.mean():.4f}"])
     show("AVLetters, the paper's protocol", rows)
+
+
+def marginal_errors(model, fed):
+    """For each recording and each node of the frontier, the mean error of its marginals under the factored frontier."""
+    nodes = [var.name for var in model.plan(fed.inputs[0], inference="exact").frontier[0]]
+    exact, factored = (model.smooth(fed.frames, fed.inputs, nodes=nodes, inference=way) for way in ("exact", "ff"))
+    return [
+        np.abs(one[name] - other[name]).mean() for one, other in zip(exact, factored, strict=True) for name in nodes
+    ]
 
 
 def unknown(corpora, output):

@@ -14,7 +14,9 @@ ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A YAML file
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 Inference = Annotated[str, typer.Option(metavar="auto|exact|ff", help="ff is the factored frontier.")]
-Sweeps = Annotated[int, typer.Option(help="Forward-backward sweeps of the factored frontier.")]
+Sweeps = Annotated[
+    int | None, typer.Option(help="The most sweeps of the factored frontier: 1, or 2 if clusters overlap.")
+]
 Beam = Annotated[float | None, typer.Option(help="Drop states this many nats behind the best; approximate.")]
 Workers = Annotated[int | None, typer.Option(help="How many cores to use.  [default: all]")]
 Constants = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Override a constant.")]
@@ -58,5 +60,5 @@ def constants(items: list[str] | None) -> dict[str, Any]:
     return {name: read_yaml(text, f"--set {name}").plain() for name, text in pairs("--set", items).items()}
 
 
-def settings(inference: str, sweeps: int, beam: float | None, workers: int | None) -> "Settings":
+def settings(inference: str, sweeps: int | None, beam: float | None, workers: int | None) -> "Settings":
     return {"inference": inference.lower(), "sweeps": sweeps, "beam": beam, "workers": workers}

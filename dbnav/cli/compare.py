@@ -42,7 +42,7 @@ def compare(
     features: options.Features = None,
     silence: options.Silence = True,
     inference: options.Inference = "auto",
-    sweeps: options.Sweeps = 1,
+    sweeps: options.Sweeps = None,
     beam: options.Beam = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,

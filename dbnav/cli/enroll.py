@@ -24,7 +24,7 @@ def enroll(
     features: options.Features = None,
     silence: options.Silence = True,
     inference: options.Inference = "auto",
-    sweeps: options.Sweeps = 1,
+    sweeps: options.Sweeps = None,
     beam: options.Beam = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,

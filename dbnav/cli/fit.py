@@ -37,7 +37,7 @@ def fit(
     features: options.Features = None,
     silence: options.Silence = True,
     inference: options.Inference = "auto",
-    sweeps: options.Sweeps = 1,
+    sweeps: options.Sweeps = None,
     beam: options.Beam = None,
     workers: options.Workers = None,
     seed: options.Seed = 0,

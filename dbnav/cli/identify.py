@@ -32,7 +32,7 @@ def identify(
     top: Annotated[int, typer.Option(min=1, help="How many speakers to print. JSON has all.")] = 10,
     protocol: Annotated[str, typer.Option(metavar="robust|paper", help="paper does not weigh the streams.")] = "robust",
     inference: options.Inference = "auto",
-    sweeps: options.Sweeps = 1,
+    sweeps: options.Sweeps = None,
     beam: options.Beam = None,
     workers: options.Workers = None,
     as_json: options.Json = False,

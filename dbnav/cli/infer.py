@@ -35,7 +35,7 @@ def infer(
     text: options.Text = None,
     constants: options.Constants = None,
     inference: options.Inference = "auto",
-    sweeps: options.Sweeps = 1,
+    sweeps: options.Sweeps = None,
     beam: options.Beam = None,
     workers: options.Workers = None,
     as_json: options.Json = False,

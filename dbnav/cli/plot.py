@@ -50,7 +50,7 @@ def plot(
     text: options.Text = None,
     constants: options.Constants = None,
     inference: options.Inference = "auto",
-    sweeps: options.Sweeps = 1,
+    sweeps: options.Sweeps = None,
     seed: options.Seed = 0,
 ) -> None:
     """Plot posteriors, exact beside factored marginals, the state lattice, or learning curves.

@@ -28,7 +28,7 @@ class Settings(TypedDict, total=False):
     inference: str
     clusters: Sequence[Sequence[str] | str] | None
     budget: int
-    sweeps: int
+    sweeps: int | None
     damping: float
     beam: float | None
     workers: int | None
@@ -39,7 +39,7 @@ class Options:
     inference: str = "auto"
     clusters: Clusters | None = None
     budget: int = BUDGET
-    sweeps: int = 1
+    sweeps: int | None = None
     damping: float = 0.0
     beam: float | None = None
     workers: int | None = None

@@ -15,7 +15,7 @@ from dbnav.engine.interface import Parameters
 from dbnav.engine.options import Options
 from dbnav.engine.planned.engine import PlanEngine, every_layer, nothing
 from dbnav.engine.planned.exact import ExactEngine
-from dbnav.engine.planned.kernel_runs import FactoredRun, MaxProductRun
+from dbnav.engine.planned.kernel_runs import FactoredRun, MaxProductRun, most_sweeps
 from dbnav.engine.planned.runs import Run
 from dbnav.engine.results import FewStates, Path, expanded
 from dbnav.errors import DbnavError
@@ -39,7 +39,7 @@ class FactoredEngine(PlanEngine):
         return super().request()._replace(clusters=self.options.clusters or ())
 
     def kept_for_scoring(self, plan: Plan) -> int:
-        return every_layer(plan) if self.options.sweeps > 1 else nothing(plan)
+        return every_layer(plan) if most_sweeps(plan, self.options) > 1 else nothing(plan)
 
     def best_paths(self, parameters: Parameters) -> list[Path]:
         """Max-product belief propagation, and then each node's best state.

@@ -10,6 +10,7 @@ from dbnav import simd
 from dbnav.compiler.plan import ExactPlan, Factor, Plan
 from dbnav.engine.impossible import MOST_RESOLVED
 from dbnav.engine.interface import Belief
+from dbnav.engine.options import Options
 from dbnav.engine.planned.layout import Purpose, first_slots, program
 from dbnav.engine.planned.marginals import Posteriors
 from dbnav.engine.planned.runs import Jobs, Learn, Run, TracingRun
@@ -178,6 +179,16 @@ def needs_inner_layers(plan: Plan, beam: float | None) -> bool:
     return plan.marginals_need_inner_layers
 
 
+def most_sweeps(plan: Plan, options: Options) -> int:
+    """The setting `sweeps`. By default it is 1, the textbook's algorithm, but clusters that overlap get a second sweep.
+
+    They stand for variables that are closely tied, where a forward pass alone can be off by a hundred nats.
+    """
+    if options.sweeps:
+        return options.sweeps
+    return 2 if sum(map(len, plan.frontier)) > len(set().union(*plan.frontier)) else 1
+
+
 class FactoredRun(KernelRun):
     sharpness = 1.0
     """Every probability is raised to this power."""
@@ -185,13 +196,13 @@ class FactoredRun(KernelRun):
     def kernel(self, purpose: Purpose, jobs: Jobs) -> Any:
         kernels = simd.kernel("kernels", len(jobs.lengths))
         compiled = program(self.plan, kernels, purpose._replace(keeps_inner_layers=True))
-        self._changes = np.full((len(jobs.lengths), self.options.sweeps), -1.0)
+        self._changes = np.full((len(jobs.lengths), most_sweeps(self.plan, self.options)), -1.0)
         shared = compiled, jobs, self.log_entries, self.log_likelihoods, self.first_impossible
         return kernels.Factored(*shared, self.sharpness, self.options.damping, self._changes)
 
     def score(self) -> None:
         """Later sweeps improve the estimate, so a score that may use them is that of smoothing."""
-        if self.options.sweeps > 1:
+        if most_sweeps(self.plan, self.options) > 1:
             self.smooth([])
         else:
             super().score()

@@ -1,6 +1,6 @@
 """What the factored frontier saves and loses: error against time, with exact inference beside each setting.
 
-    python benchmarks/factored.py [PICTURE.png]
+    python benchmarks/inference/factored.py [PICTURE.png]
 
 All sequences are sampled from the models themselves. The error is the mean absolute difference from the exact smoothed
 probabilities. Times are for one sequence of 100 frames on one core, with the plan already compiled.
@@ -12,7 +12,6 @@ from importlib.resources import files
 
 import numpy as np
 from matplotlib.figure import Figure
-from speed.workloads import w4
 
 import dbnav
 from dbnav.interop import read_bif
@@ -22,11 +21,23 @@ SWEEPS = (1, 2, 3, 5, 10)
 DRAWS = 10
 
 
+def line_of_chains(names, seed):
+    """A model in which each chain depends on itself and its neighbours, and 100 frames of its observations."""
+    rng, nodes = np.random.default_rng(seed), {}
+    for n, name in enumerate(names):
+        parents = [f"prev({other})" for other in names[max(0, n - 1) : n + 2]]
+        nodes[name] = {"states": 2, "parents": parents, "table": rng.dirichlet([1, 1], [2] * len(parents))}
+        nodes[name]["initial"] = {"table": rng.dirichlet([1, 1])}
+        nodes[f"seen_{name}"] = {"states": 2, "observed": True, "parents": [name], "table": rng.dirichlet([1, 1], 2)}
+    model = dbnav.load({"nodes": nodes})
+    return model, {name: values for name, values in model.sample(100, seed=seed).items() if name not in names}
+
+
 def chains():
     """Ten binary chains; each draw has its own random tables."""
     names = [f"x{n}" for n in range(10)]
     clusterings = {f"{size} per cluster": [names[n : n + size] for n in range(0, 10, size)] for size in (1, 2, 5)}
-    return [w4(10, seed=seed)[1:] for seed in range(DRAWS)], names, clusterings
+    return [line_of_chains(names, seed) for seed in range(DRAWS)], names, clusterings
 
 
 def water():

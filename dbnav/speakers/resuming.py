@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,9 @@ def corpus_digest(utterances: Sequence[Utterance]) -> str:
     """Of the labels and the files' contents. Moving the corpus does not change it."""
 
     def describe(each: Utterance) -> Any:
-        files = each.recording.path, each.recording.video, each.recording.landmarks
-        return (
-            each.speaker,
-            each.words,
-            each.recording.fps,
-            [file and (file.name, content_digest(file)) for file in files],
-        )
+        parts = [getattr(each.recording, field.name) for field in fields(each.recording)]
+        recording = [(part.name, content_digest(part)) if isinstance(part, Path) else part for part in parts]
+        return each.speaker, each.words, recording
 
     return digest([describe(each) for each in utterances])
 

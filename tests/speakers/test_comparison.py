@@ -106,6 +106,8 @@ def test_work_is_never_reused_after_a_change(own_corpus, tmp_path, monkeypatch):
     assert is_reused() and [each for each in changes if is_reused(**each)] == []
     first, *rest = own_corpus.utterances
     assert not is_reused(replace(own_corpus, utterances=(replace(first, words=first.words[::-1]), *rest)))
+    shifted = replace(first, recording=replace(first.recording, offset_ms=40))
+    assert not is_reused(replace(own_corpus, utterances=(shifted, *rest)))
     base.write_text("extends: video-only\nconstants: {video_states: 2}\n")
     assert not is_reused()
     base.write_text("extends: video-only\n")

@@ -20,6 +20,9 @@ UNUSED = 0.5
 ALIKE = 2e-3
 TELLING = 20.0
 """Two states are alike below this squared Hellinger distance, unless all the frames together add up to `TELLING`."""
+FORGETFUL = 0.02
+"""A chain has no memory if all the rows of its table lie within this squared Hellinger distance."""
+MOST_STATES = 512
 COMPARED_FRAMES = 256
 MOST_COMPARED = 1 << 18
 """States are not compared by a distribution that would need more scores than this."""
@@ -109,6 +112,23 @@ def alike_states(objective: Objective, parameters: Parameters) -> list[Alike]:
         if len(pairs):
             found.append(Alike(name, pairs, {rule.parameter or "" for _, rule in children} & set(objective.names)))
     return found
+
+
+def undecided(objective: Objective, parameters: Parameters) -> set[str]:
+    """The distributions that EM may have left on a plateau: the children of alike states, or of a chain without memory."""
+    found = {name for alike in alike_states(objective, parameters) for name in alike.distributions}
+    graph = objective.engine.graph
+    for node in (graph.nodes[name] for name in graph.hidden):
+        for rule in node.rules:
+            table = parameters.get(rule.parameter or "")
+            if isinstance(table, Table) and (node.name, 1) in rule.parents and rule.parameter in objective.names:
+                axis = rule.parents.index((node.name, 1))
+                if (
+                    table.size <= MOST_STATES
+                    and _hellinger(table.table.T, table.declaration.shape, axis).max() < FORGETFUL
+                ):
+                    found |= {rule.parameter, *(own.parameter or "" for _, own in _children(graph, node.name))}
+    return found & set(objective.names)
 
 
 def _children(graph: Graph, name: str) -> list[tuple[Node, Rule]]:

@@ -20,8 +20,10 @@ PER_NUMBER = 4e-10
 """The last three are for each frame: an arc of the plan, and a row and a number of an observation's distribution."""
 
 LEAST_WORK = 0.45
-FULL_STEPS = 25
-"""The search may use the `LEAST_WORK`, or the work of this many steps on all the data."""
+FULL_STEPS = 14
+STEPS_PER_STATE = 1.5
+MOST_FULL_STEPS = 75
+"""The search may use the `LEAST_WORK`, or that of some steps on all the data: about twice what EM itself will need."""
 
 LEAST_FRAMES = 6000
 FRAMES_PER_STATE = 150
@@ -39,16 +41,20 @@ def step_work(objective: Objective, parameters: Parameters) -> float:
 
 def sample_size(objective: Objective, parameters: Parameters, groups: Sequence[Group]) -> int:
     """In frames."""
-    states = max((group.chain.size for group in groups), default=1)
     needed = FRAMES_PER_PARAMETER * sum(parameters[name].free_parameters() for name in objective.names)
     cheap = CHEAP_STEP / _frame_work(objective, parameters)
-    wanted = max(LEAST_FRAMES, FRAMES_PER_STATE * states, needed, cheap, objective.length / 20)
+    wanted = max(LEAST_FRAMES, FRAMES_PER_STATE * _states(groups), needed, cheap, objective.length / 10)
     return int(min(wanted, MOST_FRAMES / 2))
 
 
-def budget(objective: Objective, sample: Objective, parameters: Parameters) -> float:
+def budget(objective: Objective, sample: Objective, parameters: Parameters, groups: Sequence[Group]) -> float:
     """In steps on the sample."""
-    return max(LEAST_WORK, FULL_STEPS * step_work(objective, parameters)) / step_work(sample, parameters)
+    steps = min(FULL_STEPS + STEPS_PER_STATE * _states(groups), MOST_FULL_STEPS)
+    return max(LEAST_WORK, steps * step_work(objective, parameters)) / step_work(sample, parameters)
+
+
+def _states(groups: Sequence[Group]) -> int:
+    return max((group.chain.size for group in groups), default=1)
 
 
 def _frame_work(objective: Objective, parameters: Parameters) -> float:

@@ -14,7 +14,7 @@ from dbnav.engine.evidence import Evidence, renumbered
 from dbnav.engine.impossible import ImpossibleEvidence, with_culprit
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.errors import DbnavError
-from dbnav.learning.diagnosis import TrainingWarning, alike_states, notes_on, unvisited_rows
+from dbnav.learning.diagnosis import TrainingWarning, notes_on, undecided, unvisited_rows
 from dbnav.learning.em import Callback, History, Limits, Result, train
 from dbnav.learning.objective import Objective, Point
 from dbnav.learning.preparing import declared_priors, prepared
@@ -88,7 +88,7 @@ def _escape(
     objective: Objective, ready: Parameters, searched: Sequence[str], rng: np.random.Generator, point: Point
 ) -> Point | None:
     """EM cannot part states that are alike. If a model's own numbers have led there, they are searched as open ones."""
-    stuck = {name for alike in alike_states(objective, point.parameters) for name in alike.distributions}
+    stuck = undecided(objective, point.parameters)
     if stuck <= set(searched):
         return None
     return Starts(objective, ready, [name for name in objective.names if name in stuck or name in searched]).above(

@@ -80,13 +80,13 @@ class Group:
         return np.asarray(np.ravel_multi_index([labels[name] for name in self.nodes], self.shape))
 
 
-def find_groups(graph: Graph, parameters: Parameters, learnt: Collection[str], known: Collection[str]) -> list[Group]:
-    """The groups behind the observations that use the distributions `learnt`, without the nodes that are `known`."""
+def find_groups(graph: Graph, parameters: Parameters, learnt: Collection[str], unknown: Collection[str]) -> list[Group]:
+    """The groups of `unknown` nodes behind the observations that use the distributions `learnt`."""
     observations: dict[frozenset[str], list[str]] = {}
     for name, node in graph.nodes.items():
-        if not (node.observed and any(rule.parameter in learnt for rule in node.rules)):
+        if name in unknown or not (node.observed and any(rule.parameter in learnt for rule in node.rules)):
             continue
-        causes = {cause for rule in node.rules for var in rule.reads for cause in _causes(graph, var.name, known)}
+        causes = {cause for rule in node.rules for var in rule.reads for cause in _causes(graph, var.name, unknown)}
         linked = [nodes for nodes in observations if nodes & causes]
         others = [other for nodes in linked for other in observations.pop(nodes)]
         observations[frozenset(causes.union(*linked))] = [*others, name]
@@ -109,13 +109,13 @@ def _numbers_matter(graph: Graph, name: str, learnt: Collection[str]) -> bool:
     return any(rule.expressions or rule.parameter not in learnt for rule in reading)
 
 
-def _causes(graph: Graph, name: str, known: Collection[str]) -> set[str]:
+def _causes(graph: Graph, name: str, unknown: Collection[str]) -> set[str]:
     """The hidden nodes to label for one parent. A node that merely renumbers others stands for them."""
     node = graph.nodes[name]
-    if node.observed or node.given or not node.states or name in known:
+    if name not in unknown or not node.states:
         return set()
     if node.is_deterministic and not node.order:
-        behind = {cause for var in node.parents for cause in _causes(graph, var.name, known)}
+        behind = {cause for var in node.parents for cause in _causes(graph, var.name, unknown)}
         if math.prod(len(graph.states(cause)) for cause in behind) <= len(graph.states(name)):
             return behind
     return {name}

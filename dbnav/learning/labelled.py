@@ -8,6 +8,7 @@ from dbnav.cpds import Categorical, Data, Distribution, Prior
 from dbnav.cpds.distribution import Pieces, standardised
 from dbnav.cpds.mixture import Mixture
 from dbnav.engine.interface import Parameters
+from dbnav.learning.components import merged_clusters
 from dbnav.learning.pool import UNKNOWN, Labels, Pool
 from dbnav.support.kmeans import kmeans
 
@@ -15,7 +16,9 @@ DOUBT = 0.1
 """Labels are rough, and EM is slow to raise a small probability. So this share of a table's counts is spread evenly."""
 IMAGINED_FRAMES = 0.2
 """It keeps a continuous distribution sound in a row with few frames."""
-MIXTURE_STEPS = 2
+MIXTURE_STEPS = 4
+MOST_MERGED = 16
+"""Larger mixtures hardly notice one misplaced component, and are left to k-means."""
 
 
 class Examples:
@@ -29,6 +32,7 @@ class Examples:
             weights[order],
         )
         self.bounds = np.flatnonzero(np.diff(self.rows, prepend=-1, append=-1))
+        self._pieces, self._distinct = Pieces.of(self.data, self.bounds), self.rows[self.bounds[:-1]]
 
     def update(self, distribution: Distribution, prior: Prior | None) -> Distribution:
         """One M step."""
@@ -36,15 +40,30 @@ class Examples:
             states = self.data.values[:, 0].astype(np.intp)
             possible = distribution.log_entries(self.rows, states) > -np.inf
             return distribution.update(distribution.count(self.rows, states, self.weights * possible), prior)
-        pieces, rows = Pieces.of(self.data, self.bounds), self.rows[self.bounds[:-1], None]
-        return distribution.update(distribution.sequence_statistics(pieces, rows, self.weights[:, None]), prior)
+        statistics = distribution.sequence_statistics(self._pieces, self._distinct[:, None], self.weights[:, None])
+        return distribution.update(statistics, prior)
+
+    def log_likelihoods(self, distribution: Distribution) -> np.ndarray:
+        """Of each row's frames."""
+        scores = np.empty((len(self.rows), 1))
+        distribution.score_sequences(self._pieces, self._distinct[:, None], scores)
+        return np.bincount(self.rows, self.weights * scores[:, 0], distribution.declaration.rows)
 
 
 def fitted_to(
-    pool: Pool, labels: Labels, flat: Parameters, names: Collection[str], rng: np.random.Generator
+    pool: Pool, labels: Labels, flat: Parameters, rivals: Parameters, names: Collection[str], rng: np.random.Generator
 ) -> dict[str, Distribution]:
-    """Those of the distributions `names` that the labels tell about. In `flat`, the mixtures have all components."""
-    return {name: _fitted(flat[name], each, rng) for name, each in _examples(pool, labels, names).items()}
+    """Those of the distributions `names` that the labels tell about.
+
+    In `flat`, the mixtures have all their components. A mixture keeps those rows of its rival that it cannot beat.
+    """
+    found = {}
+    for name, examples in _examples(pool, labels, names).items():
+        if isinstance(mixture := flat[name], Mixture):
+            found[name] = _best_mixture(mixture, rivals.get(name), examples, rng)
+        else:
+            found[name] = _fitted(flat[name], examples)
+    return found
 
 
 def _examples(pool: Pool, labels: Labels, names: Collection[str]) -> Mapping[str, Examples]:
@@ -67,9 +86,7 @@ def _examples(pool: Pool, labels: Labels, names: Collection[str]) -> Mapping[str
     return {name: Examples(Data(*arrays[:2]), *arrays[2:]) for name, arrays in joined.items()}
 
 
-def _fitted(flat: Distribution, examples: Examples, rng: np.random.Generator) -> Distribution:
-    if isinstance(flat, Mixture):
-        return _seeded(flat, examples, rng)
+def _fitted(flat: Distribution, examples: Examples) -> Distribution:
     if not flat.takes_priors:
         return examples.update(flat, None)
     strength = IMAGINED_FRAMES * examples.weights.mean()
@@ -78,14 +95,31 @@ def _fitted(flat: Distribution, examples: Examples, rng: np.random.Generator) ->
     return examples.update(flat, Prior(flat, strength))
 
 
-def _seeded(flat: Mixture, examples: Examples, rng: np.random.Generator) -> Distribution:
-    """Each row's frames are clustered, and each cluster gets a component."""
-    points, count = np.nan_to_num(standardised(examples.data.values)), flat.wanted
-    clusters = [kmeans(own, count, rng, tries=2) for own in np.split(points, examples.bounds[1:-1])]
-    by_component = Examples(examples.data, examples.rows * count + np.concatenate(clusters), examples.weights)
-    sizes = 1 + np.bincount(by_component.rows, minlength=flat.weights.size).reshape(-1, count)
-    components = _fitted(flat.components, by_component, rng)
-    mixture: Distribution = flat.joined(sizes / sizes.sum(axis=1, keepdims=True), components)
+def _best_mixture(
+    flat: Mixture, rival: Distribution | None, examples: Examples, rng: np.random.Generator
+) -> Distribution:
+    """Each row is the best of several tries. Without that, one try would have to be lucky in every row at once."""
+    rows = np.split(np.nan_to_num(standardised(examples.data.values)), examples.bounds[1:-1])
+    methods = [kmeans, merged_clusters] if flat.wanted <= MOST_MERGED else [kmeans]
+    tries = [
+        _seeded(flat, examples, np.concatenate([method(own, flat.wanted, rng) for own in rows])) for method in methods
+    ]
+    if rival is not None:
+        tries.append(examples.update(rival, None))
+    winners = np.argmax([examples.log_likelihoods(each) for each in tries], axis=0)
+    names, everywhere = filter(flat.by_row, flat.arrays), np.arange(len(winners))
+    return flat.replace(
+        **{name: np.stack([each.arrays[name] for each in tries])[winners, everywhere] for name in names}
+    )
+
+
+def _seeded(flat: Mixture, examples: Examples, clusters: np.ndarray) -> Distribution:
+    """Each cluster of a row's frames gets a component."""
+    by_component = Examples(examples.data, examples.rows * flat.wanted + clusters, examples.weights)
+    sizes = 1 + np.bincount(by_component.rows, minlength=flat.weights.size).reshape(flat.weights.shape)
+    mixture: Distribution = flat.joined(
+        sizes / sizes.sum(axis=1, keepdims=True), _fitted(flat.components, by_component)
+    )
     for _ in range(MIXTURE_STEPS):
         mixture = examples.update(mixture, None)
     return mixture

@@ -13,9 +13,13 @@ from dbnav.learning.arranging import arranged, transitions
 from dbnav.learning.labelling import Labeller
 from dbnav.support.kmeans import kmeans, means_by
 
-MAX_STATES = 128
+MAX_STATES = 300
+MAX_COLUMNS = 24
+"""A state is split along a mixture of this many columns: those in which its frames vary most."""
 LEAST_FRAMES = 8
 """A state with fewer frames is not split."""
+FAINT = 0.25
+"""A correlation between neighbouring frames."""
 SHORTLIST = 8
 """So many of the best merges are tried with so many of the best splits."""
 
@@ -120,25 +124,35 @@ def _splits(labeller: Labeller, labels: np.ndarray) -> list[Split]:
         frames = np.flatnonzero(labels == state)
         if len(frames) < LEAST_FRAMES:
             continue
-        options = []
-        for side in _halves(embedding.values[frames], embedding.lasting[frames], np.diff(frames) == 1):
+        options, adjacent = [], np.diff(frames) == 1
+        for positions in _axes(embedding.values[frames], embedding.lasting[frames], adjacent):
             edited = labels.copy()
-            edited[frames[side]] = size
-            options.append(Split(_information(transitions(edited, follows, size + 1)) - before, state, frames[side]))
+            edited[frames[_cut(positions)]] = size
+            gain = _information(transitions(edited, follows, size + 1)) - before
+            options.append(Split(gain, state, frames[_cut(_steadied(positions, adjacent))]))
         found.append(max(options, key=lambda split: split.gain))
     return sorted(found, key=lambda split: -split.gain)
 
 
-def _halves(values: np.ndarray, lasting: np.ndarray, adjacent: np.ndarray) -> Iterator[np.ndarray]:
-    """Cuts through one state's frames: across their widest direction, and across those in which neighbours agree."""
+def _axes(values: np.ndarray, lasting: np.ndarray, adjacent: np.ndarray) -> Iterator[np.ndarray]:
+    """One state's frames along their widest direction, and along those in which neighbours agree."""
     values = values - values.mean(axis=0)
     if values.shape[1]:
-        yield _cut(values @ np.linalg.eigh(values.T @ values).eigenvectors[:, -1])
+        yield values @ np.linalg.eigh(values.T @ values).eigenvectors[:, -1]
     for points in (np.hstack([values, np.abs(values)]), lasting):
         if points.shape[1]:
-            points = points - points.mean(axis=0)
+            points = (points - points.mean(axis=0))[:, points.var(axis=0).argsort()[-MAX_COLUMNS:]]
             shared = points[:-1][adjacent].T @ points[1:][adjacent]
-            yield _cut(points @ np.linalg.eigh(shared + shared.T).eigenvectors[:, -1])
+            yield points @ np.linalg.eigh(shared + shared.T).eigenvectors[:, -1]
+
+
+def _steadied(positions: np.ndarray, adjacent: np.ndarray) -> np.ndarray:
+    """Where neighbours agree only faintly, two states overlap, and whole visits tell them apart better than frames."""
+    agreement = (positions[:-1] * positions[1:])[adjacent].sum()
+    if not 0 < agreement < FAINT * np.square(positions).sum():
+        return positions
+    visits = np.r_[0, np.cumsum(~adjacent)]
+    return means_by(visits, positions[:, None], visits[-1] + 1)[visits, 0]
 
 
 def _cut(positions: np.ndarray) -> np.ndarray:
@@ -170,4 +184,5 @@ def _regrouped(labeller: Labeller, labels: np.ndarray) -> Iterator[np.ndarray]:
         members, edited = np.flatnonzero(merged == part), merged.copy()
         if len(members) > 1:
             edited[members[kmeans(outlines[members], 2, labeller.rng, tries=3) == 1]] = second[nearest]
-            yield labeller.within_parts(edited, points)
+            changed = np.isin(edited, [part, second[nearest]]) | (edited != parts)
+            yield np.where(changed[pool.sequence], labeller.within_parts(edited, points), labels)

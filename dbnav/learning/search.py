@@ -5,6 +5,7 @@ from itertools import chain, islice, zip_longest
 
 import numpy as np
 
+from dbnav.cpds.mixture import Mixture
 from dbnav.engine.interface import Parameters
 from dbnav.learning.climbing import Climb, advance, expect_or_none
 from dbnav.learning.groups import Group
@@ -23,7 +24,7 @@ LONGEST_RUN = 60
 HOPE = 10
 """A run is hopeless if it trails by more than this many times what its last three steps gained."""
 STEPS_PER_START = 4
-"""Making a start costs about as much as this many E steps."""
+"""Making a start costs about as much as this many E steps, and three times that with mixtures."""
 SETTLED = 5e-5
 AMPLE = 400
 """Runs are compared once three steps gain less than `SETTLED` nats a frame, or sooner if the budget is not `AMPLE`."""
@@ -31,7 +32,7 @@ PROGRESS = 1e-3
 """A challenger that wins by this many nats a frame has found another hill, and not just a higher spot on the same."""
 PATIENCE = 2
 """The search ends after this many races without progress."""
-OVERTIME = 3
+OVERTIME = 2
 """While races make progress, they may go on to this many times the budget."""
 
 
@@ -49,19 +50,21 @@ class Search:
         self.width = int(np.clip(budget // 20, 2, WIDTH))
         self.frames, self._starts, self._steps_before = objective.frames, 0, objective.steps_taken
         self._settled = SETTLED * self.frames * max(1, AMPLE / budget) ** 1.5
+        self._has_mixtures = any(isinstance(flat[name], Mixture) for name in objective.names)
+        self._start_cost = STEPS_PER_START * (3 if self._has_mixtures else 1)
         self.pool = Pool(objective.engine.graph, objective.engine.sequences, objective.weights)
         self.labellers = [Labeller(self.pool, group, rng) for group in groups]
 
     @property
     def spent(self) -> int:
-        return self.objective.steps_taken - self._steps_before + STEPS_PER_START * self._starts
+        return self.objective.steps_taken - self._steps_before + self._start_cost * self._starts
 
     def guessed(self, names: Collection[str]) -> Parameters:
         """Those of the distributions `names` that can be fitted to the next guess at the labels."""
         labels: dict[str, np.ndarray] = {}
         for labeller in self.labellers:
             labels |= labeller.group.labels(next(labeller.guesses))
-        return fitted_to(self.pool, labels, self.flat, names, self.rng)
+        return fitted_to(self.pool, labels, self.flat, {}, names, self.rng)
 
     def improved(self, best: Point, starts: Iterator[Parameters]) -> Point:
         """The last winner of races between moves away from the best point so far and fresh starts."""
@@ -98,7 +101,7 @@ class Search:
                 climbs = [climb for climb in climbs if climb.point.value + HOPE * abs(climb.gain(3)) >= lead]
             if step % LATER_HEATS == FIRST_HEAT:
                 climbs = sorted(climbs, key=_outlook, reverse=True)[: (len(climbs) + 1) // 2]
-            if self.spent > OVERTIME * self.budget:
+            if step >= FIRST_HEAT and self.spent > OVERTIME * self.budget:
                 break
         return max((climb.point for climb in climbs), key=lambda point: point.value, default=None)
 
@@ -106,21 +109,34 @@ class Search:
         return climb.has_converged(self._settled, window=3)
 
     def _moved(self, parameters: Parameters) -> Iterator[Parameters]:
-        """Starts that differ from these parameters by a move in one group. The groups take turns."""
-        if not self.labellers:
+        """Starts that differ from these parameters by one move. The groups, and the kinds of move, take turns."""
+        if not (self.labellers or self._has_mixtures):
             return
-        paths = self.objective.engine.best_paths(parameters)
-        graph, grouped = self.pool.graph, {name for each in self.labellers for name in each.group.nodes}
-        drawn = [name for name in paths[0].indices if name in grouped or not graph.nodes[name].is_deterministic]
-        labels = {name: np.concatenate([path.indices[name] for path in paths]).astype(np.intp) for name in drawn}
-        self._starts += 1
+        labels = self._best_labels(parameters)
 
         def edits(labeller: Labeller) -> Iterator[Labels]:
             return map(labeller.group.labels, moved(labeller, labeller.group.joint(labels)))
 
-        in_turn = zip_longest(self._renumbered(labels), *map(edits, self.labellers))
-        for edit in filter(None, chain.from_iterable(in_turn)):
-            yield {**parameters, **fitted_to(self.pool, {**labels, **edit}, self.flat, self.objective.names, self.rng)}
+        unchanged = [labels] * WIDTH if self._has_mixtures else []  # The mixtures' components are still dealt anew.
+        in_turn = zip_longest(unchanged, self._renumbered(labels), *map(edits, self.labellers))
+        for edit in chain.from_iterable(in_turn):
+            if edit is not None:
+                fitted = fitted_to(self.pool, {**labels, **edit}, self.flat, parameters, self.objective.names, self.rng)
+                yield {**parameters, **fitted}
+
+    def _best_labels(self, parameters: Parameters) -> Labels:
+        """The best path, without the nodes that an edit of it would outdate."""
+        self._starts += 1
+        paths = [path.indices for path in self.objective.engine.best_paths(parameters)]
+        grouped = {name for each in self.labellers for name in each.group.nodes}
+        wanted = [
+            name
+            for name in self.pool.graph.hidden
+            if name in paths[0] and not self.pool.graph.nodes[name].is_deterministic
+        ]
+        return {
+            name: np.concatenate([path[name] for path in paths]).astype(np.intp) for name in sorted({*wanted, *grouped})
+        }
 
     def _renumbered(self, labels: Labels) -> Iterator[Labels]:
         """The labels with two states exchanged, where that can matter. Nodes of one size go together."""

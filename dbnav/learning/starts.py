@@ -6,8 +6,10 @@ from itertools import count, islice
 
 import numpy as np
 
+from dbnav.cpds import Prior
 from dbnav.cpds.distribution import LearntFromPaths
 from dbnav.cpds.mixture import Mixture
+from dbnav.cpds.table import Table
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.impossible import ImpossibleEvidence
 from dbnav.engine.interface import Parameters
@@ -20,6 +22,10 @@ from dbnav.learning.preparing import fully_grown
 from dbnav.learning.samples import sample_of
 from dbnav.learning.search import Search
 
+CLEAR_GAIN = 3.0
+"""In nats."""
+UNSEEN_COUNT = 0.3
+"""What each entry of a table gains when the search's result is carried from a sample to all the data."""
 SCATTERED_EVERY = 8
 """One in so many of the search's starts is a scattered one."""
 
@@ -50,22 +56,20 @@ class Starts:
         if (found := self._searched(rng, point.parameters)) is None:
             return None
         [other] = self.objective.expect([self.objective.steps(found, FIRST_STEPS)])
-        return other if other.value > point.value + 1 else None
+        return other if other.value > point.value + CLEAR_GAIN else None
 
     @cached_property
-    def _known(self) -> set[str]:
-        """The hidden nodes that are labelled throughout."""
+    def _unknown(self) -> set[str]:
+        """The hidden nodes that are not labelled throughout, and the observed parents of which the data say nothing."""
         sequences = self.objective.engine.sequences
-        return {
-            name
-            for name in self.graph.hidden
-            if all(name in each.values and not np.isnan(each.values[name]).any() for each in sequences)
-        }
+        unlabelled = {name for name in self.graph.hidden if not all(each.is_complete(name) for each in sequences)}
+        absent = {name for name in self.graph.observed_parents if not any(name in each.values for each in sequences)}
+        return unlabelled | absent
 
     @cached_property
     def _has_hills(self) -> bool:
         """Whether the start can matter. With nothing hidden it cannot, unless there is a mixture."""
-        hidden = any(not (name in self._known or self.graph.nodes[name].is_deterministic) for name in self.graph.hidden)
+        hidden = any(not self.graph.nodes[name].is_deterministic for name in self._unknown)
         return hidden or any(isinstance(self.prepared[name], Mixture) for name in self.names)
 
     def _unsearched(self, rng: np.random.Generator, first: bool) -> Parameters:
@@ -86,17 +90,20 @@ class Starts:
         if self.guessed or any(each.is_list for each in self.graph.inputs.values()):
             return None
         flat = {**self.prepared, **{name: fully_grown(self.prepared[name]) for name in self.names}}
-        groups = find_groups(self.graph, flat, self.names, self._known)
+        groups = find_groups(self.graph, flat, self.names, self._unknown)
         sample = sample_of(self.objective, effort.sample_size(self.objective, flat, groups), self._may_cut(flat), rng)
         if sample.length > effort.MOST_FRAMES:
             return None
-        search = Search(sample, flat, groups, effort.budget(self.objective, sample, flat), rng)
+        search = Search(sample, flat, groups, effort.budget(self.objective, sample, flat, groups), rng)
         starts = self._supply(search, rng)
         try:
             best = search.race(islice(starts, search.width)) if incumbent is None else sample.expect([incumbent])[0]
-            return None if best is None else search.improved(best, starts).parameters
+            best = None if best is None else search.improved(best, starts)
         except ImpossibleEvidence:  # A step on all the data will say where.
             return None
+        if best is None:
+            return None
+        return best.parameters if sample is self.objective else _softened(best, flat)
 
     def _supply(self, search: Search, rng: np.random.Generator) -> Iterator[Parameters]:
         """Endless starts, most of them fitted to a guess at the labels."""
@@ -118,3 +125,12 @@ class Starts:
         remembering = [name for name, node in self.graph.nodes.items() if node.states and node.order]
         chains = (chain_of(self.graph, flat, name) for name in remembering if name in self.graph.hidden)
         return all(each.first.all() and not each.is_ordered for each in chains)
+
+
+def _softened(point: Point, flat: Parameters) -> Parameters:
+    """What a sample never showed may be in the other data, and EM is slow to raise a small probability."""
+    softened = dict(point.parameters)
+    for name, counts in point.statistics.items():
+        if isinstance(table := softened[name], Table) and not table.declaration.held:
+            softened[name] = table.update(counts, Prior(flat[name], UNSEEN_COUNT * table.size))
+    return softened

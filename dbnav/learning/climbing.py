@@ -1,7 +1,7 @@
 """EM, accelerated by SQUAREM (Varadhan and Roland, 2008).
 
 Where EM crawls, its steps shrink by a steady ratio. Two steps show that ratio, and so where they would end. A leap to
-there is kept only if it raises the objective, so the objective never falls.
+there is kept only if it raises the objective, at once or after one more step. So the objective never falls.
 """
 
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from dbnav.engine.interface import Parameters
 from dbnav.errors import DbnavError
 from dbnav.learning.objective import Objective, Point
 
-WINDOW = 6
-"""Convergence is judged over this many steps, which take in two leaps. One step says little on a slow slope."""
+ROUND = 3
+"""Two plain steps and a leap. One step alone says little about a slow slope."""
 AT_REST = 1e-4
 """A step that gains less than this share of the tolerance needs no others to confirm it."""
 FIRST_REACH = 4.0
@@ -33,20 +33,26 @@ class Climb:
         self._free: FreeNumbers | None = None
         self._plain = [start.parameters]  # the points since the last leap
         self._next: Parameters | None = None  # the M step from `point`, if it has been made
+        self._overshot: Point | None = None  # a leap that fell short, and gets one plain step to recover
         self._reach, self._length = FIRST_REACH, 0.0  # the longest leap allowed, and the one under way
 
     def gain(self, steps: int) -> float:
         """Over the last few steps."""
         return self.values[-1] - self.values[max(0, len(self.values) - 1 - steps)]
 
-    def has_converged(self, tolerance: float, window: int = WINDOW) -> bool:
-        """`tolerance` is in nats."""
-        if len(self.values) > 1 and abs(self.gain(1)) < AT_REST * tolerance:
+    def has_converged(self, tolerance: float) -> bool:
+        """Whether two rounds gained less than `tolerance` nats, and the second of them far less."""
+        if self.has_settled(AT_REST * tolerance, 1):
             return True
-        return len(self.values) > window and abs(self.gain(window)) < tolerance
+        return self.has_settled(tolerance, 2 * ROUND) and self.has_settled(tolerance / 10, ROUND)
+
+    def has_settled(self, nats: float, steps: int) -> bool:
+        return len(self.values) > steps and abs(self.gain(steps)) < nats
 
     def propose(self) -> Parameters:
         """The parameters for the next E step."""
+        if self._overshot is not None:
+            return self.objective.maximise(self._overshot)
         if self._next is None:
             self._next = self.objective.maximise(self.point)
         self._length = 0.0
@@ -57,9 +63,13 @@ class Climb:
     def take(self, point: Point | None) -> bool:
         """Take the E step's result, or None if the proposal proved impossible. Returns whether that made a step."""
         if self._length:
-            self._plain = []
+            may_recover = self._overshot is None and point is not None and np.isfinite(point.value)
+            self._plain, self._overshot = [], None
             if point is None or not point.value >= self.point.value:
-                self._reach = max(2.0, self._length / 4)
+                if may_recover:
+                    self._overshot = point
+                else:
+                    self._reach = max(2.0, self._length / 4)
                 return False
             if self._length == self._reach:
                 self._reach *= 4

@@ -11,6 +11,7 @@ from dbnav.cpds.table import Table
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Parameters
 from dbnav.language.graph import Graph, Node, Rule
+from dbnav.learning.groups import chain_of
 from dbnav.learning.objective import Objective
 
 REPORTED_ROWS = 100
@@ -109,13 +110,18 @@ def alike_states(objective: Objective, parameters: Parameters) -> list[Alike]:
             for axis in (axis for axis, var in enumerate(rule.parents) if var.name == name):
                 distances = distances + _hellinger(shares, distribution.declaration.shape, axis)
         pairs = np.argwhere(np.triu(distances < limit, 1)) if distances.ndim else np.empty((0, 2))
+        if len(pairs):  # In a left-to-right chain, states that lie apart may well look alike.
+            chain, (first, second) = chain_of(graph, parameters, name), pairs.T
+            pairs = pairs[
+                (chain.ranks[first] == chain.ranks[second]) | (chain.moves + chain.moves.T > 0)[first, second]
+            ]
         if len(pairs):
             found.append(Alike(name, pairs, {rule.parameter or "" for _, rule in children} & set(objective.names)))
     return found
 
 
 def undecided(objective: Objective, parameters: Parameters) -> set[str]:
-    """The distributions that EM may have left on a plateau: the children of alike states, or of a chain without memory."""
+    """The distributions that may lie on a plateau: the children of alike states, or of a chain without memory."""
     found = {name for alike in alike_states(objective, parameters) for name in alike.distributions}
     graph = objective.engine.graph
     for node in (graph.nodes[name] for name in graph.hidden):

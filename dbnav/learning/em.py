@@ -111,7 +111,7 @@ def train(
 def _take_step(climb: Climb, last: bool) -> None:
     """A leap if one is due and succeeds, and else a plain step. The last step needs no statistics."""
     proposal = climb.propose()
-    if climb.is_leaping:
+    while climb.is_leaping:
         if climb.take(expect_or_none(climb.objective, [proposal])[0]):
             return
         proposal = climb.propose()

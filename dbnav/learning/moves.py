@@ -124,7 +124,9 @@ def _splits(labeller: Labeller, labels: np.ndarray) -> list[Split]:
         frames = np.flatnonzero(labels == state)
         if len(frames) < LEAST_FRAMES:
             continue
-        options, adjacent = [], np.diff(frames) == 1
+        options, adjacent = [], (np.diff(frames) == 1) & follows[frames[1:]]
+        if labeller.chain.is_ordered:
+            found.append(_split_in_time(state, frames, embedding.values[frames], adjacent))
         for positions in _axes(embedding.values[frames], embedding.lasting[frames], adjacent):
             edited = labels.copy()
             edited[frames[_cut(positions)]] = size
@@ -132,6 +134,15 @@ def _splits(labeller: Labeller, labels: np.ndarray) -> list[Split]:
             options.append(Split(gain, state, frames[_cut(_steadied(positions, adjacent))]))
         found.append(max(options, key=lambda split: split.gain))
     return sorted(found, key=lambda split: -split.gain)
+
+
+def _split_in_time(state: int, frames: np.ndarray, values: np.ndarray, adjacent: np.ndarray) -> Split:
+    """The later half of each visit leaves. The gain is that of giving the two halves their own Gaussian means."""
+    visits = np.r_[0, np.cumsum(~adjacent)]
+    later = frames > means_by(visits, frames[:, None], visits[-1] + 1)[visits, 0]
+    means = means_by(later.astype(np.intp), values, 2)
+    distance = (np.square(means[1] - means[0]) / (values.var(axis=0) + 1e-12)).sum()
+    return Split(float(len(frames) * distance / 8), state, frames[later])
 
 
 def _axes(values: np.ndarray, lasting: np.ndarray, adjacent: np.ndarray) -> Iterator[np.ndarray]:

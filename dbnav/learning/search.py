@@ -7,7 +7,7 @@ import numpy as np
 
 from dbnav.cpds.mixture import Mixture
 from dbnav.engine.interface import Parameters
-from dbnav.learning.climbing import Climb, advance, expect_or_none
+from dbnav.learning.climbing import ROUND, Climb, advance, expect_or_none
 from dbnav.learning.groups import Group
 from dbnav.learning.labelled import fitted_to
 from dbnav.learning.labelling import Labeller
@@ -91,7 +91,7 @@ class Search:
         for climb in climbs:
             climb.leaps = climb.point.exact
         for step in range(1, LONGEST_RUN + 1):
-            running = [climb for climb in climbs if not self._has_settled(climb)]
+            running = [climb for climb in climbs if not climb.has_settled(self._settled, ROUND)]
             if not running:
                 break
             advance(running)
@@ -104,9 +104,6 @@ class Search:
             if step >= FIRST_HEAT and self.spent > OVERTIME * self.budget:
                 break
         return max((climb.point for climb in climbs), key=lambda point: point.value, default=None)
-
-    def _has_settled(self, climb: Climb) -> bool:
-        return climb.has_converged(self._settled, window=3)
 
     def _moved(self, parameters: Parameters) -> Iterator[Parameters]:
         """Starts that differ from these parameters by one move. The groups, and the kinds of move, take turns."""

@@ -30,16 +30,18 @@ STRICT = dbnav.load(
 @pytest.mark.parametrize("method", ["fit", "adapt", "smooth", "filter", "viterbi"])
 def test_impossible_data_name_the_node_and_its_value(method):
     fine = {"level": [0.0, 1.0], "light": ["red", "green"], "tone": [5, 7]}
-    with pytest.raises(DbnavError, match="sequence 2: frame 1 is impossible.*'light' cannot be blue, given the frames"):
+    with pytest.raises(
+        DbnavError, match=r"sequence 2: frame 1 is impossible.*'light' cannot be blue, given the frames"
+    ):
         getattr(STRICT, method)([fine, fine, {**fine, "light": ["red", "blue"]}])
-    with pytest.raises(DbnavError, match="frame 1 is impossible.*'tone' cannot be 5, given the frame's other values"):
+    with pytest.raises(DbnavError, match=r"frame 1 is impossible.*'tone' cannot be 5, given the frame's other values"):
         getattr(STRICT, method)({**fine, "tone": [5, 5]})
 
 
 def test_the_online_filter_names_them_too_and_goes_on():
     online = STRICT.online()
     online.update({"light": "red"})
-    with pytest.raises(DbnavError, match="frame 1 is impossible.*'light' cannot be blue"):
+    with pytest.raises(DbnavError, match=r"frame 1 is impossible.*'light' cannot be blue"):
         online.update({"level": 0.5, "light": "blue"})
     assert online.update({"light": "green"})["s"].tolist() == [0, 1]
 
@@ -47,7 +49,7 @@ def test_the_online_filter_names_them_too_and_goes_on():
 def test_a_wrong_label_is_named_when_the_start_is_searched():
     spec = hmm([1, 0], [[0.5, 0.5], [0, 1]], [0, 1], [1, 1])
     spec["nodes"]["x"]["gaussian"] = "learn"
-    with pytest.raises(DbnavError, match="sequence 1: frame 2 is impossible.*'state' cannot be 0"):
+    with pytest.raises(DbnavError, match=r"sequence 1: frame 2 is impossible.*'state' cannot be 0"):
         dbnav.load(spec).fit([FRAMES, {"x": [0.1, 0.2, 0.3], "state": [0, 1, 0]}])
 
 

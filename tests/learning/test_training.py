@@ -74,7 +74,9 @@ def test_a_state_that_is_never_visited_keeps_its_numbers_and_is_reported():
     assert trained.history.unvisited == {"state": ("prev(state) = 2",), "x": ("state = 2",)}
 
 
-@pytest.mark.parametrize(("settings", "floor"), [({}, 1e-6), ({"variance_floor": 0.01, "mixtures": 2}, 0.01)])
+@pytest.mark.parametrize(
+    ("settings", "floor"), [({}, 1e-6), ({"variance_floor": 0.01, "states": 1, "mixtures": 2}, 0.01)]
+)
 def test_a_constant_column_stays_at_the_floor(settings, floor):
     data, seen = [{"x": np.c_[each["x"], np.full(80, 0.1)]} for each in DATA], []
     blank(**settings).fit(data, max_iter=4, tolerance=0, callback=lambda *args: seen.append(args[2].parameters["x"]))

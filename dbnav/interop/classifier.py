@@ -47,7 +47,7 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
         model: Model | str | os.PathLike[str] | Mapping[str, Any],
         constants: Mapping[str, Any] | None = None,
         *,
-        max_iter: int = 100,
+        max_iter: int = 500,
         tolerance: float = TOLERANCE,
         restarts: int = 1,
         inference: str = "auto",

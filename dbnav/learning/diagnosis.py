@@ -109,7 +109,7 @@ def alike_states(objective: Objective, parameters: Parameters) -> list[Alike]:
             shares = _shares(distribution, child, rule, objective.engine.sequences)
             for axis in (axis for axis, var in enumerate(rule.parents) if var.name == name):
                 distances = distances + _hellinger(shares, distribution.declaration.shape, axis)
-        pairs = np.argwhere(np.triu(distances < limit, 1)) if distances.ndim else np.empty((0, 2))
+        pairs = np.argwhere(np.triu(distances < limit, 1)) if distances.ndim else np.empty((0, 2), dtype=int)
         if len(pairs):  # In a left-to-right chain, states that lie apart may well look alike.
             chain, (first, second) = chain_of(graph, parameters, name), pairs.T
             pairs = pairs[
@@ -133,7 +133,7 @@ def undecided(objective: Objective, parameters: Parameters) -> set[str]:
                     table.size <= MOST_STATES
                     and _hellinger(table.table.T, table.declaration.shape, axis).max() < FORGETFUL
                 ):
-                    found |= {rule.parameter, *(own.parameter or "" for _, own in _children(graph, node.name))}
+                    found |= {table.declaration.name, *(own.parameter or "" for _, own in _children(graph, node.name))}
     return found & set(objective.names)
 
 

@@ -33,5 +33,3 @@ nodes:
       - {when: word_advance == 0, equals: -1}
       - {when: prev(word_advance_duration) == -1, equals: max_advance}
       - equals: max(prev(word_advance_duration) - 1, 0)
-
-# The base lists a cluster for each stream. The countdown is not listed, so it is a third.

@@ -72,7 +72,7 @@ def smoothed(model, sequences, nodes, inference):
 
 def main():
     print("| model | streams | exact: arcs | ms | factored: arcs | ms | error | gap, nats |\n|---|" + "--:|" * 7)
-    for family, counts in (coupled, (3, 4, 5)), (clocked, (2, 3, 4, 5, 7)):
+    for family, counts in (coupled, (3, 4, 5)), (clocked, (2, 3, 4, 5, 6)):
         for streams in counts:
             model = dbnav.load(family(streams))
             nodes = [f"stream{n}.state_pos" for n in range(streams)]

@@ -223,8 +223,10 @@ def test_with_everything_known_any_clusters_give_the_exact_score(form, seed, swe
                 expected += np.log(node["initial"]["table"][frames[name][t]])
             else:
                 expected += np.log(node["table"][(*(frames[p][t - lag] for p, lag in parents), frames[name][t])])
-    found = model.score(frames, inference="ff", clusters=any_clusters(names, rng), sweeps=sweeps)
-    assert_allclose(found, expected, **TIGHT)
+    options = {"inference": "ff", "clusters": any_clusters(names, rng), "sweeps": sweeps}
+    assert_allclose(model.score(frames, **options), expected, **TIGHT)
+    # Beside a sequence that lacks them, the nodes are enumerated, and their values enter the clusters as evidence.
+    assert_allclose(model.score([frames, {"a_seen": [0]}], **options)[0], expected, **TIGHT)
 
 
 @settings(max_examples=50)

@@ -120,22 +120,25 @@ def unseen(corpora, output):
 
 
 def ff(corpora, output):
-    """Accuracy and agreement compare runs that both train and score one way. Errors are for the same, exact, models."""
-    rows = [["model", "SNR", "exact", "ff", "same decision", "median gap", "largest gap", "error of a marginal"]]
+    """`ff` scores the exactly trained models, and then models that it has trained itself."""
+    rows = [["model", "SNR", "same decision", "median gap", "largest gap", "error of a marginal"]]
+    rows[0] += ["right, exact", "right, trained by ff", "same decision, trained by ff"]
     for name in THREE:
         found = {snr_db: [] for snr_db in SNRS_DB}
         for seen, tested in splits(corpora["avletters"].utterances):
             exact, factored = (trained(name, seen, "paper", inference=way) for way in ("exact", "ff"))
             for snr_db, own in found.items():
                 fed = exact.feed(in_noise(tested, snr_db, 0), 1)
-                one, other = exact.score(fed).speakers, factored.score(fed, inference="ff").speakers
-                right = are_right(exact, fed, one), are_right(exact, fed, other), one.argmax(1) == other.argmax(1)
-                gaps = np.abs(exact.score(fed, inference="ff").speakers - one)
-                own.append((*right, gaps, marginal_errors(exact.shared, fed)))
+                truth = exact.score(fed).speakers
+                scored, retrained = (each.score(fed, inference="ff").speakers for each in (exact, factored))
+                same = [truth.argmax(axis=1) == each.argmax(axis=1) for each in (scored, retrained)]
+                right = [are_right(exact, fed, each) for each in (truth, retrained)]
+                own.append((np.abs(scored - truth), marginal_errors(exact.shared, fed), same[0], *right, same[1]))
         for snr_db, own in found.items():
-            *shares, gaps, errors = map(np.concatenate, zip(*own, strict=True))
-            percent = [f"{100 * each.mean():.1f}" for each in shares]
-            rows.append([name, snr_db, *percent, f"{np.median(gaps):.3f}", f"{gaps.max():.0f}", f"{errors.mean():.4f}"])
+            gaps, errors, *shares = map(np.concatenate, zip(*own, strict=True))
+            same, *others = (f"{100 * each.mean():.1f}" for each in shares)
+            sizes = f"{np.median(gaps):.3f}", f"{gaps.max():.0f}", f"{errors.mean():.4f}"
+            rows.append([f"`{name}`", snr_db, same, *sizes, *others])
     show("AVLetters, the paper's protocol", rows)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from clips import MONOLOGUES, PARTS, RATE_HZ, groups
+from offsets import own_ms
 from talks import UNTOUCHED, Talk, by_person, joined, talk
 
 import dbnav
@@ -72,6 +73,11 @@ def all_cases(rng: np.random.Generator) -> dict[str, list[Case]]:
     for index, each in enumerate(monologues):
         cases["monologues, untouched"].append(Case(each))
         cases["monologues, wholly dubbed"] += [dubbed(each, monologues[index - back], np.inf, rng) for back in (1, 2)]
+    for talks in by_person().values():
+        in_step = [each.delayed(-own_ms(each)) for each in talks]
+        for index in range(len(talks)):
+            three, others = (joined([in_step[index - back] for back in backs]) for backs in ((0, 1, 2), (3, 4, 5)))
+            cases["three joined at one offset, 3-9 s dubbed"].append(dubbed(three, others, rng.uniform(3, 9), rng))
     return cases
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dbnav.errors import DbnavError
-from dbnav.media.recording import Recording
+from dbnav.media.recording import LARGEST_OFFSET_MS, Recording
 from dbnav.support.tables import read_table, write_table
 
 REQUIRED = ("speaker", "path")
@@ -18,7 +18,7 @@ FILE_COLUMNS = ("path", "video", "landmarks", "alignment")
 MAX_PROBLEMS = 100
 _YES = ("yes", "y", "true", "1")
 _NO = ("no", "n", "false", "0", "")
-_OFFSET = re.compile(r"[+-]?[0-9]{1,7}(\.[0-9]*|,[0-9]{1,2})?")  # the comma of 1,200 may mark thousands
+_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _PUNCTUATION = '.,;:!?"()\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}'
 
 Row = Mapping[str, str | Path]
@@ -71,8 +71,9 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
             faults.append("'session' is empty, but other rows have one")
         if row["simulated"].casefold() not in _YES + _NO:
             faults.append(f"'simulated' must be yes or no, not '{row['simulated']}'")
-        if row["offset_ms"] and not _OFFSET.fullmatch(row["offset_ms"]):
-            faults.append(f"'offset_ms' must be a number of milliseconds, such as -120, not '{row['offset_ms']}'")
+        offset_ms = _milliseconds(row["offset_ms"])
+        if row["offset_ms"] and offset_ms is None:
+            faults.append(f"'offset_ms' must be a number of milliseconds, such as -1200, not '{row['offset_ms']}'")
         for column, seen in spellings.items():
             name = row[column] = unicodedata.normalize("NFC", row[column])
             if (first := seen.setdefault(name.casefold(), name)) != name:
@@ -83,7 +84,6 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
         if not faults:
             # A linked file keeps its own name, because the suffix tells its format.
             files = {column: file.parent.resolve() / file.name for column, file in files.items()}
-            offset_ms = float(row["offset_ms"].replace(",", ".")) if row["offset_ms"] else None
             recording = Recording(files["path"], files.get("video"), files.get("landmarks"), offset_ms=offset_ms)
             words, session = split_words(row["text"]), row["session"] or None
             utterances.append(Utterance(row["speaker"], words, session, recording, files.get("alignment"), line))
@@ -111,6 +111,16 @@ def write_manifest(rows: Sequence[Row], path: str | os.PathLike[str]) -> None:
 
     columns = [column for column in REQUIRED + OPTIONAL if any(row.get(column) for row in rows)]
     write_table(pd.DataFrame({column: [text(row.get(column, "")) for row in rows] for column in columns}), path)
+
+
+def _milliseconds(cell: str) -> float | None:
+    """The offset in a cell. None if it holds no number, or one like 1,200 whose mark may or may not be decimal."""
+    cell = cell.replace("\N{MINUS SIGN}", "-").removesuffix("ms").strip()
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return number if abs(number) <= LARGEST_OFFSET_MS and not _MAY_BE_THOUSANDS.fullmatch(cell) else None
 
 
 def _find(folder: Path, cell: str) -> Path:

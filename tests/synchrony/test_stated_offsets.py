@@ -43,7 +43,19 @@ def test_each_feature_of_the_video_is_moved_once(tmp_path, pipeline):
 
 
 @pytest.mark.parametrize(
-    ("cell", "offset_ms"), [("", None), ("-120", -120), ("+40.0", 40), ("33,5", 33.5), ("1,200", ...), ("0.1 s", ...)]
+    ("cell", "offset_ms"),
+    [
+        ("", None),
+        ("-120", -120),
+        ("+40.0", 40),
+        ("33,5", 33.5),
+        ("1.2E+03", 1200),
+        ("80 ms", 80),
+        ("1,200", ...),
+        ("1.200", ...),
+        ("nan", ...),
+        ("0.1 s", ...),
+    ],
 )
 def test_offsets_as_they_are_typed(tmp_path, cell, offset_ms):
     (tmp_path / "a.wav").touch()

@@ -29,6 +29,15 @@ def trained(kind, cartoon):
     return DeformableModel.train(kind, [LabelledImage.cut_from(images[i], shapes[i]) for i in LABELLED])
 
 
+def test_without_its_search_the_aam_describes_the_face_at_the_given_landmarks(cartoon, save_video, save_table):
+    images, shapes = cartoon.talk(36)
+    shapes[20] = complex(np.nan, np.nan)
+    recording = Recording(save_video(images), landmarks=save_table(shapes, frame=range(36)))
+    given, searched = (extract(recording, f"aam(components=1, search={each})").values[:, 0] for each in (False, True))
+    assert np.flatnonzero(np.isnan(given)).tolist() == [20]
+    assert np.corrcoef(np.delete(given, 20), np.delete(searched, 20))[0, 1] > 0.98
+
+
 def test_shape_modes_are_the_principal_components_whatever_the_poses():
     rng = np.random.default_rng(0)
     circle = np.exp(2j * np.pi * np.arange(12) / 12)

@@ -59,7 +59,7 @@ def prepare(recipe: str, folder: str | os.PathLike[str], manifest: str | os.Path
         raise DbnavError(f"{folder}: no such folder.")
     find_rows, wanted = RECIPES[recipe]
     root = Path(folder).resolve()
-    files = _files(root)
+    files = files_below(root)
     rows = list(find_rows(root, files))
     if not rows:
         raise DbnavError(f"{folder}: no recordings for the recipe '{recipe}', which looks for {wanted}.")
@@ -167,7 +167,7 @@ RECIPES: dict[str, tuple[Callable[[Path, list[Path]], Iterator[Row]], str]] = {
 }
 
 
-def _files(root: Path) -> list[Path]:
+def files_below(root: Path) -> list[Path]:
     """Every file below `root` but hidden ones. Linked folders are followed, unless they lead back up."""
 
     def refuse(error: OSError) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dbnav.analysis.synchrony.learning import Example, Learnt, learn_from
 from dbnav.analysis.synchrony.study import open_clip
 from dbnav.corpora.manifest import read_manifest
-from dbnav.corpora.recipes import VIDEO_SUFFIXES
+from dbnav.corpora.recipes import VIDEO_SUFFIXES, files_below
 from dbnav.errors import DbnavError
 from dbnav.features.front_end import shared_feature
 from dbnav.media.probe import probe
@@ -52,10 +52,9 @@ def find_clips(source: Path) -> list[TrainingClip]:
     if not source.is_dir():
         return [TrainingClip(each.speaker, each.recording) for each in read_manifest(source).utterances]
     clips = []
-    for file in sorted(source.rglob("*")):
+    for file in filter(_may_be_video, files_below(source)):
         parts = file.relative_to(source).parts
-        if file.is_file() and not any(part.startswith(".") for part in parts) and _may_be_video(file):
-            clips.append(TrainingClip(parts[0] if len(parts) > 1 else "", Recording(file)))
+        clips.append(TrainingClip(parts[0] if len(parts) > 1 else "", Recording(file)))
     if not clips:
         raise DbnavError(f"{source}: there are no videos in this folder or below it.")
     return clips

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
 from dbnav import cpds
 from dbnav.cpds import Distribution
+from dbnav.cpds.links import linked
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.graph import Graph
 from dbnav.language.writing import write_document
@@ -45,8 +48,29 @@ def with_parameters(distributions: Mapping[str, Distribution], changes: Any) -> 
         if name not in distributions:
             raise DbnavError(f"the model has no distribution '{name}'. {suggestion(str(name), distributions)}")
         if not isinstance(arrays, Mapping):
-            example = distributions[name].parameter_names()[0]
+            example = next(iter(distributions[name].parameter_names()), "...")
             raise DbnavError(f"the numbers of '{name}' go in a dictionary, as in {{'{name}': {{'{example}': ...}}}}")
-        if arrays:
-            changed[name] = cpds.with_numbers(distributions[name], arrays)
+        follow = _following(distributions[name])
+        if own := {key: array for key, array in arrays.items() if key not in follow}:
+            changed[name] = cpds.with_numbers(distributions[name], own)
+    changed = linked(changed)
+    for name, arrays in changes.items():
+        for key in arrays.keys() & _following(changed[name]):
+            # It may have been copied along, from this model or from the one that gave the other numbers.
+            if not any(_agree(arrays[key], each[name].shaped().get(key)) for each in (distributions, changed)):
+                raise DbnavError(f"the `{key}` of '{name}' follow from other numbers: change those instead")
+        changed[name].check()
     return changed
+
+
+def _following(distribution: Distribution) -> set[str]:
+    """Its arrays that follow from other distributions' numbers."""
+    declared = distribution.declaration
+    return set(distribution.derived if declared.follows else declared.formulas)
+
+
+def _agree(given: Any, array: np.ndarray | None) -> bool:
+    try:
+        return array is not None and np.allclose(np.reshape(given, array.shape), array, rtol=1e-9, atol=1e-12)
+    except (TypeError, ValueError):
+        return False

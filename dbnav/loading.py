@@ -89,5 +89,5 @@ def _history(
 
 def _declare(document: Entry) -> Model:
     graph = build_graph(document, cpds.kinds())
-    distributions = {name: cpds.declare(declaration) for name, declaration in graph.declarations.items()}
+    distributions = cpds.declare_all(graph.declarations)
     return Model(graph, distributions, make_planner(graph, [distributions]))

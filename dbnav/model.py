@@ -9,10 +9,11 @@ from typing import Any, TypeGuard, TypeVar, Unpack, overload
 
 import numpy as np
 
-from dbnav import editing
+from dbnav import editing, summaries
 from dbnav.compiler.plan import ExactPlan, Plan, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.cpds import Categorical
+from dbnav.cpds.links import linked
 from dbnav.engine import sampling
 from dbnav.engine.choosing import engine_for
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
@@ -27,6 +28,7 @@ from dbnav.learning import fitting
 from dbnav.learning.em import History, Limits
 from dbnav.learning.progress import Progress
 from dbnav.learning.samples import read_weights
+from dbnav.learning.standard_errors import standard_errors
 from dbnav.support import storage
 
 AnyInputs = Inputs | Sequence[Inputs] | None
@@ -52,6 +54,7 @@ class Model:
 
     def __post_init__(self) -> None:
         """Plans leave out the arcs that were zero when they were made, so other numbers may need new ones."""
+        object.__setattr__(self, "distributions", linked(self.distributions))
         if self.planner.graph is not self.graph or not _serves(self.planner, self.distributions):
             object.__setattr__(self, "planner", make_planner(self.graph, [self.distributions]))
 
@@ -307,6 +310,32 @@ class Model:
         engine = self._checked_engine(frames, inputs, settings)
         penalty = self.free_parameters * math.log(sum(sequence.length for sequence in engine.sequences))
         return penalty - 2 * float(engine.log_likelihoods([self.distributions]).sum())
+
+    def standard_errors(
+        self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]
+    ) -> dict[str, dict[str, np.ndarray]]:
+        """Arrays shaped as `parameters`, from the curvature of the log-likelihood of the frames that trained it.
+
+        They hold 0 where a number is fixed, and NaN where the frames do not determine it.
+        """
+        self._require_numbers()
+        return standard_errors(self._checked_engine(frames, inputs, settings), self.distributions)
+
+    def summary(
+        self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]
+    ) -> summaries.Summary:
+        """The fit to these frames, ready to print: likelihood, AIC, BIC, and each estimate with its standard error."""
+        self._require_numbers()
+        engine = self._checked_engine(frames, inputs, settings)
+        return summaries.Summary(
+            name=self.name,
+            sequences=len(engine.sequences),
+            frames=sum(sequence.length for sequence in engine.sequences),
+            log_likelihood=float(engine.log_likelihoods([self.distributions]).sum()),
+            free_parameters=self.free_parameters,
+            stopped=self.history.stopped,
+            estimates=summaries.estimates(self.graph, self.distributions, standard_errors(engine, self.distributions)),
+        )
 
     def plan(self, inputs: Inputs | None = None, **settings: Unpack[Settings]) -> Plan:
         """The plan for scoring with every observed node present. Its `exact`, `sizes` and `arcs` give the cost."""

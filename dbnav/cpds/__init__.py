@@ -3,6 +3,7 @@
 from dbnav.cpds.distribution import Affine, Categorical, Data, Distribution, Prior
 from dbnav.cpds.registry import GROUP as GROUP
 from dbnav.cpds.registry import declare as declare
+from dbnav.cpds.registry import declare_all as declare_all
 from dbnav.cpds.registry import forms as forms
 from dbnav.cpds.registry import kinds as kinds
 from dbnav.cpds.registry import register

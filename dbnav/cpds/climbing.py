@@ -3,13 +3,14 @@
 The functions are log-likelihoods, and -inf where their argument is not allowed.
 """
 
-from collections.abc import Callable
-from itertools import combinations
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 Function = Callable[[np.ndarray], float]
+Values = Callable[[Iterable[np.ndarray]], np.ndarray]
+"""A function at several points."""
 
 MAX_STEPS = 50
 ENOUGH_NATS = 1e-3
@@ -27,47 +28,54 @@ class Slopes(NamedTuple):
     """The changes of its value."""
 
 
-def slopes(function: Function, point: np.ndarray, value: float, bend: float, steps: np.ndarray) -> Slopes:
+def slopes(values: Values, point: np.ndarray, value: float, bend: float, steps: np.ndarray) -> Slopes:
     """Each of the `steps` is scaled until the function bends by about `bend` over it, so that units do not matter."""
     found = Slopes(steps.copy(), np.zeros(len(point)), np.zeros(len(point)))
-    for index, unit in enumerate(np.eye(len(point))):
-        step = steps[index]
-        for _ in range(8):
-            above, below = function(point + step * unit) - value, function(point - step * unit) - value
-            if not np.isfinite(above + below):
-                step /= 30
-                continue
-            found.steps[index], found.above[index], found.below[index] = step, above, below
-            size = max(abs(above + below), 1e-3 * abs(above - below), 1e-6 * bend)
-            if bend / 10 < size < 10 * bend:
-                break
-            step *= max(1e-3, np.sqrt(bend / size))
+    steps, unsettled = steps.copy(), np.arange(len(point))
+    for _ in range(10):
+        moves = np.diag(steps)[unsettled]
+        above, below = (values([*(point + moves), *(point - moves)]) - value).reshape(2, -1)
+        allowed = np.isfinite(above) & np.isfinite(below)
+        steps[unsettled[~allowed]] /= 30
+        above, below, measured = above[allowed], below[allowed], unsettled[allowed]
+        found.steps[measured], found.above[measured], found.below[measured] = steps[measured], above, below
+        sizes = np.maximum(np.abs(above + below), 1e-3 * np.abs(above - below))
+        steps[measured] *= np.sqrt(bend / sizes.clip(1e-4 * bend, 1e6 * bend))
+        unsettled = np.setdiff1d(unsettled, measured[(bend / 10 < sizes) & (sizes < 10 * bend)])
+        if not len(unsettled):
+            break
     return found
 
 
-def hessian(function: Function, point: np.ndarray, value: float, along: Slopes) -> np.ndarray:
+def hessian(values: Values, point: np.ndarray, value: float, along: Slopes) -> np.ndarray:
     """The second derivatives, with each coordinate in units of its step. Where a value is not allowed they are 0."""
     bends, moves = along.above + along.below, np.diag(along.steps)
+    first, second = np.triu_indices(len(point), 1)
+    corners = (point + sign * (moves[i] + moves[j]) for i, j in zip(first, second, strict=True) for sign in (1, -1))
+    both = (values(corners) - value).reshape(-1, 2).sum(axis=1)
     matrix = np.diag(bends)
-    for i, j in combinations(range(len(point)), 2):
-        move = moves[i] + moves[j]
-        both = function(point + move) + function(point - move) - 2 * value
-        matrix[i, j] = matrix[j, i] = (both - bends[i] - bends[j]) / 2 if np.isfinite(both) else 0.0
+    matrix[first, second] = matrix[second, first] = (
+        np.where(np.isfinite(both), both - bends[first] - bends[second], 0) / 2
+    )
     return matrix
 
 
 def climb(function: Function, start: np.ndarray) -> np.ndarray:
     """A local maximum near `start`, or at least a point that is no lower."""
+
+    def values(points: Iterable[np.ndarray]) -> np.ndarray:
+        return np.array([function(point) for point in points])
+
     point, value, steps = start, function(start), 1e-4 * np.maximum(1, np.abs(start))
     if not (len(start) and np.isfinite(value)):
         return start
     for _ in range(MAX_STEPS):
-        along = slopes(function, point, value, max(1e-6, 1e-9 * abs(value)), steps)
+        along = slopes(values, point, value, max(1e-6, 1e-9 * abs(value)), steps)
         if len(start) > MAX_NEWTON_SIZE:
             return _quasi_newton(function, point, value, along)
-        values, vectors = np.linalg.eigh(hessian(function, point, value, along))
+        bends, vectors = np.linalg.eigh(hessian(values, point, value, along))
         # Sizes in place of the eigenvalues make it a way up even where the function is not concave.
-        sizes = np.maximum(np.abs(values), 1e-7 * np.abs(values).max() + 1e-300)
+        sizes = np.maximum(np.abs(bends), 1e-7 * np.abs(bends).max() + 1e-300)
         direction = along.steps * (vectors @ (vectors.T @ (along.above - along.below) / 2 / sizes))
         before, steps = value, along.steps
         point, value = _best_along(function, point, value, direction)

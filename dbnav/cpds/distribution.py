@@ -153,7 +153,7 @@ class Distribution(ABC):
         if declaration.dim:
             return declaration.dim
         for name, axes in cls.axes.items():
-            if axes == ("rows", "dim") and name in declaration.settings:
+            if axes == ("rows", "dim") and name in declaration.settings and declaration.settings[name].value != "learn":
                 return max(1, declaration.numbers(declaration.settings[name]).size // declaration.rows)
         return 1
 
@@ -165,7 +165,7 @@ class Distribution(ABC):
             if name not in declaration.settings:
                 continue
             entry, own = declaration.settings[name], [sizes[axis] for axis in axes if axis != "rows"]
-            once = name in declaration.shared and declaration.numbers(entry).size == math.prod(own)
+            once = name in declaration.shared | declaration.held and declaration.numbers(entry).size == math.prod(own)
             reader = declaration.without_parents() if once or "rows" not in axes else declaration
             if name in cls.probabilities:
                 array = reader.probabilities(entry, *own)
@@ -342,7 +342,7 @@ class Distribution(ABC):
         """The parameters that training chooses itself."""
         if self.declaration.fixed:
             return []
-        return [name for name in self.parameter_names() if name in self.axes and name not in self.declaration.held]
+        return [name for name in self.parameter_names() if name in self.axes and name not in self.declaration.not_free]
 
     def domain(self, name: str) -> Reals | None:
         """The set in which an array lies, or None if it has no place among a model's `FreeNumbers`."""
@@ -374,10 +374,10 @@ class Distribution(ABC):
     def trained_parameters(self) -> int:
         """`free_parameters`, less those that the file fixes or shares."""
         declared, count = self.declaration, self.free_parameters()
-        for name in declared.held | declared.shared:
+        for name in declared.not_free | declared.shared:
             if name in self.axes:
                 rows = declared.rows if self.by_row(name) else 1
-                count -= (rows if name in declared.held else rows - 1) * self.free_in_row(name)
+                count -= (rows if name in declared.not_free else rows - 1) * self.free_in_row(name)
         return max(0, count) if self.trained_arrays() else 0
 
     def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
@@ -413,13 +413,14 @@ class Distribution(ABC):
 
     def options(self) -> dict[str, Entry]:
         """What the file says of it, apart from its numbers."""
-        numbers = (*self.parameter_names(), "every_row")
+        numbers = (*self.shaped(), *self.derived, "every_row")
         return {key: entry for key, entry in self.declaration.settings.items() if key not in numbers}
 
     def written(self) -> Any:
         """What its key holds in a model file that gives its present numbers."""
         options = {key: entry.plain() for key, entry in self.options().items()}
-        return options | {name: array.tolist() for name, array in self.shaped().items() if name not in self.derived}
+        numbers = {name: array.tolist() for name, array in self.shaped().items() if name not in self.derived}
+        return options | numbers | {name: formula.entry.plain() for name, formula in self.declaration.formulas.items()}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
         """The distribution with arrays from outside, such as a saved file's, after checking them."""
@@ -443,7 +444,10 @@ class Distribution(ABC):
             return False
         if any(sizes[axis] == 0 and axis not in ("stored", "covariates") for axis in axes):
             return False
-        numbers = array.astype(float)
+        return self.allows(name, array.astype(float))
+
+    def allows(self, name: str, numbers: np.ndarray) -> bool:
+        """Whether these numbers are within an array's range."""
         if not (np.abs(numbers) <= MAX_STORED).all():
             return False
         if name in self.fractions:
@@ -549,6 +553,12 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         second += np.einsum("td,td->d", block, block)
     shift = ratio(first, count, 0)
     return centre + shift, np.maximum(ratio(second, count, 0) - shift**2, 0)
+
+
+def covariate_moments(covariates: np.ndarray) -> np.ndarray:
+    """The mean of u u' over the frames that have them all, where u is 1 and the covariates."""
+    regressors = np.c_[np.ones(len(covariates)), covariates][~np.isnan(covariates).any(axis=1)]
+    return regressors.T @ regressors / max(1, len(regressors))
 
 
 def standardised(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.domains import Reals
 from dbnav.cpds.links import linked
+from dbnav.errors import DbnavError
 
 Parameters = Mapping[str, Distribution]
 
@@ -25,15 +26,13 @@ class _Part(NamedTuple):
 class FreeNumbers:
     """A layout of the vector. It serves all parameters that have the same shapes and zeros as those it was made for.
 
-    Every vector stands for valid distributions. Sparse tables and learnt integers have no place in it.
+    Sparse tables and learnt integers have no place in it.
     """
 
-    def __init__(self, parameters: Parameters, names: Collection[str] | None = None) -> None:
-        """Only the distributions `names` are laid out; by default, all."""
+    def __init__(self, parameters: Parameters) -> None:
         self.size = 0
         self.parts: dict[str, dict[str, _Part]] = {}
-        for name in parameters if names is None else names:
-            each = parameters[name]
+        for name, each in parameters.items():
             for key in each.trained_arrays():
                 if (domain := each.domain(key)) is not None:
                     places = _places(domain.free, each.equal_axes(key), self.size)
@@ -48,8 +47,18 @@ class FreeNumbers:
                 vector[part.places[free]] = part.domain.unconstrained(parameters[name].arrays[key])[free]
         return vector
 
-    def parameters(self, vector: np.ndarray, like: Parameters, floors: bool = True) -> dict[str, Distribution]:
-        """`like` with the numbers that the vector stands for; with `floors`, kept within the limits of training."""
+    def parameters(self, vector: np.ndarray, like: Parameters) -> dict[str, Distribution]:
+        """`like` with the numbers that the vector stands for, kept within the limits of training.
+
+        If a formula would give numbers that are not allowed, it is `like` as it is.
+        """
+        try:
+            return self.strictly(vector, like, floors=True)
+        except DbnavError:
+            return dict(like)
+
+    def strictly(self, vector: np.ndarray, like: Parameters, floors: bool) -> dict[str, Distribution]:
+        """The same, but such a formula is an error, and limits are kept only with `floors`."""
         changed, padded = dict(like), np.append(vector, 0.0)
         for name, parts in self.parts.items():
             arrays = {

@@ -34,7 +34,7 @@ class AnyGaussian(Gaussian):
             if key in given and key not in family.axes:
                 raise declaration.error(f"give `{other}` instead", key=key)
         for key in ("variances", "covariances", "slopes"):
-            if key in given and "means" not in given and key not in declaration.held:
+            if key in given and "means" not in given and key not in declaration.not_free:
                 raise declaration.error(f"`{key}` cannot be given without `means`, unless they are fixed", key=key)
         dim = family.given_dim(declaration)
         family(declaration).limit_size(dim)

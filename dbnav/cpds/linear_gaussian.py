@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from dbnav import simd
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Pieces
+from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Pieces, covariate_moments
 from dbnav.cpds.gaussian import SCALE_AXES, Gaussian, VariancePrior, measure_scales
 from dbnav.cpds.regression import Regression
 
@@ -70,11 +70,9 @@ class LinearGaussian(Gaussian, Affine):
         return {"slopes": slopes, **super().flat(data, variance)}
 
     def scales(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
-        regressors = np.c_[np.ones(len(data.covariates)), data.covariates]
-        known = regressors[~np.isnan(regressors).any(axis=1)]
-        residuals = _residuals(data.values, regressors) if data.covariates.shape[1] else None
+        residuals = _residuals(data) if data.covariates.shape[1] else None
         scales = measure_scales(self.declaration, data.values, variance, residuals)
-        return scales | {"covariate_moments": known.T @ known / max(1, len(known))}
+        return scales | {"covariate_moments": covariate_moments(data.covariates)}
 
     @cached_property
     def _kernel(self) -> Any:
@@ -169,10 +167,10 @@ def _triangular_inverse(lower: np.ndarray) -> np.ndarray:
     return inverse
 
 
-def _residuals(values: np.ndarray, regressors: np.ndarray) -> np.ndarray | None:
+def _residuals(data: Data) -> np.ndarray | None:
     """Those of one regression for all rows, on the complete frames; None if they are too few to leave any."""
-    stacked = np.c_[regressors, values]
-    stacked, split = stacked[~np.isnan(stacked).any(axis=1)], regressors.shape[1]
+    stacked = np.c_[np.ones(len(data.values)), data.covariates, data.values]
+    stacked, split = stacked[~np.isnan(stacked).any(axis=1)], 1 + data.covariates.shape[1]
     if len(stacked) < 2 * split:
         return None
     stacked[:, 1:] -= stacked[:, 1:].mean(axis=0)

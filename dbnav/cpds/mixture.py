@@ -44,11 +44,15 @@ def declare(family: type[Distribution], declaration: Declaration) -> Distributio
     count = declaration.integer("mixtures", max(1, listed), highest=MAX_COMPONENTS)
     components = family.declare(declaration.of_components(count, SETTINGS))
     mixture = AffineMixture if isinstance(components, Affine) else Mixture
-    blank = mixture(declaration, components.holding())
-    if not (components.arrays or "weights" in given):
-        return blank
+    first = components.parameter_names()[0]
     if components.open:
-        raise declaration.error(f"a mixture's numbers cannot be given without `{components.parameter_names()[0]}`")
+        if "weights" in given or components.arrays.keys() - declaration.held:
+            raise declaration.error(f"a mixture's numbers cannot be given without `{first}`, unless they are fixed")
+        for name, array in components.arrays.items():
+            if np.ptp(array.reshape(declaration.rows, count, -1), axis=1).any():
+                raise declaration.error(f"without `{first}`, all components must have the same `{name}`", key=name)
+        return mixture(declaration, components)
+    blank = mixture(declaration, components.holding())
     if "weights" in given:
         once = "weights" in declaration.shared and declaration.numbers(given["weights"]).size == count
         weights = (declaration.without_parents() if once else declaration).probabilities(given["weights"], count)
@@ -64,7 +68,7 @@ class Mixture(Distribution):
     """
 
     def __init__(self, declaration: Declaration, blank: Distribution, /, **arrays: np.ndarray) -> None:
-        """`blank` is the distribution of all the components that the file asks for, without numbers."""
+        """`blank` is the distribution of all the components that the file asks for, before it has a start."""
         super().__init__(declaration, **arrays)
         self.blank = blank
         own = {name: ("rows", "components", *axes[1:]) for name, axes in blank.axes.items() if blank.by_row(name)}
@@ -280,9 +284,10 @@ class Mixture(Distribution):
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
         if arrays and "weights" not in arrays:
             raise DbnavError(f"node '{self.declaration.node}' lacks some of its arrays")
-        restored = super().restore(arrays)
-        restored.components.check()
-        return restored
+        return super().restore(arrays)
+
+    def check(self) -> None:
+        self.components.check()
 
     @property
     def _sized(self) -> Distribution:
@@ -294,7 +299,7 @@ class Mixture(Distribution):
 
     def trained_parameters(self) -> int:
         declared = self.declaration
-        rows = 0 if "weights" in declared.held else 1 if "weights" in declared.shared else declared.rows
+        rows = 0 if "weights" in declared.not_free else 1 if "weights" in declared.shared else declared.rows
         return 0 if declared.fixed else rows * (self.wanted - 1) + self._sized.trained_parameters()
 
 

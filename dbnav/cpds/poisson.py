@@ -6,27 +6,74 @@ import numpy as np
 from scipy.special import gammaln
 
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, moments, ratio
+from dbnav.cpds.family import LOG, ZERO_MASS, Arrays, Family, axes_of
 from dbnav.cpds.weak_priors import STRENGTH
+from dbnav.language.declaration import Declaration
 
 MIN_RATE = 1e-10
 MAX_COUNT = 1e15
+
+
+def no_counts(values: np.ndarray) -> tuple[np.ndarray, str]:
+    wrong = (values < 0) | (values > np.floor(values)) | (values > MAX_COUNT)
+    return wrong, f"a count: 0, 1, 2 and so on, up to {MAX_COUNT:g}"
+
+
+def _drawn(declaration: Declaration, rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if rates.max(initial=0) > MAX_COUNT:
+        raise declaration.error(f"a rate above {MAX_COUNT:g} cannot be sampled")
+    return rng.poisson(rates).astype(float)
+
+
+class PoissonRegression(Family):
+    """`poisson` with continuous parents, or with a mass at zero."""
+
+    axes = axes_of("rates", "biases", "zero_mass")
+    settings = ZERO_MASS
+    positive, fractions = ("rates",), ("zero_mass",)
+    location, link, exponential, counts, typical = "rates", LOG, True, True, 0.0
+
+    def in_words(self) -> str:
+        return self.named("a Poisson distribution")
+
+    def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
+        return no_counts(values)
+
+    def features(self, values: np.ndarray) -> Arrays:
+        return values, gammaln(values + 1)
+
+    def log_density(self, features: Arrays, location: np.ndarray, *further: np.ndarray) -> np.ndarray:
+        x, log_factorial = features
+        return x * np.log(location) - location - log_factorial
+
+    def gradient(self, features: Arrays, location: np.ndarray, *further: np.ndarray) -> Arrays:
+        return (features[0] - location,)
+
+    def draw(self, rng: np.random.Generator, location: np.ndarray, *further: np.ndarray) -> np.ndarray:
+        return _drawn(self.declaration, location, rng)
 
 
 class Poisson(Distribution):
     """Its statistics are (rows, 2, dim): the weight of the frames that have each dimension, and their sum."""
 
     axes = {"rates": ("rows", "dim"), "data_mean": ("dim",)}
-    description = "Independent Poisson counts."
-    settings = {}
+    description = "Independent Poisson counts. Continuous parents shift the log of the rate."
+    settings = {key: PoissonRegression.keys()[key] for key in ("biases", "slopes", "zero_mass")}
+    takes_covariates = True
     positive = ("rates", "data_mean")
     for_training = ("data_mean",)
+
+    @classmethod
+    def declare(cls, declaration: Declaration) -> Distribution:
+        if declaration.covariate_dim or declaration.settings.keys() & {"biases", "slopes", "zero_mass"}:
+            return PoissonRegression.declare(declaration)
+        return super().declare(declaration)
 
     def in_words(self) -> str:
         return "a Poisson distribution"
 
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
-        wrong = (values < 0) | (values > np.floor(values)) | (values > MAX_COUNT)
-        return wrong, f"a count: 0, 1, 2 and so on, up to {MAX_COUNT:g}"
+        return no_counts(values)
 
     def prepare(self, data: Data) -> Self:
         mean = np.maximum(moments(data.values)[0], 0.5 / (1 + len(data.values)))
@@ -70,9 +117,7 @@ class Poisson(Distribution):
         return float((statistics[:, 1] * np.log(self.arrays["rates"]) - statistics[:, 0] * self.arrays["rates"]).sum())
 
     def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if self.arrays["rates"].max() > MAX_COUNT:
-            raise self.declaration.error(f"a rate above {MAX_COUNT:g} cannot be sampled")
-        return rng.poisson(self.arrays["rates"][rows]).astype(float)
+        return _drawn(self.declaration, self.arrays["rates"][rows], rng)
 
     def free_parameters(self) -> int:
         return self.declaration.rows * (self.dim or 0)

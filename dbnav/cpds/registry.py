@@ -10,12 +10,18 @@ import numpy as np
 
 from dbnav.cpds import mixture
 from dbnav.cpds.distribution import Distribution
+from dbnav.cpds.links import linked
+from dbnav.cpds.named import NamedParameter
+from dbnav.cpds.stationary import Stationary
+from dbnav.cpds.unscored import Unscored
 from dbnav.errors import DbnavError, suggestion
+from dbnav.language import parameters
 from dbnav.language.declaration import Declaration
 from dbnav.language.forms import Setting
-from dbnav.language.nodes import NODE_KEYS, RULE_KEYS
+from dbnav.language.formulas import Formula, mentions_parameters
+from dbnav.language.nodes import NODE_KEYS, RULE_KEYS, STATIONARY, UNSCORED
 from dbnav.language.reading import read_python
-from dbnav.language.source import about_node
+from dbnav.language.source import Entry, about_node
 
 GROUP = "dbnav.distributions"
 BUILT_IN = {
@@ -25,9 +31,17 @@ BUILT_IN = {
     "additive": "additive:Additive",
     "softmax": "softmax:Softmax",
     "poisson": "poisson:Poisson",
+    "gamma": "families:Gamma",
+    "von_mises": "families:VonMises",
+    "student_t": "families:StudentT",
+    "negative_binomial": "families:NegativeBinomial",
+    "beta": "families:Beta",
+    "bernoulli": "bernoulli:Bernoulli",
     "duration": "duration:Duration",
     "soft_evidence": "soft_evidence:SoftEvidence",
 }
+IMPLIED: dict[str, type[Distribution]] = {parameters.KIND: NamedParameter, STATIONARY: Stationary, UNSCORED: Unscored}
+"""The kinds that the language itself declares. No key of a model file names them."""
 
 Class = TypeVar("Class", bound=type[Distribution])
 _registered: dict[str, type[Distribution]] = {}
@@ -69,14 +83,60 @@ def forms() -> dict[str, Setting]:
     return {kind: family.form(_added_settings(family)) for kind, family in families.items()}
 
 
+def declare_all(declarations: Mapping[str, Declaration]) -> dict[str, Distribution]:
+    """All the distributions of a model."""
+    found = linked({name: declare(declaration) for name, declaration in declarations.items()})
+    read = {name for each in found.values() for name in each.declaration.named_parameters}
+    for name, each in found.items():
+        if isinstance(each, NamedParameter) and name not in read:
+            raise each.declaration.entry.key_error(f"no formula uses the parameter '{name}'")
+        if isinstance(each, Stationary):
+            each.check()
+    return found
+
+
 def declare(declaration: Declaration) -> Distribution:
     """The distribution that a model file describes, holding whatever numbers the file gives."""
+    if declaration.kind in IMPLIED:
+        return IMPLIED[declaration.kind].declare(declaration)
+    given = declaration.settings or {declaration.kind: declaration.entry}  # A table's numbers stand under its key.
+    if formulas := {key: entry for key, entry in given.items() if mentions_parameters(entry, declaration.scope)}:
+        with about_node(declaration.node):
+            return _with_formulas(declaration, formulas)
+    return _with_plain_numbers(declaration)
+
+
+def _with_formulas(declaration: Declaration, written: Mapping[str, Entry]) -> Distribution:
+    """The formulas are worked out at the parameters' starts, and the family reads the results as any numbers."""
+    if declaration.fixed or declaration.held & written.keys():
+        raise declaration.error("numbers that are formulas of parameters cannot be `fixed`; use constants")
+    unconstrained = replace(declaration, held=frozenset(), shared=frozenset())
+    arrays = {*family_of(declaration.kind).axes, "weights", *written}
+    blank = _with_plain_numbers(unconstrained.without(arrays))
+    starts = {name: parameter.start for name, parameter in declaration.scope.parameters.items()}
+    formulas, numbers = {}, {}
+    for key, entry in written.items():
+        if key not in blank.axes or not blank.takes_constraints:
+            raise entry.error(f"`{key}` cannot be a formula of parameters here")
+        reader = declaration if blank.by_row(key) else declaration.without_parents()
+        formulas[key] = formula = Formula(entry, reader, blank.row_shape(key), blank.by_row(key))
+        numbers[key] = entry.holding(formula.evaluate(starts).reshape(*reader.shape, *blank.row_shape(key)))
+    entry = declaration.entry.holding(declaration.settings | numbers)
+    found = _with_plain_numbers(replace(declaration, entry=entry, formulas=formulas))
+    if all(declaration.scope.parameters[name].has_start for name in found.declaration.named_parameters):
+        return found
+    if isinstance(found, mixture.Mixture):
+        raise declaration.error("the parameters in a mixture's formulas need a `start`")
+    return found.holding(**{name: array for name, array in found.arrays.items() if name not in formulas})
+
+
+def _with_plain_numbers(declaration: Declaration) -> Distribution:
     family = family_of(declaration.kind)
     if family.discrete != (declaration.states is not None):
         needs = "a node with `states`" if family.discrete else "a continuous node: one with `dim`, not `states`"
         raise declaration.error(f"`{declaration.kind}` needs {needs}")
     if declaration.covariate_dim and not family.takes_covariates:
-        hint = "`gaussian` and `softmax` can."
+        hint = "`softmax`, `gaussian`, `poisson` and the other families of numbers can."
         raise declaration.error(f"`{declaration.kind}` cannot have a continuous parent", hint)
     added = _added_settings(family)
     with about_node(declaration.node):
@@ -103,7 +163,7 @@ def _check_constraints(distribution: Distribution) -> None:
         for name in sorted(names):
             if name not in known:
                 raise declaration.error(f"`{key}` lists '{name}', which it does not have", suggestion(name, known))
-            if key == "fixed" and name not in distribution.arrays:
+            if key == "fixed" and name not in distribution.arrays and name not in declaration.settings:
                 raise declaration.error(f"its `{name}` are fixed, so they must be given")
     for name in distribution.arrays.keys() & set(known):
         array = distribution.arrays[name]

@@ -1,12 +1,15 @@
 """A discrete node whose log-odds are linear in continuous parents."""
 
+import math
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_softmax
 
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Distribution, Prior, moments
+from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Distribution, Prior, covariate_moments, moments
+from dbnav.cpds.domains import Reals
+from dbnav.cpds.family import WEAK_PRECISION
 from dbnav.language.declaration import Declaration
 
 # There are no sufficient statistics, so the weighted frames themselves are kept: (data, rows, posteriors) parts.
@@ -17,10 +20,16 @@ STEPS = 25
 class Softmax(Affine):
     """p(state k) is proportional to exp(biases[k] + slopes[k] @ covariates).
 
-    A prior is a Gaussian about its centre's biases and slopes, with its strength as the precision.
+    A prior is a Gaussian about its centre's biases and slopes, with its strength as the precision. Only the
+    differences between the states matter, so training leaves the first state's numbers as they are.
     """
 
-    axes = {"biases": ("rows", "states"), "slopes": ("rows", "states", "covariates")}
+    axes = {
+        "biases": ("rows", "states"),
+        "slopes": ("rows", "states", "covariates"),
+        "covariate_moments": ("regressors", "regressors"),
+    }
+    for_training = ("covariate_moments",)
     description = "A discrete node whose log-odds are linear in its continuous parents."
     settings = {}
     discrete = True
@@ -47,10 +56,14 @@ class Softmax(Affine):
 
     def prepare(self, data: Data) -> Self:
         shape = self.declaration.rows, len(self.declaration.states or ()), self.declaration.covariate_dim
-        return self.replace(**{"biases": np.zeros(shape[:2]), "slopes": np.zeros(shape), **self.arrays})
+        flat = {"biases": np.zeros(shape[:2]), "slopes": np.zeros(shape)}
+        return self.replace(**{**flat, "covariate_moments": covariate_moments(data.covariates), **self.arrays})
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
-        return self.replace(biases=rng.normal(0, 0.5, self.arrays["biases"].shape))
+        if "biases" in self.declaration.shared | self.declaration.held:
+            return self
+        biases = rng.normal(0, 0.5, self.arrays["biases"].shape)
+        return self.replace(biases=biases - biases[:, :1])
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
         seen = np.flatnonzero(~np.isnan(data.values[:, 0]))
@@ -64,24 +77,51 @@ class Softmax(Affine):
         return [(Data(data.values[seen], data.covariates[seen]), rows, posteriors[seen])]
 
     def maximise(self, statistics: Statistics) -> Self:
-        return self.update(statistics, None)
+        return self._fitted(statistics, _Penalty(np.zeros_like(self.coefficients), 0 * self._identity))
 
     def update(self, statistics: Statistics, prior: Prior | None) -> Self:
+        return self._fitted(statistics, self._penalty(prior))
+
+    def _fitted(self, statistics: Statistics, penalty: "_Penalty") -> Self:
         coefficients = self.coefficients.copy()
         for row in range(len(coefficients)):
             parts = [(data, weights[:, rows == row].sum(axis=1)) for data, rows, weights in statistics if row in rows]
             if sum(weights.sum() for _, weights in parts) > MIN_OCCUPANCY:
                 data = Data(*(np.concatenate(arrays) for arrays in zip(*(data for data, _ in parts), strict=True)))
-                centre = Prior(prior.centre.coefficients[row], prior.strength) if prior else Prior(0.0, 0.0)
-                coefficients[row] = _climb(coefficients[row], data, np.concatenate([w for _, w in parts]), centre)
-        return self.replace(biases=coefficients[..., 0], slopes=coefficients[..., 1:])
+                own = _Penalty(penalty.centre[row], penalty.precision)
+                found = _climb(coefficients[row], data, np.concatenate([weights for _, weights in parts]), own)
+                coefficients[row, 1:] = (found - found[0] + coefficients[row, 0])[1:]
+        arrays = {"biases": coefficients[..., 0], "slopes": coefficients[..., 1:]}
+        kept = self.declaration.held | self.declaration.shared  # `joint` finds the step under such constraints
+        return self.replace(**{name: array for name, array in arrays.items() if name not in kept})
+
+    @property
+    def _identity(self) -> np.ndarray:
+        return np.eye(self.coefficients.shape[-1])
+
+    def _penalty(self, prior: Prior | None) -> "_Penalty":
+        """The weak prior is on the mean square of the logits, over the training data."""
+        if prior is not None:
+            return _Penalty(prior.centre.coefficients, prior.strength * self._identity)
+        moments = self.arrays.get("covariate_moments") if self.declaration.weak_prior else None
+        return _Penalty(
+            np.zeros_like(self.coefficients), 0 * self._identity if moments is None else WEAK_PRECISION * moments
+        )
 
     def log_prior(self, prior: Prior | None) -> float:
-        return (
-            -0.5 * prior.strength * float(np.square(self.coefficients - prior.centre.coefficients).sum())
-            if prior
-            else 0.0
-        )
+        return -self._penalty(prior).loss(self.coefficients)[0]
+
+    def expected_log_prob(self, statistics: Statistics) -> float:
+        return sum(float((weights * self.log_prob(data, rows)).sum()) for data, rows, weights in statistics)
+
+    def domain(self, name: str) -> Reals:
+        domain = Reals(self.arrays[name])
+        domain.free[:, 0] = False
+        return domain
+
+    def free_in_row(self, name: str) -> int:
+        states, *others = self.row_shape(name)
+        return (states - 1) * math.prod(others)
 
     def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """With Gumbel noise added to the logits, each state is the highest with its softmax probability."""
@@ -94,11 +134,25 @@ class Softmax(Affine):
         return declared.rows * (len(declared.states or ()) - 1) * (1 + declared.covariate_dim)
 
 
+class _Penalty(NamedTuple):
+    """A Gaussian prior on each state's coefficients, which ignores what all the states have in common."""
+
+    centre: np.ndarray
+    precision: np.ndarray
+
+    def loss(self, coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        """Minus the log prior, and its gradient."""
+        offset = coefficients - self.centre
+        offset -= offset.mean(axis=-2, keepdims=True)
+        gradient = offset @ self.precision
+        return 0.5 * float((gradient * offset).sum()), gradient
+
+
 def _regressors(covariates: np.ndarray) -> np.ndarray:
     return np.vstack([np.ones(len(covariates)), covariates.T])
 
 
-def _climb(start: np.ndarray, data: Data, weights: np.ndarray, prior: Prior) -> np.ndarray:
+def _climb(start: np.ndarray, data: Data, weights: np.ndarray, penalty: _Penalty) -> np.ndarray:
     """Weighted logistic regression by L-BFGS from `start`, on standardised covariates so that units do not matter."""
     from scipy.optimize import minimize
 
@@ -110,9 +164,9 @@ def _climb(start: np.ndarray, data: Data, weights: np.ndarray, prior: Prior) -> 
 
     def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients = start + step.reshape(start.shape) @ standardise
-        logs, offset = log_softmax(coefficients @ regressors, axis=0), coefficients - prior.centre
-        value = 0.5 * prior.strength * np.square(offset).sum() - (targets * logs).sum()
-        gradient = prior.strength * offset + (np.exp(logs) * weights - targets) @ regressors.T
+        logs, (value, gradient) = log_softmax(coefficients @ regressors, axis=0), penalty.loss(coefficients)
+        value -= (targets * logs).sum()
+        gradient = gradient + (np.exp(logs) * weights - targets) @ regressors.T
         return value / total, (gradient @ standardise.T).ravel() / total
 
     options = {"maxiter": STEPS, "gtol": 1e-9, "ftol": 1e-14}

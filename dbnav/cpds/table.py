@@ -51,7 +51,7 @@ class Table(Categorical):
         return "a table"
 
     def written(self) -> Any:
-        return self.shaped()["table"].tolist()
+        return super().written()["table"]
 
     @property
     def table(self) -> np.ndarray:
@@ -73,7 +73,9 @@ class Table(Categorical):
         return self.replace(table=table / table.sum(axis=1, keepdims=True))
 
     def support(self) -> np.ndarray | None:
-        return self.table > 0 if self.ready and not self.table.all() else None
+        if not self.ready or self.declaration.formulas:  # A formula that gives 0 now may not do so later.
+            return None
+        return None if self.table.all() else self.table > 0
 
     def log_entries(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
         return self.log_table[rows, states]

@@ -171,19 +171,25 @@ class Reader:
         if not hasattr(frames, "items"):
             raise DbnavError(f"expected a dictionary from node names to their frames, not a {type(frames).__name__}")
         inputs = self.inputs(given) if given or self.graph.inputs else {}
-        values, lengths = {}, set()
+        values, static, lengths = {}, {}, {}
         for name, each in frames.items():
-            if each is not None:
+            if each is not None and name in self.graph.static:
+                static[name], count = self._static(name, each, inputs)
+                if count > 1:
+                    lengths[name] = count
+            elif each is not None:
                 values[name] = array = self._values(name, each, inputs)
-                lengths.add(len(array))
-        if len(lengths) > 1:
+                lengths[name] = len(array)
+        distinct = set(lengths.values())
+        if len(distinct) > 1:
             raise DbnavError(
-                "the nodes differ in length: " + ", ".join(f"'{n}' has {len(v)}" for n, v in values.items())
+                "the nodes differ in length: " + ", ".join(f"'{n}' has {count}" for n, count in lengths.items())
             )
-        if length and lengths - {length}:
-            raise DbnavError(f"{length} frames are needed, not {max(lengths)}")
-        if not (length := lengths.pop() if lengths else length):
+        if length and distinct - {length}:
+            raise DbnavError(f"{length} frames are needed, not {max(distinct)}")
+        if not (length := distinct.pop() if distinct else length):
             raise DbnavError("it has no frames")
+        values |= {name: np.tile(value, (length, 1)) for name, value in static.items()}
         for name in self.required:
             if name not in values or np.isnan(values[name]).any():
                 frame = np.isnan(values[name]).any(axis=1).argmax() if name in values else 0
@@ -207,6 +213,19 @@ class Reader:
         if states is None:
             return self._continuous(self.graph.nodes[name], given)
         return _discrete(name, given, States(range(len(inputs[states.length_of]))) if states.length_of else states)
+
+    def _static(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> tuple[np.ndarray, int]:
+        """A static node's one value, and the number of frames in which it was given: one, or all of them."""
+        node = self.graph.nodes[name]
+        shape = np.array(given, dtype=object).shape
+        is_one_value = not shape or (node.states is None and shape == (node.dim,))
+        values = self._values(name, [given] if is_one_value else given, inputs)
+        value = np.fmax.reduce(values, axis=0, initial=np.nan)
+        if (values < value).any():
+            frame = (values != values[np.isfinite(values).argmax(axis=0), np.arange(len(value))]) & np.isfinite(values)
+            first = frame.any(axis=1).argmax()
+            raise FrameError(f"'{name}' is static, but its value changes at frame {first}", first)
+        return value, len(values)
 
     def _continuous(self, node: Node, given: Any) -> np.ndarray:
         """(frames, dim) numbers. If nothing says what `dim` is, the first sequence decides."""
@@ -232,10 +251,11 @@ class Reader:
             if name not in sequence.values:
                 continue
             values, users = sequence.values[name], self._distributions_of(name)
-            wrong, expected = users[0].invalid(values) if users else too_large(values)
-            if np.count_nonzero(wrong):
-                frame = wrong.any(axis=1).argmax()
-                raise FrameError(f"frame {frame} of '{name}' has {values[wrong][0]:g}; expected {expected}", frame)
+            for invalid in {type(user): user.invalid for user in users}.values() or [too_large]:
+                wrong, expected = invalid(values)
+                if np.count_nonzero(wrong):
+                    frame = wrong.any(axis=1).argmax()
+                    raise FrameError(f"frame {frame} of '{name}' has {values[wrong][0]:g}; expected {expected}", frame)
 
     def _distributions_of(self, name: str) -> list[Distribution]:
         return [self.distributions[rule.parameter] for rule in self.graph.nodes[name].all_rules if rule.parameter]

@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 
 from dbnav.cpds import Categorical, Distribution
+from dbnav.cpds.named import NamedParameter
 from dbnav.language.graph import Graph, Node, Rule
+from dbnav.language.nodes import UNSCORED
 from dbnav.language.source import Entry
 from dbnav.model import Model
 
 SHOWN_ROWS, SHOWN_NUMBERS, SHOWN_VALUE = 8, 12, 60
 """Larger distributions and constants are of no use to a reader with a pencil."""
 
-NOT_DRAWN = {"integers": "looked up in a table of learnt integers", "soft_evidence": "scored by an outside classifier"}
+NOT_DRAWN = {
+    UNSCORED: "taken from the data, and not scored",
+    "integers": "looked up in a table of learnt integers",
+    "soft_evidence": "scored by an outside classifier",
+}
 
 
 def generic_name(graph: Graph, name: str) -> str:
@@ -38,6 +44,11 @@ def rule_facts(model: Model) -> dict[str, Any]:
     }
     return {
         "constants": {name: _value(value) for name, value in model.constants.items()},
+        "parameters": {
+            name: _vector(each.shaped()["value"]) if each.ready else "(no value until it is trained)"
+            for name, each in model.distributions.items()
+            if isinstance(each, NamedParameter)
+        },
         "plates": plates,
         "nodes": [{"name": name, "forms": list(forms.values())} for name, forms in groups.items()],
         "until": graph.until and graph.until.text,
@@ -55,22 +66,21 @@ def _node(model: Model, node: Node, entry: Entry, instance: str) -> dict[str, An
     else:
         values = f"states: {node.states}"
     first = "In the first frame" if node.order < 2 else f"In the first {node.order} frames"
-    rules = list(_cases(model, node.initial, parts.get("initial"), instance, first))
-    rules += _cases(model, node.rules, entry, instance, "After that" if node.initial else "")
+    rules = list(_cases(model, node.initial, instance, "Once for the whole sequence" if node.static else first))
+    if not node.static:
+        rules += _cases(model, node.rules, instance, "After that" if node.initial else "")
     if node.given:
-        rules.append({"text": "The data supply it in every frame. It has no distribution.", "numbers": []})
+        how_often = "once for the whole sequence" if node.static else "in every frame"
+        rules.append({"text": f"The data supply it {how_often}. It has no distribution.", "numbers": []})
     if node.weight:
         rules.append({"text": f"Its log-likelihood is multiplied by {node.weight.text}.", "numbers": []})
     description = _code(parts["description"].text()) if "description" in parts else ""
     return {"role": role, "values": values, "description": description, "rules": rules}
 
 
-def _cases(
-    model: Model, rules: tuple[Rule, ...], entry: Entry | None, instance: str, when: str
-) -> Iterator[dict[str, Any]]:
-    parts = entry.mapping() if entry else {}
-    written = [case.mapping() for case in parts["cases"].items()] if "cases" in parts else [parts]
-    for number, (rule, typed) in enumerate(zip(rules, written, strict=False)):
+def _cases(model: Model, rules: tuple[Rule, ...], instance: str, when: str) -> Iterator[dict[str, Any]]:
+    for number, rule in enumerate(rules):
+        typed = rule.entry.mapping() if rule.entry else {}
         if number == 0:
             opening = [when, f"if {rule.when.text}" if rule.when else ""]
         else:
@@ -102,6 +112,12 @@ def _drawn(rule: Rule, distribution: Distribution, typed: dict[str, Entry], inst
         notes.append(f"shared as '{declared.name}'")
     if declared.fixed:
         notes.append("fixed")
+    for what, names in (("fixed", declared.held), ("the same in every row", declared.shared)):
+        if names:
+            notes.append(f"{_and(sorted(names))} {what}")
+    notes += [
+        f"{key} = {_code(_value(formula.entry.plain(), whole=True))}" for key, formula in declared.formulas.items()
+    ]
     if not distribution.ready:
         notes.append("no numbers until it is trained")
     if parents:
@@ -150,11 +166,15 @@ def _vector(array: np.ndarray) -> str:
     return f"{array.item():.4g}" if array.size == 1 else f"[{', '.join(map(_vector, array))}]"
 
 
-def _value(value: Any) -> str:
+def _value(value: Any, whole: bool = False) -> str:
     if not isinstance(value, list | np.ndarray):
         return str(value)
     text = f"[{', '.join(map(_value, value))}]"
-    return text if len(text) <= SHOWN_VALUE + 10 else f"{text[:SHOWN_VALUE].rpartition(',')[0]}, ...] ({len(value):,})"
+    return (
+        text
+        if whole or len(text) <= SHOWN_VALUE + 10
+        else f"{text[:SHOWN_VALUE].rpartition(',')[0]}, ...] ({len(value):,})"
+    )
 
 
 def _code(text: str) -> str:

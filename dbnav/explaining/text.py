@@ -27,6 +27,8 @@ def _heading(facts: Facts) -> Iterator[str]:
     yield _wrapped(": ".join(filter(None, [facts["name"], facts["description"]])))
     if facts["constants"]:
         yield _wrapped(f"Constants: {_assigned(facts['constants'])}")
+    if facts["parameters"]:
+        yield _wrapped(f"Parameters: {_assigned(facts['parameters'])}")
     for name, value in facts["inputs"].items():
         example = f" (an example; choose another with --input {name}=...)" if name in facts["example_inputs"] else ""
         yield _wrapped(f"Input: {name} = {value}{example}")

@@ -8,8 +8,9 @@ from dbnav.errors import suggestion
 from dbnav.language import plates
 from dbnav.language.declaration import Declaration
 from dbnav.language.expressions import Expression
-from dbnav.language.graph import Graph, Node
+from dbnav.language.graph import Graph, Node, unique
 from dbnav.language.nodes import MAX_DIM, NODE_KEYS, RULE_KEYS, NodeReader, read_prior, read_states
+from dbnav.language.parameters import read_parameters
 from dbnav.language.parsing import parse_condition, read_integer
 from dbnav.language.roles import Roles, read_roles
 from dbnav.language.scope import Input, Scope
@@ -18,7 +19,7 @@ from dbnav.language.source import Entry, ModelError, about_node
 FORMAT = 1
 MODEL_KEYS = (
     *("format", "name", "description", "extends", "constants", "inputs"),
-    *("plates", "nodes", "until", "clusters", "streams", "roles", "prior"),
+    *("plates", "nodes", "until", "clusters", "streams", "roles", "prior", "parameters"),
 )
 
 
@@ -35,11 +36,16 @@ def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
         scope = replace(scope, weak_priors=False)
     for name, entry in (top["inputs"].mapping() if "inputs" in top else {}).items():
         scope.inputs[name] = _read_input(name, entry, scope)
+    named = read_parameters(top["parameters"], scope) if "parameters" in top else {}
     entries = plates.expand(top, scope, kinds)
     if not entries:
         raise document.error("the model has no `nodes`")
     declarations: dict[str, Declaration] = {}
     nodes = _read_nodes(entries, kinds, declarations)
+    for name, declaration in named.items():
+        if name in declarations or any(node.rpartition(".")[2] == name for node in nodes):
+            raise declaration.entry.key_error(f"a node or a `tie` is also called '{name}'")
+        declarations[name] = declaration
     graph = Graph(
         name=top["name"].text() if "name" in top else "model",
         description=" ".join(top["description"].text().split()) if "description" in top else "",
@@ -55,6 +61,7 @@ def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
     )
     for node in nodes.values():
         _check_weight(node, graph)
+        _check_constant_parents(node, graph)
     return replace(graph, clusters=read_clusters(top["clusters"], graph)) if "clusters" in top else graph
 
 
@@ -147,3 +154,21 @@ def _check_weight(node: Node, graph: Graph) -> None:
         if var.lag or (read.states is None and not (read.given and read.dim == 1)):
             cause = f"a weight can read this frame's discrete nodes and given numbers (`dim: 1`), not {var}"
             raise ModelError(node.weight.place, cause, "", subject)
+
+
+def _check_constant_parents(node: Node, graph: Graph) -> None:
+    """A static node, and a chain that starts stationary, may have only parents that do not change by chance."""
+    stationary = any(rule.parameter and graph.declarations[rule.parameter].follows for rule in node.initial)
+    if not (node.static or stationary):
+        return
+    for var in unique(*((*rule.reads, *rule.covariates) for rule in node.initial)):
+        parent = graph.nodes[var.name]
+        if parent.static or (parent.is_deterministic and not parent.parents) or (stationary and parent.given):
+            continue
+        if stationary:
+            cause = (
+                f"it cannot start stationary, since its moves depend on '{var.name}', which is neither given nor static"
+            )
+        else:
+            cause = f"it is static, so it cannot depend on '{var.name}', which changes from frame to frame"
+        raise ModelError(node.place, cause, "", f"node '{node.name}'")

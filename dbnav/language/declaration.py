@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from dbnav.errors import suggestion
 from dbnav.language.expressions import Expression, Var
+from dbnav.language.formulas import Formula
 from dbnav.language.parsing import parse_expression, read_integer, read_number, resolve
 from dbnav.language.scope import MAX_ALL_NUMBERS, Scope
 from dbnav.language.source import Entry, ModelError, about_node
@@ -19,6 +21,13 @@ MAX_MAGNITUDE = 1e100
 """Below this, sums of squares and their ratios stay finite."""
 SUM_TOLERANCE = 1e-4
 """How far a row of probabilities may be from summing to 1, so that 0.33333 can be typed for a third."""
+
+
+class Transitions(NamedTuple):
+    """The distribution of a chain's moves, and the position of the chain's last state among its parents."""
+
+    name: str
+    axis: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +53,10 @@ class Declaration:
     """The arrays that its own training leaves alone, if it is not `fixed` as a whole."""
     shared: frozenset[str] = frozenset()
     """The arrays that are the same in every row."""
+    formulas: Mapping[str, Formula] = field(default_factory=dict)
+    """The arrays that follow from named parameters. `entry` then has their numbers at the parameters' starts."""
+    follows: Transitions | None = None
+    """For a stationary start."""
     own_axes: int = 0
     """How many of the last `parents` are no nodes, but axes of the numbers, such as a mixture's components."""
 
@@ -54,6 +67,16 @@ class Declaration:
     @cached_property
     def rows(self) -> int:
         return math.prod(self.shape)
+
+    @cached_property
+    def not_free(self) -> frozenset[str]:
+        """The arrays that are fixed, or are formulas."""
+        return self.held.union(self.formulas)
+
+    @cached_property
+    def named_parameters(self) -> tuple[str, ...]:
+        """Those that its formulas read."""
+        return tuple(dict.fromkeys(name for formula in self.formulas.values() for name in formula.names))
 
     @property
     def weak_prior(self) -> bool:

@@ -37,7 +37,7 @@ class Environment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """One operation of an expression. The leaves `constant`, `node`, `input` and `len` keep their subject in `data`."""
+    """One operation of an expression. Leaves, such as `constant` and `node`, keep their subject in `data`."""
 
     operation: str
     arguments: tuple["Term", ...] = ()
@@ -61,6 +61,8 @@ class Term:
                 return self.data
             case "node":
                 return env.value(self.data)
+            case "parameter":
+                return env.inputs[self.data]
             case "len":
                 return float(env.inputs[self.data].shape[1])
             case "input":
@@ -136,10 +138,13 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "and": lambda first, second: np.where(first, second, first),
     "or": lambda first, second: np.where(first, first, second),
     "abs": np.abs,
+    "exp": _finite(np.exp),
+    "log": _finite(np.log),
+    "sqrt": _finite(np.sqrt),
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),
     "sum": lambda *values: reduce(np.add, values, 0.0),
     "all": _truth(lambda *values: reduce(np.logical_and, values, True)),
     "any": _truth(lambda *values: reduce(np.logical_or, values, False)),
 }
-_PARTIAL = {"Div", "FloorDiv", "Mod", "Pow", "index", "input"}
+_PARTIAL = {"Div", "FloorDiv", "Mod", "Pow", "exp", "log", "sqrt", "index", "input"}

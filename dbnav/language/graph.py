@@ -53,6 +53,8 @@ class Node:
     rules: tuple[Rule, ...]
     initial: tuple[Rule, ...]
     weight: Expression | None
+    static: bool = False
+    """Whether it has one value for the whole sequence. What was written is then `initial`, and `rules` repeat it."""
 
     @cached_property
     def order(self) -> int:
@@ -102,6 +104,11 @@ class Graph:
     def hidden(self) -> tuple[str, ...]:
         """The nodes that are neither observed nor given."""
         return tuple(name for name, node in self.nodes.items() if not (node.observed or node.given))
+
+    @cached_property
+    def static(self) -> frozenset[str]:
+        """The nodes that have one value for the whole sequence."""
+        return frozenset(name for name, node in self.nodes.items() if node.static)
 
     @cached_property
     def with_children(self) -> frozenset[str]:

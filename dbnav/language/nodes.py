@@ -6,17 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
-from dbnav.language.expressions import Expression, Var
+from dbnav.language.declaration import MAX_MAGNITUDE, Declaration, Transitions
+from dbnav.language.expressions import Expression, Term, Var
 from dbnav.language.graph import Node, Rule
 from dbnav.language.parsing import parse_condition, parse_expression, read_integer, read_number, resolve
 from dbnav.language.scope import Scope
 from dbnav.language.source import Entry, ModelError
 from dbnav.language.states import MAX_STATES, States
 
-NODE_KEYS = ("description", "states", "dim", "observed", "given", "initial", "cases", "weight")
+NODE_KEYS = ("description", "states", "dim", "observed", "given", "static", "initial", "cases", "weight")
 RULE_KEYS = ("parents", "equals", "tie", "fixed", "shared", "prior")
-GIVEN_KEYS = ("description", "states", "dim", "given")
+GIVEN_KEYS = ("description", "states", "dim", "given", "static")
+STATIONARY, UNSCORED = "stationary start", "unscored frames"
+"""The kinds of the distributions that `initial: stationary`, `initial: given` and `static` stand for."""
 MAX_DIM = 100_000
 MAX_PARENTS = 60
 """A distribution has an axis for each discrete parent and up to three of its own, and NumPy allows 64."""
@@ -85,12 +87,61 @@ class NodeReader:
         weight = parse_expression(parts["weight"], self.scope) if "weight" in parts else None
         place = entry.key_place or entry.place
         node = Node(self.name, place, self.states, self.dims[self.name], observed, given, rules, (), weight)
+        if "static" in parts and parts["static"].flag():
+            return self.static(entry, node)
         return replace(node, initial=self.initial(entry, node))
+
+    def static(self, entry: Entry, node: Node) -> Node:
+        """Its rule applies in the first frame, and every later frame repeats the one before."""
+        if node.given:
+            return replace(node, static=True)
+        if "initial" in entry.mapping() or node.order:
+            raise entry.key_error("it is static, so it can have neither `initial` nor a parent in an earlier frame")
+        before = Var(self.name, 1)
+        if self.states is None:
+            repeat = self.implied(f"{self.name}/repeat", UNSCORED, entry.mapping()["static"], (), (before,))
+        else:
+            repeat = Rule(node.place, equals=Expression(str(before), Term("node", data=before), node.place))
+        return replace(node, static=True, initial=node.rules, rules=(repeat,))
+
+    def implied(
+        self, name: str, kind: str, entry: Entry, parents: tuple[Var, ...], covariates: tuple[Var, ...]
+    ) -> Rule:
+        """A rule whose distribution has no settings."""
+        if self.states is None and self.dims[self.name] is None:
+            raise entry.error("the node must state its `dim` for this")
+        self.declare(name, kind, {kind: entry.holding(None)}, parents, covariates)
+        return Rule(entry.place, None, None, name, parents, covariates)
+
+    def named_initial(self, entry: Entry, node: Node) -> Rule:
+        """`initial: stationary` or `initial: given`."""
+        word, name, main, before = entry.text(), f"{self.name}/initial", node.rules[0], Var(self.name, 1)
+        if word == "given":
+            if self.states is not None or not node.observed or not node.order:
+                raise entry.error(
+                    "`initial: given` is for a continuous observed node with a parent in an earlier frame"
+                )
+            return self.implied(name, UNSCORED, entry, (), ())
+        if word != "stationary":
+            hint = "Write `stationary`, `given`, or a rule such as {table: learn}."
+            raise entry.error(f"unknown initial rule '{word}'", hint)
+        earlier = [var for var in (*main.parents, *main.covariates) if var.lag]
+        if self.states is None or len(node.rules) > 1 or main.parameter is None or earlier != [before]:
+            cause = (
+                f"`initial: stationary` needs a discrete node with one distribution, whose only past parent is {before}"
+            )
+            raise entry.error(cause)
+        rule = self.implied(name, STATIONARY, entry, tuple(var for var in main.parents if not var.lag), main.covariates)
+        follows = Transitions(main.parameter, main.parents.index(before))
+        self.declarations[name] = replace(self.declarations[name], follows=follows)
+        return rule
 
     def initial(self, entry: Entry, node: Node) -> tuple[Rule, ...]:
         parts = entry.mapping()
         if "prior" in parts and read_prior(parts["prior"], self.scope) == 0:
             self.default_prior = 0.0  # Plain maximum likelihood is meant for the node's first frames too.
+        if "initial" in parts and isinstance(parts["initial"].value, str):
+            return (self.named_initial(parts["initial"], node),)
         if "initial" in parts:
             initial = parts["initial"]
             initial.mapping((*RULE_KEYS, "cases", *self.kinds))

@@ -19,6 +19,7 @@ from dbnav.support.files import PARSING
 MAX_EXPRESSION_LENGTH = 4000
 MAX_EXPRESSION_DEPTH = 100
 _REDUCTIONS = ("min", "max", "sum", "all", "any")
+_OF_ONE_NUMBER = ("abs", "exp", "log", "sqrt")
 _KEYWORDS = ("and", "or", "not", "if", "else", "in", "True", "False")
 _RESERVED = sorted({*keyword.kwlist} - {*_KEYWORDS})
 _NAME = rf"(?!({'|'.join(_KEYWORDS)})\b)\w+"
@@ -52,6 +53,14 @@ def parse_condition(entry: Entry, scope: Scope) -> Expression:
     """Read an expression that is true or false."""
     text = " ".join(entry.text().split())
     return Expression(text, _Parser(entry.place, scope).truth(_read(text, entry), 0), entry.place)
+
+
+def parse_formula(entry: Entry, scope: Scope) -> list[Term]:
+    """Read a cell of an array that may use named parameters. One that names a list stands for all its numbers."""
+    if isinstance(entry.value, int | float | np.ndarray):
+        return [_constant(number) for number in np.ravel(entry.value)]
+    parser = _Parser(entry.place, scope, reads_parameters=True)
+    return [item.term for item in parser.values(_read(" ".join(entry.text().split()), entry), 0)]
 
 
 def read_number(entry: Entry, scope: Scope) -> float:
@@ -133,8 +142,8 @@ def _dotted(node: ast.expr) -> str | None:
 
 
 class _Parser:
-    def __init__(self, place: Place, scope: Scope) -> None:
-        self.place, self.scope, self.steps = place, scope, 0
+    def __init__(self, place: Place, scope: Scope, reads_parameters: bool = False) -> None:
+        self.place, self.scope, self.reads_parameters, self.steps = place, scope, reads_parameters, 0
 
     def error(self, cause: str, hint: str = "") -> ModelError:
         return ModelError(self.place, cause, hint)
@@ -239,11 +248,22 @@ class _Parser:
                 return [self.state(word, states)]
             self.scope.all_terms.add(self.table(name).size, self.place)
             return [self.literal(number, states) for number in self.table(name).ravel().tolist()]
+        if name in self.scope.parameters:
+            whole, shape = self.parameter(name), self.scope.parameters[name].start.shape
+            self.scope.all_terms.add(int(np.prod(shape)), self.place)
+            return [_Typed(Term("index", (whole, *map(_constant, at))) if at else whole) for at in np.ndindex(shape)]
         if name in ("true", "false"):
             return [self.literal(name == "true", states)]
         if states and name in (states.names or ()):
             return [self.state(name, states)]
-        raise self.scope.unknown(self.place, "name", name, [*self.scope.constants, *self.scope.inputs])
+        raise self.scope.unknown(
+            self.place, "name", name, [*self.scope.constants, *self.scope.inputs, *self.scope.parameters]
+        )
+
+    def parameter(self, name: str) -> Term:
+        if not self.reads_parameters:
+            raise self.error(f"'{name}' is learnt, so only the numbers of a distribution can use it")
+        return Term("parameter", data=name)
 
     def table(self, name: str) -> np.ndarray:
         try:
@@ -261,13 +281,16 @@ class _Parser:
             return _Typed(Term("input", tuple(indices), name), self.scope.inputs[name].states)
         if name in self.scope.constants:
             table = self.table(name)
+        elif name in self.scope.parameters:
+            table = self.scope.parameters[name].start
         elif (listed := self.values(node, lag)) and all(item.term.operation == "constant" for item in listed):
             table = np.array([item.term.data for item in listed])
         else:
             raise self.error(f"`{ast.unparse(node)}` cannot be indexed; only list constants and list inputs can")
         if table.ndim != len(indices) or not table.size:
             raise self.error(f"`{ast.unparse(node)}` has shape {table.shape}, but {len(indices)} indices are given")
-        return _Typed(_apply("index", _constant(table), *indices))
+        is_learnt = name in self.scope.parameters and name not in self.scope.constants
+        return _Typed(_apply("index", self.parameter(name) if is_learnt else _constant(table), *indices))
 
     def choice(self, node: ast.IfExp, lag: int, states: States | None) -> _Typed:
         test = self.truth(node.test, lag)
@@ -305,7 +328,7 @@ class _Parser:
         return _apply(kind, first, self.value(right, lag, states))
 
     def call(self, function: str, arguments: list[ast.expr], lag: int) -> Term:
-        if function not in (known := ("abs", "len", "prev", *_REDUCTIONS)):
+        if function not in (known := (*_OF_ONE_NUMBER, "len", "prev", *_REDUCTIONS)):
             raise self.error(f"unknown function '{function}'", suggestion(function, known))
         if function in ("all", "any") and (states := self.named_states(*arguments)) and states.true_comes_first:
             raise self.reversed_truth(states)
@@ -318,8 +341,8 @@ class _Parser:
             raise self.error(f"prev() takes one value, at most {MAX_LAG} frames back")
         if len(arguments) != 1:
             raise self.error(f"{function}() takes one value")
-        if function == "abs":
-            return _apply("abs", self.value(arguments[0], lag))
+        if function in _OF_ONE_NUMBER:
+            return _apply(function, self.value(arguments[0], lag))
         name = _dotted(arguments[0]) or ""
         if name in self.scope.inputs:
             return Term("len", data=name)

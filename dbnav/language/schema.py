@@ -6,6 +6,7 @@ from itertools import combinations
 from dbnav.language import forms
 from dbnav.language.building import FORMAT
 from dbnav.language.forms import COUNT, FLAG, LEARN, NULL, SCALAR, TEXT, Form, Setting, list_of, number, one_of, ref
+from dbnav.language.parameters import RANGES
 
 
 def _named(value: Form) -> Form:
@@ -45,7 +46,11 @@ def model_schema(drawn: Mapping[str, Setting]) -> Form:
         dim=(COUNT, "A continuous node's number of values in a frame."),
         observed=(FLAG, "The data have values for this node."),
         given=(FLAG, "An input in every frame. It has no distribution."),
-        initial=(_keys(**rule, **cases) | _ref_all("one_rule"), "The rule for the frames before every parent exists."),
+        static=(FLAG, "The node has one value for the whole sequence."),
+        initial=(
+            one_of({"enum": ["stationary", "given"]}, _keys(**rule, **cases) | _ref_all("one_rule")),
+            "The rule for the frames before every parent exists.",
+        ),
         weight=(SCALAR, "The power to which an observation's likelihood is raised; may be an expression."),
         **rule,
         **cases,
@@ -101,12 +106,18 @@ def _model() -> Form:
         phone_constants=(other_constants, "Other values for the constants, for when the vocabulary lists phones."),
         units=({"type": "object"}, "The units that training learnt in place of words."),
     )
+    parameter = _keys(
+        start=(forms.NUMBERS, "Its value until it is trained."),
+        size=(COUNT, "How many numbers it has, if it is a list."),
+        range=({"enum": list(RANGES)}, "The values that training may give it."),
+    )
     return _keys(
         format=({"enum": [FORMAT]}, "The version of the language."),
         name=(SCALAR, "The model's name; by default, the file's."),
         description=(SCALAR, "What the model is, in a sentence or two."),
         extends=(TEXT, "A model file or a built-in. This file states only what differs; null removes a key."),
         constants=({"type": "object"}, "Named values. --set NAME=VALUE overrides one."),
+        parameters=(_named(one_of(forms.NUMBERS, parameter)), "Learnt numbers, of which others can be formulas."),
         inputs=(_named(an_input), "Values that are given once for each sequence, such as its sentence."),
         plates=(_named(plate), "Groups of nodes that are written once and exist once per instance."),
         nodes=(_named(ref("node")), "The nodes of one frame, by name."),

@@ -1,9 +1,11 @@
-"""What a name means at one point of a model: constants, inputs, nodes and the instances of plates."""
+"""What a name means at one point of a model: constants, parameters, inputs, nodes and the instances of plates."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from dbnav.errors import suggestion
 from dbnav.language.expressions import Var
@@ -47,6 +49,16 @@ class Input(NamedTuple):
     is_list: bool
 
 
+class Parameter(NamedTuple):
+    """A named number, or array of them, that training chooses."""
+
+    start: np.ndarray
+    within: str
+    """Its range: real, positive or probability."""
+    has_start: bool
+    """False if the file gives none, and `start` is only a stand-in."""
+
+
 @dataclass(frozen=True)
 class Scope:
     """`nodes` maps every node of the model to its states, or to None if it is continuous."""
@@ -54,6 +66,7 @@ class Scope:
     constants: Mapping[str, Entry]
     inputs: dict[str, Input] = field(default_factory=dict)
     nodes: dict[str, States | None] = field(default_factory=dict)
+    parameters: dict[str, Parameter] = field(default_factory=dict)
     plates: dict[str, Plate] = field(default_factory=dict)
     plate: Plate | None = None
     position: int = 0

@@ -15,15 +15,18 @@ def write_document(graph: Graph, settings: Mapping[str, Any], dims: Mapping[str,
     """
     document = graph.document.plain()
     document["nodes"] = {name: _node(graph, graph.nodes[name], settings, dims) for name in graph.written}
+    for name in document.get("parameters") or {}:
+        document["parameters"][name] = settings.get(name, document["parameters"][name])
     return document
 
 
 def _node(graph: Graph, node: Node, settings: Mapping[str, Any], dims: Mapping[str, int | None]) -> dict[str, Any]:
     entry, _ = graph.written[node.name]
-    written = _rules(graph, node, entry, node.rules, settings)
-    if "initial" in entry.mapping():
-        written["initial"] = _rules(graph, node, entry.mapping()["initial"], node.initial, settings)
-    elif node.initial and any(rule.parameter in settings for rule in node.all_rules):
+    written = _rules(graph, node, entry, node.initial if node.static else node.rules, settings)
+    initial = entry.mapping().get("initial")
+    if initial and not isinstance(initial.value, str):
+        written["initial"] = _rules(graph, node, initial, node.initial, settings)
+    elif node.initial and not (initial or node.static) and any(rule.parameter in settings for rule in node.all_rules):
         written["initial"] = _rule(graph, node, node.initial[0], settings)  # no longer implied by `learn`
     known = [dims[rule.parameter] for rule in node.all_rules if rule.parameter and dims[rule.parameter]]
     if node.states is None and known:

@@ -47,6 +47,9 @@ class Starts:
         parameters = self.prepared
         if self.names and self._has_hills:
             parameters = self._searched(rng, None) or self._unsearched(rng, first)
+        with_formulas = any(parameters[name].declaration.formulas for name in self.names)
+        if with_formulas or not all(each.ready for each in parameters.values()):
+            parameters = self.objective.steps(parameters, 1)  # A start ignores formulas; a step fits them to it.
         if not self.later:
             return parameters
         return {**parameters, **learn_from_paths(self.objective.engine, self.objective.weights, parameters, self.later)}

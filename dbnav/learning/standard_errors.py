@@ -1,0 +1,154 @@
+"""Standard errors from the curvature of the log-likelihood: the observed information.
+
+The curvature is measured by differences, in the coordinates of `FreeNumbers`, and carried to the parameters by the
+delta method. It needs only scores, so it serves every engine and every distribution.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from dbnav.cpds.climbing import hessian, slopes
+from dbnav.cpds.free_numbers import FreeNumbers
+from dbnav.engine.interface import Engine, Parameters
+from dbnav.errors import DbnavError
+from dbnav.learning.diagnosis import TrainingWarning
+
+MAX_FREE_NUMBERS = 500
+"""The work is that of scoring the data about this many squared times."""
+SETS_AT_ONCE = 32
+BEND_NATS = 1e-3
+"""How far the log-likelihood falls over a step: one of about a thirtieth of a standard error."""
+WEAK = 0.01
+"""Among directions that are scaled to a curvature of 1, a combination with less is not told from a flat one."""
+
+
+class _Directions(NamedTuple):
+    """Moves of the vector of free numbers, one in each row."""
+
+    measured: np.ndarray
+    """Independent ones, along which the log-likelihood falls as a parabola: by `bends` / 2 at either end."""
+    bends: np.ndarray
+    flat: np.ndarray
+    """Those about which the data say nothing, or which lead over a boundary."""
+
+
+def standard_errors(engine: Engine, parameters: Parameters) -> dict[str, dict[str, np.ndarray]]:
+    """For each array of the parameters: 0 where a number is fixed, and NaN where the data do not determine it."""
+    surface = _Surface(engine, parameters)
+    found = surface.directions()
+    variances = sum(
+        (surface.change(move) ** 2 / bend for move, bend in zip(found.measured, found.bends, strict=True)), 0.0
+    )
+    centre = surface.numbers(parameters)
+    errors = np.sqrt(variances + np.zeros(len(centre)))
+    for move in found.flat:
+        errors[np.abs(surface.change(move)) > 0.3 * np.sqrt(surface.bend) * errors + 1e-9 * np.abs(centre)] = np.nan
+    shaped: dict[str, dict[str, np.ndarray]] = {}
+    start = 0
+    for name, each in parameters.items():
+        shaped[name] = own = {}
+        for key, array in each.shaped().items():
+            own[key], start = errors[start : start + array.size].reshape(array.shape), start + array.size
+            if each.trained_arrays() and name not in surface.free.parts:  # a sparse table, which has no coordinates
+                own[key] = np.full(array.shape, np.nan)
+    return shaped
+
+
+class _Surface:
+    """The log-likelihood about the parameters, as a function of moves of their vector."""
+
+    def __init__(self, engine: Engine, parameters: Parameters) -> None:
+        self.engine, self.parameters, self.free = engine, parameters, FreeNumbers(parameters)
+        if self.free.size > MAX_FREE_NUMBERS:
+            raise DbnavError(
+                f"the model has {self.free.size:,} free parameters, and standard errors are limited to "
+                f"{MAX_FREE_NUMBERS}. Mark the distributions that are of no interest as `fixed`."
+            )
+        self.vector = self.free.vector(parameters)
+        self.value = float(engine.log_likelihoods([parameters]).sum())
+        if not np.isfinite(self.value):
+            raise DbnavError("the frames are impossible under the model, so they give no standard errors")
+        self.bend = max(BEND_NATS, 1e-9 * abs(self.value))
+
+    def at(self, move: np.ndarray) -> Parameters | None:
+        try:
+            with np.errstate(all="ignore"):
+                return self.free.strictly(self.vector + move, self.parameters, floors=False)
+        except DbnavError:
+            return None
+
+    def values(self, moves: Iterable[np.ndarray]) -> np.ndarray:
+        """Sets of parameters are scored side by side."""
+        found, moves = [np.empty(0)], iter(moves)
+        while sets := [self.at(move) for move in islice(moves, SETS_AT_ONCE)]:
+            try:
+                scores = self.engine.log_likelihoods([each or self.parameters for each in sets]).sum(axis=0)
+            except DbnavError:  # such as a covariance that is too near singular
+                scores = np.full(len(sets), -np.inf)
+            found.append(np.where([each is not None for each in sets], scores, -np.inf))
+        return np.concatenate(found)
+
+    def numbers(self, parameters: Parameters) -> np.ndarray:
+        arrays = [array.ravel() for each in parameters.values() for array in each.shaped().values()]
+        return np.concatenate([np.empty(0), *arrays])
+
+    def change(self, move: np.ndarray) -> np.ndarray:
+        """What a move does to all the parameters, to first order."""
+        above, below = (self.numbers(self.at(sign * move / 100) or self.parameters) for sign in (1, -1))
+        return 50 * (above - below)
+
+    def directions(self) -> _Directions:
+        moves = np.diag(1e-3 * np.maximum(1, np.abs(self.vector)))
+        limited = np.array([self.is_limited(move) for move in moves], dtype=bool)
+        flat, moves = [moves[limited]], moves[~limited]
+        for _ in range(2):  # Parameters that go closely together are measured again, along their principal axes.
+            moves, curvature, gradient, unmeasured = self.measure(moves)
+            flat.append(unmeasured)
+            sizes = np.sqrt(curvature.diagonal())
+            values, vectors = np.linalg.eigh(curvature / sizes / sizes[:, None])
+            turn = vectors.T * (np.sqrt(self.bend) / sizes)
+            moves, gradient = turn @ moves, turn @ gradient
+            if (values > WEAK).all():
+                break
+        if (values < -10 * WEAK).any():
+            raise _no_maximum()
+        firm = values > WEAK
+        bends = self.bend * values[firm]
+        if (gain := float((gradient[firm] ** 2 / bends).sum()) / 2) > 1:
+            cause = f"the model is about {gain:.1f} nats below its maximum on these frames"
+            warnings.warn(f"{cause}; standard errors are meant for the frames of a finished fit", TrainingWarning, 4)
+        return _Directions(moves[firm], bends, np.vstack([*flat, moves[~firm]]))
+
+    def is_limited(self, move: np.ndarray) -> bool:
+        """Whether a floor stands in the way."""
+        for point in (self.vector + move, self.vector - move):
+            kept = self.free.vector(self.free.parameters(point, self.parameters))
+            if abs((kept - self.vector) @ move) < 1e-3 * (move @ move):
+                return True
+        return False
+
+    def measure(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The moves along which it is a parabola, scaled; minus its Hessian and its gradient in them; the others."""
+
+        def over(basis: np.ndarray) -> Callable[[Iterable[np.ndarray]], np.ndarray]:
+            return lambda points: self.values(point @ basis for point in points)
+
+        origin = np.zeros(len(moves))
+        along = slopes(over(moves), origin, self.value, self.bend, np.ones(len(moves)))
+        moves, bends = moves * along.steps[:, None], along.above + along.below
+        at_half = self.values(moves / 2) + self.values(-moves / 2) - 2 * self.value
+        parabola = (np.abs(bends) > 1e-3 * self.bend) & (np.abs(4 * at_half - bends) < 0.1 * np.abs(bends))
+        gradient = (along.above - along.below) / 2
+        if (parabola & (bends > 0) & (gradient**2 > bends)).any():
+            raise _no_maximum()
+        good = parabola & (bends < 0)
+        kept = along._replace(steps=np.ones(good.sum()), above=along.above[good], below=along.below[good])
+        return moves[good], -hessian(over(moves[good]), origin[good], self.value, kept), gradient[good], moves[~good]
+
+
+def _no_maximum() -> DbnavError:
+    return DbnavError("the model is not at a maximum of the likelihood of these frames: `fit` it to them first")

@@ -1,0 +1,8 @@
+name: federal-funds-lag
+description: The same rate as an autoregression, whose intercept and slope switch.
+extends: federal-funds
+
+nodes:
+  rate:
+    parents: [regime, prev(rate)]
+    initial: given            # the likelihood is that of the series after its first value

@@ -14,7 +14,6 @@ Values = Callable[[Iterable[np.ndarray]], np.ndarray]
 
 MAX_STEPS = 50
 ENOUGH_NATS = 1e-3
-"""After a step of Newton's that gains less than this, about its square is left to gain."""
 MAX_NEWTON_SIZE = 24
 """With more numbers, a whole Hessian costs more than the extra steps of a quasi-Newton method."""
 
@@ -47,21 +46,24 @@ def slopes(values: Values, point: np.ndarray, value: float, bend: float, steps: 
     return found
 
 
-def hessian(values: Values, point: np.ndarray, value: float, along: Slopes) -> np.ndarray:
-    """The second derivatives, with each coordinate in units of its step. Where a value is not allowed they are 0."""
-    bends, moves = along.above + along.below, np.diag(along.steps)
-    first, second = np.triu_indices(len(point), 1)
-    corners = (point + sign * (moves[i] + moves[j]) for i, j in zip(first, second, strict=True) for sign in (1, -1))
-    both = (values(corners) - value).reshape(-1, 2).sum(axis=1)
-    matrix = np.diag(bends)
-    matrix[first, second] = matrix[second, first] = (
-        np.where(np.isfinite(both), both - bends[first] - bends[second], 0) / 2
-    )
-    return matrix
+def hessian(
+    values: Values, point: np.ndarray, value: float, along: Slopes, signs: tuple[int, ...] = (1, -1)
+) -> np.ndarray:
+    """The second derivatives, with each coordinate in units of its step. Where a value is not allowed they are 0.
+
+    Stepping with only one of the `signs` takes half the work, and is less accurate.
+    """
+    moves, (first, second) = np.diag(along.steps), np.triu_indices(len(point), 1)
+    matrix = np.diag(along.above + along.below)
+    for sign in signs:
+        alone = along.above if sign > 0 else along.below
+        corners = values(point + sign * (moves[i] + moves[j]) for i, j in zip(first, second, strict=True)) - value
+        matrix[first, second] += np.where(np.isfinite(corners), corners - alone[first] - alone[second], 0) / len(signs)
+    return matrix + np.triu(matrix, 1).T
 
 
 def climb(function: Function, start: np.ndarray) -> np.ndarray:
-    """A local maximum near `start`, or at least a point that is no lower."""
+    """A point near a local maximum, and no lower than `start`. EM comes back for the last digits."""
 
     def values(points: Iterable[np.ndarray]) -> np.ndarray:
         return np.array([function(point) for point in points])
@@ -73,13 +75,15 @@ def climb(function: Function, start: np.ndarray) -> np.ndarray:
         along = slopes(values, point, value, max(1e-6, 1e-9 * abs(value)), steps)
         if len(start) > MAX_NEWTON_SIZE:
             return _quasi_newton(function, point, value, along)
-        bends, vectors = np.linalg.eigh(hessian(values, point, value, along))
+        bends, vectors = np.linalg.eigh(hessian(values, point, value, along, signs=(1,)))
         # Sizes in place of the eigenvalues make it a way up even where the function is not concave.
         sizes = np.maximum(np.abs(bends), 1e-7 * np.abs(bends).max() + 1e-300)
-        direction = along.steps * (vectors @ (vectors.T @ (along.above - along.below) / 2 / sizes))
-        before, steps = value, along.steps
-        point, value = _best_along(function, point, value, direction)
-        if value - before < ENOUGH_NATS:
+        gradient = (along.above - along.below) / 2
+        move = vectors @ (vectors.T @ gradient / sizes)
+        before, promised, steps = value, gradient @ move / 2, along.steps
+        point, value = _best_along(function, point, value, move * steps)
+        was_parabola = abs(value - before - promised) < 0.1 * min(1, promised)
+        if was_parabola or value - before < ENOUGH_NATS:
             break
     return point
 

@@ -376,8 +376,8 @@ class Distribution(ABC):
         declared, count = self.declaration, self.free_parameters()
         for name in declared.not_free | declared.shared:
             if name in self.axes:
-                rows = declared.rows if self.by_row(name) else 1
-                count -= (rows if name in declared.not_free else rows - 1) * self.free_in_row(name)
+                reader = declared if self.by_row(name) else declared.without_parents()
+                count -= (reader.rows - reader.own_rows(name)) * self.free_in_row(name)
         return max(0, count) if self.trained_arrays() else 0
 
     def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:

@@ -260,8 +260,9 @@ class Family(Distribution):
         return self.replace(**{**flat, **scales, **self.arrays}).expecting(len(values))
 
     def expecting(self, frames: float) -> Self:
-        parameters = self.declaration.rows * (1 + self.declaration.covariate_dim)
-        return self.replace(scarcity=np.array([weak_priors.scarcity(frames, parameters)]))
+        declared = self.declaration
+        fitted = declared.own_rows(self.intercept) + declared.own_rows("slopes") * declared.covariate_dim
+        return self.replace(scarcity=np.array([weak_priors.scarcity(frames, max(1, fitted))]))
 
     def flat_coefficients(self, variance: np.ndarray) -> np.ndarray:
         """(dim, columns) for the data's mean, no slopes, and this variance of the `linearised` values."""
@@ -387,7 +388,8 @@ class Family(Distribution):
         places = np.arange(split, len(self.columns))
         precision[..., places, places] = information[..., 1:]
         if prior is None and self.spread:
-            return Penalty(centre, precision, variances.strength, split, self.spread.power)
+            strength = variances.once_for(self.declaration, self.columns[split]).strength
+            return Penalty(centre, precision, strength, split, self.spread.power)
         return Penalty(self.nearest(centre), precision)
 
     def nearest(self, coefficients: np.ndarray) -> np.ndarray:

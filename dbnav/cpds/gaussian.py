@@ -35,6 +35,10 @@ class VariancePrior(NamedTuple):
     spread: Any
     """Variances, or a covariance matrix."""
 
+    def once_for(self, declaration: Declaration, name: str) -> "VariancePrior":
+        """If the rows have no spreads of their own in the array `name`, they share one row's prior between them."""
+        return self._replace(strength=self.strength * max(1, declaration.own_rows(name)) / declaration.rows)
+
 
 NO_PRIOR = VariancePrior(0.0, 0.0)
 
@@ -86,9 +90,18 @@ class Gaussian(Distribution):
         prepared = self.replace(**{"means": np.tile(mean, (self.declaration.rows, 1)), **flat, **scales, **self.arrays})
         return prepared.expecting(len(data.values))
 
+    @property
+    def spread_name(self) -> str:
+        return "covariances" if "covariances" in self.axes else "variances"
+
     def expecting(self, frames: float) -> Self:
-        per_row = 1 + self.declaration.covariate_dim + ((self.dim or 1) - 1 if "covariances" in self.axes else 0)
-        return self.replace(scarcity=np.array([weak_priors.scarcity(frames, self.declaration.rows * per_row)]))
+        """Frames are scarce if few are left for each spread once the means and slopes have been fitted."""
+        declared = self.declaration
+        fitted = declared.own_rows("means") + declared.own_rows("slopes") * declared.covariate_dim
+        spreads = max(1, declared.own_rows(self.spread_name))
+        if self.spread_name == "covariances":
+            fitted += spreads * ((self.dim or 1) - 1)
+        return self.replace(scarcity=np.array([weak_priors.scarcity(frames, max(fitted, spreads))]))
 
     def noise_spreads(self) -> tuple[np.ndarray, np.ndarray]:
         """The spread within a state, and that of all the data, in the form of a `VariancePrior`'s."""
@@ -96,7 +109,9 @@ class Gaussian(Distribution):
 
     @cached_property
     def weak_prior(self) -> VariancePrior:
-        return variance_prior(self.arrays, *self.noise_spreads()) if "noise" in self.arrays else NO_PRIOR
+        if "noise" not in self.arrays:
+            return NO_PRIOR
+        return variance_prior(self.arrays, *self.noise_spreads()).once_for(self.declaration, self.spread_name)
 
     def fitted(self, statistics: np.ndarray, prior: VariancePrior) -> Self:
         """The M step."""

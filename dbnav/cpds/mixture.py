@@ -298,9 +298,9 @@ class Mixture(Distribution):
         return self.declaration.rows * (self.wanted - 1) + self._sized.free_parameters()
 
     def trained_parameters(self) -> int:
-        declared = self.declaration
-        rows = 0 if "weights" in declared.not_free else 1 if "weights" in declared.shared else declared.rows
-        return 0 if declared.fixed else rows * (self.wanted - 1) + self._sized.trained_parameters()
+        if self.declaration.fixed:
+            return 0
+        return self.declaration.own_rows("weights") * (self.wanted - 1) + self._sized.trained_parameters()
 
 
 class AffineMixture(Mixture, Affine):

@@ -73,6 +73,12 @@ class Declaration:
         """The arrays that are fixed, or are formulas."""
         return self.held.union(self.formulas)
 
+    def own_rows(self, name: str) -> int:
+        """How many rows of an array training chooses: all, one that they share, or none."""
+        if name in self.not_free:
+            return 0
+        return 1 if name in self.shared else self.rows
+
     @cached_property
     def named_parameters(self) -> tuple[str, ...]:
         """Those that its formulas read."""

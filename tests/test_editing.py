@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 import dbnav
 from dbnav import DbnavError
 from dbnav.cpds import Data
+from dbnav.cpds.named import NamedParameter
 from dbnav.language.documents import built_in_models
 
 STORED = sorted((Path(__file__).parent / "stored" / "format-1").glob("*.dbn"))
@@ -23,10 +24,12 @@ def filled(model):
     """The model with made-up numbers wherever its file has none."""
     rng, distributions = np.random.default_rng(0), {}
     for name, each in model.distributions.items():
-        if not each.ready:
+        if isinstance(each, NamedParameter):
+            each = each.replace(value=rng.uniform(0.1, 0.9, each.dim))
+        elif not each.ready:
             values = rng.uniform(0.1, 0.9, (60, each.dim or 2))
             data = Data(values, rng.normal(size=(60, each.declaration.covariate_dim)))
-            each = each.prepare(data).scatter(data, rng)
+            each = each.prepare(data).scatter(data, rng) if each.open else each.prepare(data)
             while grown := each.grow():
                 each = grown
         distributions[name] = each

@@ -52,7 +52,7 @@ def side_by_side(first, second):
 
 
 def _workload(nodes, flat, sequences, length):
-    model = dbnav.load({"nodes": nodes})
+    model = dbnav.load({"nodes": nodes, "prior": 0})  # as the peers train
     observed = [name for name, node in nodes.items() if node.get("observed")]
     frames = [{name: each[name] for name in observed} for each in model.sample(length, count=sequences, seed=0)]
     values = np.array([np.hstack(list(each.values())) for each in frames])

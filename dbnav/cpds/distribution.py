@@ -153,7 +153,7 @@ class Distribution(ABC):
         if declaration.dim:
             return declaration.dim
         for name, axes in cls.axes.items():
-            if axes == ("rows", "dim") and name in declaration.settings and declaration.settings[name].value != "learn":
+            if axes == ("rows", "dim") and name in declaration.settings:
                 return max(1, declaration.numbers(declaration.settings[name]).size // declaration.rows)
         return 1
 

@@ -136,9 +136,10 @@ class Family(Distribution):
                     "with a continuous parent, give `biases`" if key == cls.location else "it needs a continuous parent"
                 )
                 raise declaration.error(f"`{key}` cannot be given here: {needs}", key=key)
-        declaration.limit_size(cls.given_dim(declaration) * (3 + declaration.covariate_dim) ** 2)
         learns_zeros = "zero_mass" in given and str(given["zero_mass"].value).lower() in ("learn", "true")
-        family = cls(declaration, **cls.given_arrays(declaration.without(["zero_mass"] if learns_zeros else [])))
+        numbers = declaration.without(["zero_mass"]) if learns_zeros else declaration
+        declaration.limit_size(cls.given_dim(numbers) * (3 + declaration.covariate_dim) ** 2)
+        family = cls(declaration, **cls.given_arrays(numbers))
         family.check()
         return family
 

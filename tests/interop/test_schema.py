@@ -80,6 +80,8 @@ def test_the_keys_are_those_that_the_language_accepts(monkeypatch):
     for name in built_in_models():
         dbnav.load(name)
     dbnav.load({"nodes": {"x": {"states": 9, "duration": {"family": "gaussian"}}}})
+    for kind in ("student_t", "negative_binomial", "beta", "bernoulli", "von_mises"):
+        dbnav.load({"nodes": {"x": {"observed": True, kind: {"mixtures": 2}}}})
     # A distribution accepts fewer keys under some settings; the schema has them all.
     widest = {keys for keys in accepted if not any(keys < other and "equals" not in keys for other in accepted)}
     listed = {frozenset(keys) for keys in mappings(SCHEMA)}

@@ -18,6 +18,8 @@ STATED = {
     "all nodes together": "language.plates:MAX_NODES language.scope:MAX_ALL_STATES,MAX_ALL_TERMS",
     "all distributions together": "language.scope:MAX_ALL_NUMBERS",
     "a distribution's number": "language.declaration:MAX_MAGNITUDE",
+    "a named parameter": "language.parameters:MAX_SIZE",
+    "standard errors": "learning.standard_errors:MAX_FREE_NUMBERS",
     "a saved model": "support.storage:MAX_EXPANSION_BYTES",
     "a frame's arcs": "compiler.plan:BUDGET",
     "a `weight`": "engine.planned.scores:MAX_WEIGHT cpds.soft_evidence:MAX_LOG",

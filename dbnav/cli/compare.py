@@ -28,7 +28,9 @@ def compare(
     snr: Annotated[
         list[float] | None, typer.Option(help="A test SNR in dB; inf adds no noise.  [default: 30, 20, 10, 0]")
     ] = None,
-    noise: Annotated[str, typer.Option(metavar="white|pink|babble", help="The test noise.")] = "white",
+    noise: Annotated[
+        str, typer.Option(help="The test noise: white, pink, babble, a sound file, or a folder of them.")
+    ] = "white",
     protocol: options.Protocol = "robust",
     train_snr: Annotated[float, typer.Option(help="The training SNR in dB, in white noise.")] = 30,
     folds: Annotated[int | None, typer.Option(help="[default: 10, or as many as the repetitions allow]")] = None,
@@ -57,7 +59,7 @@ def compare(
     chosen = Protocol(
         training=Training(protocol.lower(), train_snr, seed),
         snrs_db=snr or Protocol.snrs_db,
-        noise=noise.lower(),
+        noise=noise,
         folds=folds,
         silence=silence,
         constants=options.constants(constants),

@@ -18,7 +18,7 @@ from dbnav.features.feature import Feature, Row, Stack
 from dbnav.features.memo import MEMO
 from dbnav.features.pipeline import Step
 from dbnav.features.plugin import Clip, FittedPlugin, StreamedPlugin
-from dbnav.media.audio import Audio, read_audio
+from dbnav.media.audio import Audio, read_audio, recent_audio
 from dbnav.media.probe import Stamp, stamp
 from dbnav.media.recording import DEFAULT_FPS, Recording
 from dbnav.media.video import VideoFrame, read_video
@@ -28,11 +28,12 @@ _locks_guard = threading.Lock()
 
 
 class Extraction:
-    """The features of one recording. Audio is first brought to `rate_hz`, if that is given."""
+    """The features of one recording. Audio is first brought to `rate_hz`, if given, and with `level` to one volume."""
 
-    def __init__(self, recording: Recording, rate_hz: int | None = None) -> None:
+    def __init__(self, recording: Recording, rate_hz: int | None = None, level: bool = False) -> None:
         self._recording = recording
         self._rate_hz = rate_hz
+        self._level = level
         self._done: dict[str, Feature] = {}
         self._wanted: list[Step] = []  # streamed steps, which should share a pass through the video
         self._missed: dict[str, Path] = {}  # the cache entries that were looked for in vain
@@ -89,10 +90,15 @@ class Extraction:
             if rate_hz is not None:
                 waveform = self._audio(None, clean).resampled(rate_hz)
             else:
-                self._decoded = self._decoded or read_audio(self._recording.path)
+                read = recent_audio if self._recording.noise else read_audio
+                self._decoded = self._decoded or read(self._recording.path)
                 waveform = self._decoded.resampled(self._rate_hz or self._decoded.rate_hz)
                 if self._recording.noise and not clean:
                     waveform = waveform.with_noise(self._recording.noise)
+                if self._level:
+                    from dbnav.features.audio.activity import levelled  # it imports SciPy
+
+                    waveform = levelled(waveform)
             waveform.samples.flags.writeable = False
             self._waveforms[rate_hz, clean] = waveform
         return self._waveforms[rate_hz, clean]
@@ -247,7 +253,7 @@ class Extraction:
         settings: list[Any] = []
         if hears:
             files += sounds
-            settings += [recording.noise, self._rate_hz]
+            settings += [recording.noise, self._rate_hz, self._level]
         if sees:
             files += [recording.video_path, recording.landmarks]
             settings.append(recording.fps)

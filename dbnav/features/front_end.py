@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.features.clock import align
+from dbnav.features.clock import align, nearest_frames
 from dbnav.features.contract import naming
 from dbnav.features.extraction import Extraction
 from dbnav.features.feature import Feature
@@ -19,6 +19,9 @@ from dbnav.media.probe import probe
 from dbnav.media.recording import Recording
 from dbnav.media.sound_track import MAX_RATE_HZ, MIN_RATE_HZ
 from dbnav.media.spool import columns, in_memory
+
+SPEECH = "speech(margin_ms=40)"
+"""What `speech_only` keeps. The margin leaves a word model enough frames for its silences."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +43,12 @@ class FrontEnd:
     """A pipeline for each observation node. Immutable, picklable, and safe to share between threads.
 
     `rate_hz` is the sample rate that all audio is brought to, because spectra at different rates are not comparable.
+    With `speech_only`, a waveform is brought to one volume, and `frames` leaves out its pauses in every stream.
     """
 
     steps: Mapping[str, Step]
     rate_hz: int | None = None
+    speech_only: bool = False
 
     @classmethod
     def choose(cls, streams: Mapping[str, Sequence[str]], recordings: Iterable[Recording]) -> "FrontEnd":
@@ -84,17 +89,26 @@ class FrontEnd:
 
     def features(self, recording: Recording) -> dict[str, Feature]:
         """Node -> its feature, each on its own clock."""
-        features = Extraction(recording, self.rate_hz).features(list(self.steps.values()))
-        kept = (replace(feature, values=in_memory(feature.values)) for feature in features)
-        return dict(zip(self.steps, kept, strict=True))
+        return self._features(self.extraction(recording))
 
     def frames(self, recording: Recording) -> Frames:
         """Every node's values, on the first node's clock."""
-        features = self.features(recording)
+        extraction = self.extraction(recording)
+        features = self._features(extraction)
         first, clock = next(iter(features.items()))
         values = {node: align(each, clock, (node, first), recording.path) for node, each in features.items()}
         notes = dict.fromkeys(note for feature in features.values() for note in feature.notes)
-        return Frames(values, clock.times.copy(), tuple(notes))
+        if (spoken := self._spoken(extraction, recording, clock.times)) is None:
+            return Frames(values, clock.times.copy(), tuple(notes))
+        return Frames({node: own[spoken] for node, own in values.items()}, clock.times[spoken], tuple(notes))
+
+    def extraction(self, recording: Recording) -> Extraction:
+        """What runs steps on the recording, at this front-end's sample rate and volume."""
+        return Extraction(recording, self.rate_hz, self.speech_only)
+
+    def only(self, nodes: Iterable[str]) -> "FrontEnd":
+        """The front-end of these nodes alone."""
+        return replace(self, steps={node: self.steps[node] for node in nodes})
 
     def noise_domain(self, recording: Recording) -> str | None:
         """Where added noise enters this recording: "waveform", "mel", or None if it does not or cannot."""
@@ -113,7 +127,8 @@ class FrontEnd:
             for name, array in step.plugin.learnt.items()
         }
         versions = {step.name: step.plugin.version for step in steps}
-        return {"streams": streams, "versions": versions, "rate_hz": self.rate_hz}, arrays
+        settings = {"streams": streams, "versions": versions, "rate_hz": self.rate_hz, "speech_only": self.speech_only}
+        return settings, arrays
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "FrontEnd":
@@ -142,11 +157,25 @@ class FrontEnd:
             raise DbnavError(f"The saved feature settings are damaged: {error!r}.") from error
         if not steps or not (rate_hz is None or (type(rate_hz) is int and MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ)):
             raise DbnavError(f"The saved feature settings are damaged: {len(steps)} streams at {rate_hz!r} Hz.")
-        return cls(steps, rate_hz)
+        return cls(steps, rate_hz, bool(settings.get("speech_only")))
+
+    def _features(self, extraction: Extraction) -> dict[str, Feature]:
+        features = extraction.features(list(self.steps.values()))
+        kept = (replace(feature, values=in_memory(feature.values)) for feature in features)
+        return dict(zip(self.steps, kept, strict=True))
+
+    def _spoken(self, extraction: Extraction, recording: Recording, times: np.ndarray) -> np.ndarray | None:
+        """Which of the times to keep. None for all: there may be no waveform to tell by, or no speech to be found."""
+        hears = any("audio" in step.streams for step in self.steps.values())
+        if not (self.speech_only and hears and probe(recording.path).rate_hz):
+            return None
+        speech = extraction.features([parse(SPEECH)])[0]
+        spoken = speech.values[nearest_frames(speech.times, times), 0] > 0
+        return spoken if spoken.any() else None
 
     def _examples(self, step: Step, recordings: list[Recording]) -> Iterator[Example]:
         for recording in recordings:
-            extraction = Extraction(recording, self.rate_hz)
+            extraction = self.extraction(recording)
             yield Example(extraction.clip(step, []), tuple(extraction.features(step.inputs_for(recording))))
 
 

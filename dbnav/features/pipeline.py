@@ -64,7 +64,12 @@ class Step:
     @cached_property
     def files(self) -> tuple[Path, ...]:
         """The files that the settings of this step and its inputs name."""
-        return tuple(value for step in self.walk() for value in step.settings.values() if isinstance(value, Path))
+        return tuple(file for step in self.walk() for file in step.plugin.files())
+
+    @cached_property
+    def is_steady(self) -> bool:
+        """Whether it is made from values that are meant to repeat from frame to frame."""
+        return any(step.plugin.steady for step in self.walk())
 
     def walk(self) -> Iterator["Step"]:
         """Every step of the tree, each after its inputs."""

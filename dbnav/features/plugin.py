@@ -16,6 +16,7 @@ A plug-in is a frozen dataclass whose fields are its settings:
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ import numpy as np
 from dbnav.errors import DbnavError
 from dbnav.features.audio.framing import split_frames
 from dbnav.features.feature import Feature, Row
-from dbnav.features.settings import check_settings, setting
+from dbnav.features.settings import check_settings, setting, setting_fields
 from dbnav.media.audio import Audio
 from dbnav.media.probe import probe
 from dbnav.media.recording import Recording
@@ -75,6 +76,7 @@ class Plugin:
     inputs:     the default pipeline of each input, such as ("landmarks",), or REQUIRED.
     any_inputs: it takes any number of further inputs.
     keep:       where results are kept: "disk" (and memory), "memory", or "never" for bulky ones such as pictures.
+    steady:     its values describe a whole stretch of the recording, so they repeat without being frozen.
     """
 
     version: ClassVar[int] = 1
@@ -82,6 +84,7 @@ class Plugin:
     inputs: ClassVar[tuple[str, ...]] = ()
     any_inputs: ClassVar[bool] = False
     keep: ClassVar[str] = "disk"
+    steady: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -93,6 +96,11 @@ class Plugin:
     def streams(self) -> tuple[str, ...]:
         """`reads`, for a plug-in whose settings decide it."""
         return self.reads
+
+    def files(self) -> tuple[Path, ...]:
+        """The files that decide its output, apart from the recording's. By default, its settings that are paths."""
+        values = (getattr(self, each.name) for each in setting_fields(self))
+        return tuple(value for value in values if isinstance(value, Path))
 
     def needs_inputs(self, recording: Recording) -> bool:
         """False if this recording makes the inputs needless. They are then neither computed nor passed."""

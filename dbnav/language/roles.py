@@ -49,6 +49,10 @@ class Roles:
     """Each word's phones, with spaces between them. With a lexicon, the vocabulary lists phones."""
     phone_constants: Mapping[str, Any] = field(default_factory=dict)
     """Other values for the constants, for when the vocabulary lists phones."""
+    robust_constants: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
+    """For each of these constants, a value, and what the robust protocol puts in its place."""
+    robust_features: Mapping[str, str] = field(default_factory=dict)
+    """Pieces of the streams' pipelines, and what the robust protocol puts in their place."""
     units: Units | None = None
     """With these, the vocabulary lists learnt units, and the model needs no transcripts."""
 
@@ -70,6 +74,10 @@ def read_roles(entry: Entry, scope: Scope) -> Roles:
             roles[role] = resolve(value, scope).text()
         elif role in ("cheap_start", "phone_constants"):
             roles[role] = _other_constants(resolve(value, scope))
+        elif role == "robust_constants":
+            roles[role] = {name: _replacement(each) for name, each in value.mapping().items()}
+        elif role == "robust_features":
+            roles[role] = {old: new.text() for old, new in value.mapping().items()}
         elif role == "lexicon":
             roles[role] = {word: " ".join(map(Entry.text, each.items())) for word, each in value.mapping().items()}
         elif role == "units":
@@ -109,6 +117,12 @@ def _other_constants(entry: Entry) -> dict[str, Any]:
     if not isinstance(entry.value, dict | None):
         raise entry.error("this must give constants other values, as in {limit: 0}")
     return entry.plain() or {}
+
+
+def _replacement(entry: Entry) -> tuple[Any, Any]:
+    if len(items := entry.items()) != 2:
+        raise entry.error("expected a value and its replacement, as in [3, 6]")
+    return items[0].plain(), items[1].plain()
 
 
 def _units(entry: Entry, scope: Scope) -> Units:

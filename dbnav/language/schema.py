@@ -104,6 +104,8 @@ def _model() -> Form:
         cheap_start=(other_constants, "Other values for the constants, under which training starts."),
         lexicon=(_named(list_of(SCALAR)), "Each word's phones. The vocabulary then lists phones."),
         phone_constants=(other_constants, "Other values for the constants, for when the vocabulary lists phones."),
+        robust_constants=({"type": "object"}, "For each constant, a value and the robust protocol's replacement."),
+        robust_features=({"type": "object"}, "Pieces of the pipelines, and the robust protocol's replacements."),
         units=({"type": "object"}, "The units that training learnt in place of words."),
     )
     parameter = _keys(

@@ -1,16 +1,20 @@
 """Waveforms: reading, resampling and seeded noise."""
 
 import hashlib
+import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache, cached
 
+from dbnav.media.probe import Stamp, stamp
 from dbnav.media.recording import Noise
 from dbnav.media.sound_track import read_sound_track
 from dbnav.media.spool import Spool, blocks
 
 _RESAMPLED_BLOCK = 1 << 16  # the resampler's buffers are several times its input
+_RECENT_SAMPLES = 1 << 24
 _PINK_FROM_HZ = 50.0  # without a corner, much of the power would be inaudible rumble
 
 
@@ -48,15 +52,18 @@ class Audio:
 
     def with_noise(self, noise: Noise) -> "Audio":
         """Add noise whose power is exactly `noise.snr_db` below this sound's mean power."""
-        rng, count = noise_generator(noise, self.samples), len(self.samples)
-        if noise.talkers:
-            voices = [read_audio(path).resampled(self.rate_hz).samples for path in noise.talkers]
-            added = np.sum([looped((each - each.mean()) / (each.std() or 1), count, rng) for each in voices], axis=0)
-        else:
-            added = gaussian_noise(noise.kind, count, self.rate_hz, rng)
+        added = noise_samples(noise, len(self.samples), self.rate_hz, noise_generator(noise, self.samples))
         # The variance leaves out a constant offset, which is not sound.
         added *= np.sqrt(np.var(self.samples) / (np.mean(added**2) or 1)) * 10 ** (-noise.snr_db / 20)
         return replace(self, samples=self.samples + added)
+
+
+def noise_samples(noise: Noise, count: int, rate_hz: int, rng: np.random.Generator) -> np.ndarray:
+    """So many samples of the noise, at no particular level."""
+    if not noise.talkers:
+        return gaussian_noise(noise.kind, count, rate_hz, rng)
+    sources = [recent_audio(path).resampled(rate_hz).samples for path in noise.talkers]
+    return np.sum([(looped(each, count, rng) - each.mean()) / (each.std() or 1) for each in sources], axis=0)
 
 
 def gaussian_noise(kind: str, count: int, rate_hz: int, rng: np.random.Generator) -> np.ndarray:
@@ -83,3 +90,15 @@ def noise_generator(noise: Noise, signal: np.ndarray) -> np.random.Generator:
 def read_audio(path: Path) -> Audio:
     """A file's default audio track, at its own rate, as the mean of its channels, and placed by its timestamps."""
     return Audio(*read_sound_track(path))
+
+
+def recent_audio(path: Path) -> Audio:
+    """`read_audio`, remembered for the last few minutes of sound: each noisy copy of a recording needs it again."""
+    return _recent_audio(path, stamp(path))
+
+
+@cached(LRUCache(_RECENT_SAMPLES, lambda audio: len(audio.samples)), lock=threading.Lock())
+def _recent_audio(path: Path, _: Stamp) -> Audio:
+    audio = read_audio(path)
+    audio.samples.flags.writeable = False
+    return audio

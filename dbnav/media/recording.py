@@ -9,15 +9,16 @@ from dbnav.errors import DbnavError, suggestion
 
 DEFAULT_FPS = 25.0
 LARGEST_OFFSET_MS = 86_400_000
-NOISE_KINDS = ("white", "pink", "babble")
+NOISE_KINDS = ("white", "pink", "babble", "recorded")
 
 
 @dataclass(frozen=True)
 class Noise:
     """Noise `snr_db` below the mean power of the whole recording.
 
-    kind:    white or pink Gaussian noise, or babble.
-    talkers: the recordings that babble is mixed from. They are of the same form as the one that it is added to.
+    kind:    white or pink Gaussian noise, babble, or recorded noise.
+    talkers: the recordings that babble is mixed from, of the same form as the one that it is added to; or the sound
+             files of recorded noise.
     """
 
     snr_db: float
@@ -28,10 +29,17 @@ class Noise:
     def __post_init__(self) -> None:
         if self.kind not in NOISE_KINDS:
             raise DbnavError(f"Unknown noise '{self.kind}'. {suggestion(self.kind, NOISE_KINDS)}")
-        if (self.kind == "babble") != bool(self.talkers):
-            raise DbnavError("Babble needs the recordings of its talkers, and other noise takes none.")
+        if (self.kind in ("babble", "recorded")) != bool(self.talkers):
+            raise DbnavError(
+                "Babble and recorded noise need the files that they come from, and other noise takes none."
+            )
         if not (math.isfinite(self.snr_db) and abs(self.snr_db) <= 200):
             raise DbnavError(f"The signal-to-noise ratio must lie between -200 and 200 dB, not {self.snr_db}.")
+
+    @property
+    def voices(self) -> tuple[Path, ...]:
+        """The talkers of babble, and nothing for other noise."""
+        return self.talkers if self.kind == "babble" else ()
 
 
 @dataclass(frozen=True)

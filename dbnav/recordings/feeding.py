@@ -12,7 +12,6 @@ from dbnav.corpora.manifest import Utterance, split_words
 from dbnav.engine.evidence import SequenceError
 from dbnav.errors import DbnavError, refuse, suggestion
 from dbnav.features import Frames, FrontEnd, Recording
-from dbnav.features.extraction import Extraction
 from dbnav.features.pipeline import Step
 from dbnav.features.plugin import FittedPlugin
 from dbnav.loading import FRONT_END
@@ -159,4 +158,4 @@ def _extract_unfitted(front_ends: Sequence[FrontEnd], recording: Recording) -> N
 
     for front_end in front_ends:
         steps = [each for step in front_end.steps.values() for each in unfitted(step)]
-        Extraction(recording, front_end.rate_hz).features(steps)
+        front_end.extraction(recording).features(steps)

@@ -114,7 +114,7 @@ def _systems(
         read_options(model.graph, protocol.settings)
         if model.history.stopped:
             raise DbnavError(f"{source}: it is already trained, perhaps on the test data; give its YAML file")
-        models.append(model)
+        models.append(protocol.training.suited(model, constants))
     check_features(models, protocol.features)
     names, systems = [model.name for model in models], {}
     for source, model in zip(sources, models, strict=True):

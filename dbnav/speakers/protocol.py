@@ -7,7 +7,7 @@ from typing import Any
 
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError
-from dbnav.speakers.conditions import check_noise
+from dbnav.speakers.conditions import check_noise, noise_files
 from dbnav.speakers.recogniser import Training
 
 
@@ -18,6 +18,7 @@ class Protocol:
     training: Training = field(default_factory=Training)
     snrs_db: Sequence[float] = (30, 20, 10, 0)
     noise: str = "white"
+    """`white`, `pink`, `babble`, or the path of a sound file or of a folder of them."""
     folds: int | None = None
     silence: bool = True
     constants: Mapping[str, Any] = field(default_factory=dict)
@@ -32,6 +33,7 @@ class Protocol:
     def __post_init__(self) -> None:
         if not len(self.snrs_db):
             raise DbnavError("a comparison needs at least one test SNR")
+        object.__setattr__(self, "noise", os.fspath(self.noise) if noise_files(self.noise) else self.noise.lower())
         for snr_db in self.snrs_db:
             check_noise(snr_db, self.noise)
         levels = sorted({float(snr_db) for snr_db in self.snrs_db}, reverse=True)

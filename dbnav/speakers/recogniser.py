@@ -1,6 +1,7 @@
 """One model, trained on all speakers and adapted to each: what `compare` tests and `enroll` saves."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -12,41 +13,66 @@ from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError, check_number, refuse, suggestion
 from dbnav.features import FrontEnd
+from dbnav.loading import load
 from dbnav.model import Model
 from dbnav.recordings.feeding import Fed, Known, feed
 from dbnav.recordings.training import adapt_speakers, fit_fed, fit_quickly, score_fed
-from dbnav.speakers.conditions import check_noise, in_noise, noisy_copies
+from dbnav.speakers.conditions import NOISES, check_noise, in_noise, noisy_copies
 from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.reliability import WEIGHT, Reliability, deviations, with_given_weights, without_frozen
 
 PROTOCOLS = ("robust", "paper")
 PAPER_SNR_DB = 30.0
 STEPS_ON_ALL_COPIES = 3
-STRENGTH_PER_COPY = 5.0
-"""Frames of prior for each copy of a recording. A noisy copy repeats the speech, so it must not count as new."""
 
 
 @dataclass(frozen=True)
 class Training:
-    """Both protocols train in white noise at `snr_db`. `robust` adds noisy copies, and weighs the streams in tests."""
+    """Both protocols train in white noise at `snr_db`.
+
+    `robust` takes only the speech, at one volume, adds copies in each of `noises`, and weighs the streams in tests. A
+    noise is `white`, `pink`, `babble`, or the path of a sound file or of a folder of them.
+    """
 
     protocol: str = "robust"
     snr_db: float = PAPER_SNR_DB
     seed: int = 0
+    noises: Sequence[str] = NOISES
+    strength: float = 2.0
+    """Frames of prior for each copy of a recording. A noisy copy repeats the speech, so it must not count as new."""
 
     def __post_init__(self) -> None:
         is_robust(self.protocol)
         check_number("seed", self.seed, 0, whole=True)
+        check_number("strength", self.strength, 1e-9, 1e9)
         check_noise(self.snr_db)
+        object.__setattr__(self, "noises", tuple(map(os.fspath, self.noises)))
+
+    def suited(self, model: Model, constants: Collection[str] = ()) -> Model:
+        """An untrained model with the replacements that its roles name for this protocol. The `constants` stay."""
+        roles = model.graph.roles
+        if model.ready or not is_robust(self.protocol) or not (roles.robust_constants or roles.robust_features):
+            return model
+        streams = {node: list(pipelines) for node, pipelines in model.graph.streams.items()}
+        for old, new in roles.robust_features.items():
+            streams = {node: [text.replace(old, new) for text in pipelines] for node, pipelines in streams.items()}
+        values = {
+            name: new
+            for name, (old, new) in roles.robust_constants.items()
+            if name in model.constants and model.constants[name] == old and name not in constants
+        }
+        return load({**model.graph.document.plain(), "streams": streams}, values)
 
     def fitted(self, front_end: FrontEnd, utterances: Sequence[Utterance]) -> FrontEnd:
+        """The front-end as this protocol uses it, fitted on the utterances."""
+        front_end = replace(front_end, speech_only=is_robust(self.protocol))
         return front_end.fit(each.recording for each in in_noise(utterances, self.snr_db, self.seed))
 
     def copies(self, front_end: FrontEnd, utterances: Sequence[Utterance]) -> list[Utterance]:
         """What is trained on: the utterances, and then their noisy copies if the features can take noise."""
         copies = in_noise(utterances, self.snr_db, self.seed)
         if is_robust(self.protocol) and all(front_end.noise_domain(each.recording) for each in utterances):
-            copies += noisy_copies(utterances, self.seed)
+            copies += noisy_copies(utterances, self.seed, self.noises)
         return copies
 
 
@@ -87,6 +113,7 @@ class Recogniser:
         streams = continuous_streams(model) if is_robust(training.protocol) else []
         _require_widths(fed, {name: fed.frames[0][name].shape[1] for name in streams})
         scales = deviations(fed.frames[: len(utterances)], streams)
+        scales |= {name: np.zeros_like(scales[name]) for name in streams if front_end.steps[name].is_steady}
         fed = without_frozen(fed, scales)
         reliability = Reliability.fit(model, fed, len(utterances), training.seed) if len(streams) > 1 else None
         model = start(model, fed.frames, training.seed) if start else model
@@ -124,7 +151,7 @@ class Recogniser:
 
     def _adapted(self, fed: Fed, originals: int, settings: Settings) -> "Recogniser":
         if is_robust(self.training.protocol):
-            strength = STRENGTH_PER_COPY * len(fed.frames) / originals
+            strength = self.training.strength * len(fed.frames) / originals
             new = adapt_speakers(self.shared, fed, strength=strength, max_iter=1, **settings)
             new = {name: _with_spread_of(self.shared, model) for name, model in new.items()}
         else:

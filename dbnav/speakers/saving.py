@@ -14,6 +14,9 @@ from dbnav.speakers.recogniser import Recogniser, Training
 from dbnav.speakers.reliability import Reliability
 from dbnav.support.storage import Stored
 
+_FIRST_TRAINING = {"noises": ["white"], "strength": 5.0}
+"""How the first release trained. Its files do not say."""
+
 
 def nest(parts: Mapping[str, Stored]) -> Stored:
     arrays = {f"{name}/{group}": own for name, each in parts.items() for group, own in each.arrays.items()}
@@ -59,7 +62,8 @@ def restore(stored: Stored, file: str) -> Recogniser:
             require(each.dim == len(scales[name]), "the streams' mixtures")
         require(all(_are_numbers(each, 2) and each[1] > 0 for each in usual.values()), "the streams' usual fits")
         reliability = Reliability(mixture, usual)
-    return Recogniser(front_end, Training(**own.settings["training"]), shared, speakers, scales, reliability)
+    training = Training(**{**_FIRST_TRAINING, **own.settings["training"]})
+    return Recogniser(front_end, training, shared, speakers, scales, reliability)
 
 
 def require(holds: object, what: str) -> None:

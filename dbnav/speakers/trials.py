@@ -15,12 +15,13 @@ import numpy as np
 from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings
 from dbnav.features import FrontEnd
+from dbnav.features.cache import content_digest
 from dbnav.model import Model
 from dbnav.recordings.alignment import word_times
 from dbnav.recordings.feeding import Fed, Known, feed
 from dbnav.recordings.units import cut
 from dbnav.speakers import resuming
-from dbnav.speakers.conditions import in_noise
+from dbnav.speakers.conditions import in_noise, noise_files
 from dbnav.speakers.protocol import Protocol
 from dbnav.speakers.recogniser import Recogniser
 from dbnav.support.parallel import threads_each, when_done
@@ -77,7 +78,9 @@ def run_folds(
     if checkpoints is not None:
         # The lexicon counts by its words, which are in the models.
         decisive = replace(protocol, folds=None, lexicon=None, settings={**protocol.settings, "workers": None})
-        run = resuming.digest(resuming.corpus_digest(utterances), folds.tolist(), decisive)
+        sounds = [file for noise in (protocol.noise, *protocol.training.noises) for file in noise_files(noise)]
+        noises = [content_digest(file) for file in sounds]
+        run = resuming.digest(resuming.corpus_digest(utterances), folds.tolist(), decisive, noises)
         own = {name: resuming.model_digest(*system) for name, system in systems.items()}
         files = {(name, fold): Path(checkpoints, resuming.digest(run, own[name], fold)) for name, fold in keys}
     done: dict[tuple[str, int], Fold] = {key: found for key, file in files.items() if (found := resuming.recall(file))}

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dbnav import load
 from dbnav.model import score_models
 from dbnav.recordings.feeding import Fed, choose_front_end
 from dbnav.recordings.prompting import load_for
@@ -13,7 +14,7 @@ from dbnav.speakers.recogniser import Recogniser, Training
 from dbnav.speakers.reliability import without_frozen
 
 AUDIO, VIDEO = "audio.observation", "video.observation"
-CONSTANTS = {"mixtures": 1, "video_weight": 0.5}
+CONSTANTS = {"mixtures": 2, "video_weight": 0.5}
 
 
 def train(utterances, protocol):
@@ -61,6 +62,16 @@ def test_weights_multiply_the_models_own(parts, robust):
     constant = load_for("chmm", parts[0], {**CONSTANTS, "audio_weight": audio, "video_weight": 0.5 * video})
     models = [replace(constant, distributions=each.distributions) for each in robust.speakers.values()]
     np.testing.assert_allclose(scores.speakers, score_models(models, fed.frames, fed.inputs), rtol=1e-10)
+
+
+def test_the_robust_protocol_replaces_only_what_a_variant_has_left_alone():
+    base = load("feature-fusion")
+    robust = Training().suited(base)
+    assert robust.constants["mixtures"] == 6 and "cepstra=22" in robust.graph.streams["joint.observation"][0]
+    assert Training("paper").suited(base) is base and Training().suited(base, ["mixtures"]).constants["mixtures"] == 3
+    variant = load({"extends": "audio-only", "constants": {"mixtures": 1}, "streams": {AUDIO: "mfcc | deltas"}})
+    own = Training().suited(variant)
+    assert own.constants["mixtures"] == 1 and list(own.graph.streams[AUDIO]) == ["mfcc | deltas"]
 
 
 @settings(max_examples=40)

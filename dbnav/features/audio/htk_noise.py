@@ -33,7 +33,7 @@ def noisy_htk(file: htk.HtkFile, path: Path, noise: Noise, window_s: float, pree
     `preemphasis` is given, liftered cepstra are taken to have HTK's 0.97, and plain ones, like AVLetters', none.
     """
     speech, form = _unpack(file, path, window_s)
-    talkers = [_unpack(htk.read_htk(talker), talker, window_s)[0] for talker in noise.talkers]
+    talkers = [_unpack(htk.read_htk(talker), talker, window_s)[0] for talker in noise.voices]
     if preemphasis is None:
         preemphasis = _PREEMPHASIS if form.is_liftered else 0.0
     window, shift = round(window_s * _RATE_HZ), max(1, round(min(file.period_s, window_s) * _RATE_HZ))

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbnav.features.audio.cepstrum import MelAnalysis, cosine_basis
-from dbnav.media.audio import gaussian_noise, looped, noise_generator
+from dbnav.media.audio import looped, noise_generator, noise_samples
 from dbnav.media.recording import Noise
+
+_TINY = 1e-30  # recorded noise can hold digital silence
 
 
 class Cepstra(NamedTuple):
@@ -27,7 +29,7 @@ def add_mel_noise(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cepstra and log energy that noise at `noise.snr_db` below the mean power would have given.
 
-    `talkers` are those of `noise`, and `shift` is the samples from one frame to the next.
+    `talkers` are the `voices` of `noise`, and `shift` is the samples from one frame to the next.
     """
     log_speech, energy = _spectra(speech, analysis)
     rng, count, window = noise_generator(noise, speech.values), len(energy), len(analysis.taper)
@@ -38,12 +40,13 @@ def add_mel_noise(
         log_power, noise_energy = mixed[:, :-1], mixed[:, -1]
         log_level = _log_mean(noise_energy)
     else:
-        samples = gaussian_noise(noise.kind, (count - 1) * shift + window, analysis.rate_hz, rng)
+        samples = noise_samples(noise, (count - 1) * shift + window, analysis.rate_hz, rng)
         frames = np.lib.stride_tricks.sliding_window_view(samples, window)[::shift]
         log_power = np.empty_like(log_speech)
         for block, channels in analysis.channels(samples, shift):
-            log_power[block] = 2 * np.log(channels)
-        noise_energy, log_level = np.log(np.einsum("ij,ij->i", frames, frames)), np.log(window)
+            log_power[block] = 2 * np.log(channels + _TINY)
+        noise_energy = np.log(np.vecdot(frames, frames) + _TINY)
+        log_level = _log_mean(noise_energy) if noise.talkers else np.log(window)
     log_gain = _log_mean(energy) - log_level - noise.snr_db * np.log(10) / 10
 
     change = np.logaddexp(0, log_power + log_gain - 2 * log_speech) / 2

@@ -70,7 +70,7 @@ class Mfcc(Plugin):
 
         values = analyse(audio, frames)
         if self.noise == "mel" and (noise := clip.recording.noise):
-            speech, talkers = Cepstra(values[:, :-1], values[:, -1]), [talker(path) for path in noise.talkers]
+            speech, talkers = Cepstra(values[:, :-1], values[:, -1]), [talker(path) for path in noise.voices]
             values = np.column_stack(add_mel_noise(speech, noise, talkers, analysis, shift))
         values *= np.append(lifter_gains(self.cepstra, self.lifter), 1)
         kept = [True] * self.cepstra + [self.c0, self.energy]

@@ -27,7 +27,7 @@ def identify(
     landmarks: options.Landmarks = None,
     fps: options.Fps = None,
     threshold: Annotated[
-        float | None, typer.Option(help="A best ratio below this is an unknown speaker.  [default: enrolment's]")
+        float | None, typer.Option(help="A best score below this is an unknown speaker.  [default: enrolment's]")
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="How many speakers to print. JSON has all.")] = 10,
     protocol: Annotated[str, typer.Option(metavar="robust|paper", help="paper does not weigh the streams.")] = "robust",
@@ -121,14 +121,15 @@ def _print_many(rows: Sequence[Mapping[str, Any]]) -> None:
 
 def _print_one(found: "Identification", top: int) -> None:
     closest, _ = found.ranking[0]
-    print(
-        f"Unknown speaker, perhaps; the closest is {closest}"
-        if found.speaker is None
-        else f"Closest speaker: {closest}"
-    )
-    print(f"\nRatio against the shared model ({found.model}), in nats a frame; unknown below {found.threshold:.3f}:")
-    for name, ratio in found.ranking[:top]:
-        print(f"{ratio:9.3f}  {name}")
-    if found.weights:
-        print("Stream weights:", ", ".join(f"{name} {weight:.2f}" for name, weight in found.weights.items()))
+    if found.speaker is None:
+        print(f"Unknown speaker; the closest is {closest}")
+    else:
+        print(f"Closest speaker: {closest}")
+    limit = f"; unknown below {found.threshold:.3f}" if found.judges_strangers else ""
+    print(f"\nScores ({found.model}){limit}:")
+    for name, score in found.ranking[:top]:
+        print(f"{score:9.3f}  {name}")
+    for label, parts in ("Shares", found.shares), ("Stream weights", found.weights):
+        if parts:
+            print(f"{label}:", ", ".join(f"{name} {part:.2f}" for name, part in parts.items()))
     print(found.caution)

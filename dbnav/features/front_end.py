@@ -102,6 +102,21 @@ class FrontEnd:
             return Frames(values, clock.times.copy(), tuple(notes))
         return Frames({node: own[spoken] for node, own in values.items()}, clock.times[spoken], tuple(notes))
 
+    def spoken_features(self, recording: Recording) -> dict[str, Feature]:
+        """As `features`, but with `speech_only` those that read the sound are without its pauses."""
+        extraction = self.extraction(recording)
+        features = self._features(extraction)
+        for node, feature in features.items():
+            spoken = self._spoken(extraction, recording, feature.times)
+            if spoken is not None and "audio" in self.steps[node].streams:
+                features[node] = replace(feature, values=feature.values[spoken], times=feature.times[spoken])
+        return features
+
+    def lacks_speech(self, recording: Recording) -> bool:
+        """Whether it takes only speech, and the recording's waveform has none."""
+        speech = self._speech(self.extraction(recording), recording)
+        return speech is not None and not speech.values.any()
+
     def extraction(self, recording: Recording) -> Extraction:
         """What runs steps on the recording, at this front-end's sample rate and volume."""
         return Extraction(recording, self.rate_hz, self.speech_only)
@@ -164,12 +179,16 @@ class FrontEnd:
         kept = (replace(feature, values=in_memory(feature.values)) for feature in features)
         return dict(zip(self.steps, kept, strict=True))
 
+    def _speech(self, extraction: Extraction, recording: Recording) -> Feature | None:
+        hears = any("audio" in step.streams for step in self.steps.values())
+        if self.speech_only and hears and probe(recording.path).rate_hz:
+            return extraction.features([parse(SPEECH)])[0]
+        return None
+
     def _spoken(self, extraction: Extraction, recording: Recording, times: np.ndarray) -> np.ndarray | None:
         """Which of the times to keep. None for all: there may be no waveform to tell by, or no speech to be found."""
-        hears = any("audio" in step.streams for step in self.steps.values())
-        if not (self.speech_only and hears and probe(recording.path).rate_hz):
+        if (speech := self._speech(extraction, recording)) is None:
             return None
-        speech = extraction.features([parse(SPEECH)])[0]
         spoken = speech.values[nearest_frames(speech.times, times), 0] > 0
         return spoken if spoken.any() else None
 

@@ -26,9 +26,14 @@ def built_in_models() -> dict[str, Path]:
 
 def default_models(command: str) -> list[str]:
     """The built-ins that a command uses when the user names none."""
+    return built_in_table("defaults")[command]
+
+
+def built_in_table(name: str) -> dict[str, Any]:
+    """One of the TOML files that lie beside the built-in models."""
     import tomllib
 
-    return tomllib.loads((_BUILT_IN / "defaults.toml").read_text("utf-8"))[command]
+    return tomllib.loads((_BUILT_IN / f"{name}.toml").read_text("utf-8"))
 
 
 def find_model(name: str | os.PathLike[str], folder: Path = Path()) -> Path:

@@ -1,99 +1,84 @@
-"""The ratio below which a recording is of an unknown speaker, found by rehearsing on the enrolment recordings."""
+"""The score below which a recording is a stranger's, from how strangers scored in cross-validation.
 
-import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+A speaker's score is how far they stand above the runners-up in the cohort, less what the best speaker usually reaches
+for a stranger in that noise and at that length. One threshold then serves all noise levels and lengths.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from dbnav.corpora.manifest import Utterance
-from dbnav.engine.options import Settings
 from dbnav.errors import check_number
-from dbnav.recordings.folds import deal, inseparable
-from dbnav.speakers.recogniser import Recogniser
+from dbnav.speakers.fusion import Evidence, Trial, noisiness
 from dbnav.speakers.statistics import equal_error
-from dbnav.support.parallel import in_order
 
-ROUNDS = 3
-LEAST_SPEAKERS_FOR_STRANGERS = 4
-"""With fewer, the shared model of those who are left would be too unlike the real one."""
-
-Train = Callable[[Sequence[Utterance], Settings], Recogniser]
+FALSE_ACCEPTS = 0.05
+"""The share of strangers' recordings that the threshold aims to let pass."""
+FEWEST_STRANGERS = 15
+"""With fewer speakers to play the stranger, the share that really passes is too often far from the aim."""
+RUNNERS_UP = 5
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Without trials, the threshold is 0: a speaker's model must beat the shared one."""
+    """`trend` and `longest` describe a stranger's best margin, and `threshold` and `tail` what remains of it."""
 
-    threshold: float = 0.0
-    equal_error_rate: float | None = None
-    """In percent."""
-    genuine_trials: int = 0
-    impostor_trials: int = 0
-    strangers: bool = False
-    """Whether the impostors were left out of the shared model too, as real strangers are."""
+    trend: tuple[float, float, float]
+    """Its value for one frame of clean sound, and its slopes in the noisiness and in the log of the frames."""
+    longest: int
+    """Frames. The trend is not followed beyond them."""
+    threshold: float
+    """For a set in which the whole cohort is enrolled."""
+    tail: float
+    """Raising the threshold by this lets e times fewer strangers pass."""
+    equal_error_rate: float | None
+    """In percent, over all the noise levels and lengths of the cross-validation."""
+    strangers: int
+    trials: int
 
     def __post_init__(self) -> None:
-        check_number("threshold", self.threshold, -1e300, 1e300)
+        usual, in_noise, in_length = self.trend
+        for number in usual, in_noise, in_length, self.threshold, self.tail:
+            check_number("threshold", number, -1e100, 1e100)
         check_number("equal_error_rate", 0 if self.equal_error_rate is None else self.equal_error_rate, 0, 100)
-        for count in self.genuine_trials, self.impostor_trials:
-            check_number("trials", count, 0, whole=True)
+        for count in self.longest, self.strangers, self.trials:
+            check_number("trials", count, 1, 1e15, whole=True)
 
-    def caution(self) -> str:
-        """What every report says beside the threshold."""
-        measured = "there were too few recordings to measure how often it errs"
-        if self.equal_error_rate is not None:
-            errors = f"{self.equal_error_rate:.0f}% of {self.genuine_trials + self.impostor_trials} trials"
-            measured = f"enrolment's erred in {errors}, and real strangers can pass far more often"
-        return f"The threshold does not reliably tell strangers from enrolled speakers: {measured}."
+    def scores(self, fused: np.ndarray, evidence: Mapping[str, Evidence], cohort: int) -> np.ndarray:
+        """The fused scores on the threshold's scale, in the same order."""
+        return margins(fused, cohort) - _conditions(evidence, self.longest) @ self.trend
 
-
-def calibrate(train: Train, utterances: Sequence[Utterance], settings: Settings) -> Calibration:
-    """Each round trains without a third of each speaker's recordings, and without a third of the speakers.
-
-    What was held out is scored as it would have been trained on: with its noisy copies, if the protocol has them.
-    """
-    speakers = list(dict.fromkeys(each.speaker for each in utterances))
-    held, has_strangers = _rounds(utterances, speakers), len(speakers) >= LEAST_SPEAKERS_FOR_STRANGERS
-    tasks = []
-    for number in range(ROUNDS):
-        strangers = speakers[number::ROUNDS] if has_strangers else []
-        tested = [each for each, own in zip(utterances, held, strict=True) if own == number]
-        seen = [u for u, own in zip(utterances, held, strict=True) if own != number and u.speaker not in strangers]
-        if tested:
-            tasks.append(partial(_rehearse, train, seen, tested, has_strangers, {**settings, "workers": 1}))
-    found = in_order(operator.call, tasks, settings.get("workers"))
-    genuine, impostor = (np.array([ratio for each in found for ratio in each[kind]]) for kind in (0, 1))
-    if not (len(genuine) and len(impostor)):
-        return Calibration()
-    threshold, rate = equal_error(genuine, impostor)
-    return Calibration(threshold, round(100 * rate, 2), len(genuine), len(impostor), has_strangers)
+    def threshold_for(self, enrolled: int, cohort: int) -> float:
+        """Each enrolled speaker is one more for a stranger to resemble. A background's speakers accept nobody."""
+        return self.threshold + self.tail * float(np.log(max(enrolled / cohort, 2 * FALSE_ACCEPTS)))
 
 
-def _rounds(utterances: Sequence[Utterance], speakers: Sequence[str]) -> np.ndarray:
-    """The round in which each utterance is held out, or -1 for never. Sessions stay whole if a speaker has several."""
-    rounds = np.full(len(utterances), -1)
-    for speaker in speakers:
-        numbers = np.array([number for number, each in enumerate(utterances) if each.speaker == speaker])
-        own = [utterances[number] for number in numbers]
-        if len({each.session for each in own}) == 1:
-            own = [replace(each, session=None) for each in own]
-        if len(groups := inseparable(own, 1)) > 1:
-            rounds[numbers] = deal(own, groups, ROUNDS)
-    return rounds
+def margins(fused: np.ndarray, cohort: int) -> np.ndarray:
+    """How far each score is above the cohort's runners-up, in standard deviations of the cohort without its best."""
+    others = np.sort(fused[:cohort])[:-1]
+    return (fused - others[-RUNNERS_UP:].mean()) / (others.std() or 1)
 
 
-def _rehearse(
-    train: Train, seen: Sequence[Utterance], tested: Sequence[Utterance], has_strangers: bool, settings: Settings
-) -> tuple[list[float], list[float]]:
-    """The enrolled speakers' own ratios, and the best ratios that impostors reach."""
-    recogniser = train(seen, settings)
-    fed = recogniser.feed(recogniser.training.copies(recogniser.front_end, tested), 1)
-    names, genuine, impostor = np.array(list(recogniser.speakers)), [], []
-    for utterance, ratios in zip(fed.utterances, recogniser.score(fed, **settings).ratios, strict=True):
-        is_own = names == utterance.speaker
-        genuine += ratios[is_own].tolist()
-        if not (has_strangers and is_own.any()):
-            impostor.append(ratios[~is_own].max())
-    return genuine, impostor
+def calibrate(trials: Sequence[Trial], fused: Sequence[np.ndarray]) -> Calibration | None:
+    """From the trials and their fused scores. None if there were too few strangers to tell."""
+    is_stranger = np.array([each.truth is None for each in trials], dtype=bool)
+    strangers = len({each.speaker for each in trials if each.truth is None})
+    if strangers < FEWEST_STRANGERS:
+        return None
+    longest = max(_frames(each.evidence) for each in trials)
+    conditions = np.array([_conditions(each.evidence, longest) for each in trials])
+    best = np.array([margins(scores, len(scores)).max() for scores in fused])
+    trend = np.linalg.lstsq(conditions[is_stranger], best[is_stranger])[0]
+    scores = best - conditions @ trend
+    lenient, threshold = np.quantile(scores[is_stranger], [1 - np.e * FALSE_ACCEPTS, 1 - FALSE_ACCEPTS]).tolist()
+    rate = None if is_stranger.all() else round(100 * equal_error(scores[~is_stranger], scores[is_stranger])[1], 2)
+    return Calibration(tuple(trend.tolist()), longest, threshold, threshold - lenient, rate, strangers, len(trials))
+
+
+def _frames(evidence: Mapping[str, Evidence]) -> int:
+    return max(each.frames for each in evidence.values())
+
+
+def _conditions(evidence: Mapping[str, Evidence], longest: int) -> np.ndarray:
+    return np.array([1, noisiness(evidence), np.log(min(_frames(evidence), longest))])

@@ -1,7 +1,6 @@
 """A Gaussian mixture for each of a model's streams, which knows nothing of words or of the order of the frames.
 
-It tells how ordinary a recording's streams are, and names speakers when there is no transcript (Reynolds, Quatieri and
-Dunn, 2000).
+It tells how ordinary a recording's streams are.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,7 @@
 """One model, trained on all speakers and adapted to each: what `compare` tests and `enroll` saves."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -104,11 +104,10 @@ class Recogniser:
         front_end: FrontEnd,
         utterances: Sequence[Utterance],
         training: Training,
-        start: Callable[[Model, list[dict[str, np.ndarray]], int], Model] | None = None,
         known: Known | None = None,
         **settings: Unpack[Settings],
     ) -> "Recogniser":
-        """`front_end` is already fitted. `start(model, frames, seed)` may give the model its first numbers."""
+        """`front_end` is already fitted."""
         fed = feed(model, front_end, training.copies(front_end, utterances), settings.get("workers"), known)
         streams = continuous_streams(model) if is_robust(training.protocol) else []
         _require_widths(fed, {name: fed.frames[0][name].shape[1] for name in streams})
@@ -116,7 +115,6 @@ class Recogniser:
         scales |= {name: np.zeros_like(scales[name]) for name in streams if front_end.steps[name].is_steady}
         fed = without_frozen(fed, scales)
         reliability = Reliability.fit(model, fed, len(utterances), training.seed) if len(streams) > 1 else None
-        model = start(model, fed.frames, training.seed) if start else model
         shared = _fit_shared(model, fed, len(utterances), training.seed, settings)
         return cls(front_end, training, shared, {}, scales, reliability)._adapted(fed, len(utterances), settings)
 
@@ -125,8 +123,8 @@ class Recogniser:
         fed = self.feed(self.training.copies(self.front_end, utterances), settings.get("workers"))
         return self._adapted(fed, len(utterances), settings)
 
-    def feed(self, utterances: Sequence[Utterance], workers: int | None = None) -> Fed:
-        fed = feed(self.shared, self.front_end, utterances, workers)
+    def feed(self, utterances: Sequence[Utterance], workers: int | None = None, known: Known | None = None) -> Fed:
+        fed = feed(self.shared, self.front_end, utterances, workers, known)
         _require_widths(fed, {name: len(scale) for name, scale in self.scales.items()})
         return without_frozen(fed, self.scales)
 

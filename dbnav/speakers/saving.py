@@ -1,83 +1,114 @@
-"""A `Recogniser` as settings and arrays, for `dbnav.support.storage`."""
+"""A speaker set as settings and arrays, for `dbnav.support.storage`."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbnav.errors import DbnavError
-from dbnav.loading import from_stored
-from dbnav.model import Model
-from dbnav.recordings.feeding import front_end_of, with_front_end
-from dbnav.speakers.mixture import continuous_streams
-from dbnav.speakers.recogniser import Recogniser, Training
-from dbnav.speakers.reliability import Reliability
+from dbnav.features import FrontEnd
+from dbnav.speakers import saved_recogniser
+from dbnav.speakers.adapted_mixture import AdaptedMixture
+from dbnav.speakers.calibration import Calibration
+from dbnav.speakers.cue_table import Cue
+from dbnav.speakers.cues import Cues, Scorer
+from dbnav.speakers.fusion import Source
+from dbnav.speakers.panel import WITH_TEXT, WITHOUT_TEXT
+from dbnav.speakers.recogniser import Recogniser, Training, is_robust
+from dbnav.speakers.rules import RatioRule, Rule
+from dbnav.speakers.saved_recogniser import nest, part, require
+from dbnav.speakers.whitened_cosine import WhitenedCosine
 from dbnav.support.storage import Stored
 
-_FIRST_TRAINING = {"noises": ["white"], "strength": 5.0}
-"""How the first release trained. Its files do not say."""
+_LARGEST = 1e30
 
 
-def nest(parts: Mapping[str, Stored]) -> Stored:
-    arrays = {f"{name}/{group}": own for name, each in parts.items() for group, own in each.arrays.items()}
-    return Stored({name: each.settings for name, each in parts.items()}, arrays)
+class Parts(NamedTuple):
+    """The fields of a `SpeakerSet` that are saved."""
+
+    cues: Cues
+    recognisers: Mapping[str, Recogniser]
+    rules: Sequence[Rule | RatioRule]
+    background: Collection[str]
 
 
-def part(whole: Stored, name: str) -> Stored:
-    """One of the parts that `nest` joined."""
-    prefix = f"{name}/"
-    arrays = {group.removeprefix(prefix): own for group, own in whole.arrays.items() if group.startswith(prefix)}
-    return Stored(whole.settings[name], arrays)
+def store(parts: Parts) -> Stored:
+    nested = {use: saved_recogniser.store(each) for use, each in parts.recognisers.items()}
+    stored = nest({**nested, "cues": _store_cues(parts.cues)})
+    rules = [asdict(rule) for rule in parts.rules]
+    return Stored({**stored.settings, "rules": rules, "background": sorted(parts.background)}, stored.arrays)
 
 
-def store(recogniser: Recogniser) -> Stored:
-    """The structure is kept once, with the shared model. A speaker is only arrays."""
-    arrays = {"scales": recogniser.scales}
-    for number, model in enumerate(recogniser.speakers.values()):
-        arrays |= {f"{number}/{name}": dict(each.arrays) for name, each in model.distributions.items()}
-    parts = {"shared": with_front_end(recogniser.shared, recogniser.front_end).stored()}
-    if recogniser.reliability:
-        parts["mixture"], arrays["usual"] = recogniser.reliability.mixture.stored(), recogniser.reliability.usual
-    settings = {"training": asdict(recogniser.training), "speakers": list(recogniser.speakers)}
-    return nest({**parts, "own": Stored(settings, arrays)})
+def restore(stored: Stored, file: str) -> Parts:
+    """What `store` was given. Parts that do not fit together raise an error."""
+    uses = [use for use in (WITH_TEXT, WITHOUT_TEXT) if use in stored.settings]
+    recognisers = {use: saved_recogniser.restore(part(stored, use), file) for use in uses}
+    if "calibrations" in stored.settings:
+        parts = _of_first_release(stored.settings["calibrations"], recognisers)
+    else:
+        rules = [_restore_rule(each) for each in stored.settings["rules"]]
+        parts = Parts(_restore_cues(part(stored, "cues")), recognisers, rules, frozenset(stored.settings["background"]))
+    _check(parts)
+    return parts
 
 
-def restore(stored: Stored, file: str) -> Recogniser:
-    """The recogniser that `store` gave this for. Parts that do not fit together raise an error."""
-    own, shared = part(stored, "own"), from_stored(part(stored, "shared"), file)
-    names, front_end = own.settings["speakers"], front_end_of(shared)
-    require(isinstance(names, list) and all(isinstance(name, str) for name in names), "the speakers' names")
-    require(0 < len(names) == len(set(names)), "the speakers' names")
-    require(shared.ready and list(front_end.steps) == list(shared.graph.streams), "the shared model")
-    speakers = {name: _speaker(shared, own, number) for number, name in enumerate(names)}
-    dims = {each.declaration.node: each.dim for each in shared.distributions.values()}
-    widths = {name: dims.get(name) for name in continuous_streams(shared)}
-    scales, usual, reliability = own.arrays.get("scales", {}), own.arrays.get("usual", {}), None
-    for name, scale in scales.items():
-        require(_are_numbers(scale, widths[name] or len(scale)) and (scale >= 0).all(), "the streams' deviations")
-    if "mixture" in stored.settings:
-        mixture = from_stored(part(stored, "mixture"), file)
-        require(mixture.ready and list(mixture.distributions) == list(widths), "the streams' mixtures")
-        for name, each in mixture.distributions.items():
-            require(each.dim == len(scales[name]), "the streams' mixtures")
-        require(all(_are_numbers(each, 2) and each[1] > 0 for each in usual.values()), "the streams' usual fits")
-        reliability = Reliability(mixture, usual)
-    training = Training(**{**_FIRST_TRAINING, **own.settings["training"]})
-    return Recogniser(front_end, training, shared, speakers, scales, reliability)
+def _of_first_release(calibrations: Mapping[str, Any], recognisers: Mapping[str, Recogniser]) -> Parts:
+    """It had no cues, but a second model for recordings without text."""
+    require(recognisers, "the kinds of recogniser")
+    first = next(iter(recognisers.values()))
+    rules = [RatioRule([use], **figures) for use, figures in calibrations.items()]
+    return Parts(Cues(FrontEnd({}), {}, first.training, {}, list(first.speakers)), recognisers, rules, frozenset())
 
 
-def require(holds: object, what: str) -> None:
-    if not holds:
-        raise DbnavError(f"{what} cannot be right")
+def _check(parts: Parts) -> None:
+    cues, names = list(parts.cues.cues), parts.cues.speakers
+    require(all(list(each.speakers) == names for each in parts.recognisers.values()), "the speakers' names")
+    require(set(parts.background) < set(names), "the background's names")
+    fused = cues if is_robust(parts.cues.training.protocol) else []
+    for sources in filter(None, [cues, *([*fused, use] for use in parts.recognisers)]):
+        require(any(set(sources) <= set(rule.sources) for rule in parts.rules), "the rules")
+    require(parts.rules and all(isinstance(rule, Rule) or len(rule.sources) == 1 for rule in parts.rules), "the rules")
 
 
-def _speaker(shared: Model, own: Stored, number: int) -> Model:
-    distributions = {}
-    for name, each in shared.distributions.items():
-        found = distributions[name] = each.restore(own.arrays[f"{number}/{name}"])
-        require(found.ready and found.dim == each.dim, f"the model of speaker {number + 1}")
-    return replace(shared, distributions=distributions)
+def _restore_rule(settings: Mapping[str, Any]) -> Rule | RatioRule:
+    if "cohort" not in settings:
+        return RatioRule(**settings)
+    sources = {name: Source(**each) for name, each in settings["sources"].items()}
+    figures = settings["calibration"]
+    calibration = None if figures is None else Calibration(**{**figures, "trend": tuple(figures["trend"])})
+    return Rule(sources, settings["cohort"], calibration)
 
 
-def _are_numbers(array: np.ndarray, count: int) -> bool:
-    return array.dtype.kind == "f" and array.shape == (count,) and bool(np.isfinite(array).all())
+def _store_cues(cues: Cues) -> Stored:
+    front_end, learnt = cues.front_end.state()
+    settings = {
+        "front_end": front_end,
+        "cues": {name: asdict(cue) for name, cue in cues.cues.items()},
+        "training": asdict(cues.training),
+        "speakers": list(cues.speakers),
+    }
+    arrays = {f"scorer/{name}": {key: getattr(each, key) for key in each.axes} for name, each in cues.scorers.items()}
+    return Stored(settings, {"front_end": learnt, **arrays})
+
+
+def _restore_cues(stored: Stored) -> Cues:
+    names = saved_recogniser.checked_names(stored.settings["speakers"])
+    cues = {name: Cue(**each) for name, each in stored.settings["cues"].items()}
+    front_end = FrontEnd({})
+    if cues:
+        front_end = FrontEnd.restore(stored.settings["front_end"], stored.arrays.get("front_end", {}))
+    require(front_end.steps.keys() == cues.keys(), "the cues")
+    scorers = {name: _restore_scorer(cue, stored.arrays[f"scorer/{name}"], len(names)) for name, cue in cues.items()}
+    return Cues(front_end, cues, Training(**stored.settings["training"]), scorers, names)
+
+
+def _restore_scorer(cue: Cue, arrays: Mapping[str, np.ndarray], speakers: int) -> Scorer:
+    kind: type[Scorer] = AdaptedMixture if cue.components else WhitenedCosine
+    sizes = {"speakers": speakers}
+    for name, axes in kind.axes.items():
+        array = arrays[name]
+        require(array.dtype.kind == "f" and array.ndim == len(axes) and array.size, f"a cue's {name}")
+        shape = tuple(sizes.setdefault(axis, size) for axis, size in zip(axes, array.shape, strict=True))
+        lowest = 1 / _LARGEST if name in kind.positive else -_LARGEST
+        require(array.shape == shape and lowest < array.min() <= array.max() < _LARGEST, f"a cue's {name}")
+    return kind(**arrays)

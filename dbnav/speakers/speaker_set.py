@@ -1,27 +1,28 @@
 """Enrolled speakers: naming the one in a recording, adding more, saving and loading."""
 
 import os
-import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from dbnav.corpora.manifest import Manifest, Utterance, read_manifest
-from dbnav.corpora.recipes import prepare
+from dbnav.corpora.manifest import Manifest, Utterance
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError, check_number, refuse
 from dbnav.features import Recording
+from dbnav.recordings.corpus import open_corpus
 from dbnav.recordings.feeding import spoken
 from dbnav.recordings.prompting import check_transcripts
 from dbnav.speakers import saving
-from dbnav.speakers.calibration import Calibration
+from dbnav.speakers.cues import Cues
+from dbnav.speakers.examination import examine
+from dbnav.speakers.panel import notes_of
 from dbnav.speakers.recogniser import Recogniser
+from dbnav.speakers.rules import RatioRule, Rule
 from dbnav.support import storage
 
-WITH_TEXT, WITHOUT_TEXT = "with_text", "without_text"
 _KIND = "speaker set"
 
 Corpus = str | os.PathLike[str] | Manifest | Sequence[Utterance]
@@ -30,29 +31,41 @@ Corpus = str | os.PathLike[str] | Manifest | Sequence[Utterance]
 @dataclass(frozen=True)
 class Identification:
     speaker: str | None
-    """The best speaker, or None for an unknown one: the best ratio is below `threshold`."""
+    """The best speaker, or None for an unknown one: the best score is below `threshold`."""
+    judges_strangers: bool
+    """False if the enrolment was too small to know a stranger. `speaker` is then merely the closest."""
     caution: str
     """In words, how far to trust the choice between an enrolled speaker and an unknown one."""
     ranking: list[tuple[str, float]]
-    """Each speaker's log-likelihood ratio against the shared model, in nats a frame; the best comes first."""
+    """Each speaker's score. The best comes first."""
     threshold: float
+    """-inf unless it `judges_strangers`."""
     equal_error_rate: float | None
-    """In percent, at the threshold that enrolment found."""
+    """In percent, between enrolled speakers and strangers in enrolment's cross-validation."""
     model: str
+    """The name of the model that had a say, or "mixture" if only the cues had."""
+    shares: dict[str, float]
+    """The part that each cue, and the model, had in the scores."""
     weights: dict[str, float]
+    """The weights of the model's streams."""
     notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
 class SpeakerSet:
-    """A recogniser and its calibration for recordings `WITH_TEXT`, `WITHOUT_TEXT`, or each. `enroll` makes one."""
+    """`enroll` makes one. `recognisers` has a model for recordings `WITH_TEXT` or `WITHOUT_TEXT`, or none."""
 
+    cues: Cues
     recognisers: Mapping[str, Recogniser]
-    calibrations: Mapping[str, Calibration]
+    rules: Sequence[Rule | RatioRule]
+    background: Collection[str] = frozenset()
+    """The speakers who are scored but never named."""
+    notes: Sequence[str] = ()
+    """What there was to say about the recordings that were enrolled last. They are not saved."""
 
     @property
     def speakers(self) -> list[str]:
-        return list(next(iter(self.recognisers.values())).speakers)
+        return [name for name in self.cues.speakers if name not in self.background]
 
     def identify(
         self,
@@ -63,59 +76,55 @@ class SpeakerSet:
         weigh_streams: bool = True,
         **settings: Unpack[Settings],
     ) -> Identification:
-        """Rank the speakers. Any stream but the first, which sets the clock, may be absent."""
+        """Rank the speakers by whatever the recording has. One with neither speech nor a face is refused."""
+        if threshold is not None:
+            check_number("threshold", threshold, -np.inf)
         recording = recording if isinstance(recording, Recording) else Recording(Path(recording))
-        utterance = spoken(recording, text)
-        use = WITH_TEXT if utterance.words and WITH_TEXT in self.recognisers else WITHOUT_TEXT
-        if use not in self.recognisers:
-            raise DbnavError(f"{recording.path}: these speakers can be identified only with a transcript")
-        recogniser, calibration = self.recognisers[use], self.calibrations[use]
-        threshold = calibration.threshold if threshold is None else threshold
-        check_number("threshold", threshold, -np.inf)
-        check_transcripts(recogniser.shared, [utterance])
-        recogniser, notes = _for_streams_of(recording, recogniser)
-        notes += ["The speakers' model takes no transcript, so the text is not used."] * (
-            bool(text) and use != WITH_TEXT
-        )
-        fed = recogniser.feed([utterance])
-        if all(np.isnan(values).all() for values in fed.frames[0].values()):
-            raise DbnavError(f"{recording.path}: there is nothing to go by: every stream is silent, frozen or missing")
-        scores = (recogniser if weigh_streams else replace(recogniser, reliability=None)).score(fed, **settings)
-        ranking = sorted(zip(recogniser.speakers, scores.ratios[0].tolist(), strict=True), key=lambda pair: -pair[1])
+        recognisers = self.recognisers
+        if not weigh_streams:
+            recognisers = {use: replace(each, reliability=None) for use, each in recognisers.items()}
+        found = examine(spoken(recording, text), self.cues, recognisers, settings)
+        able = [rule for rule in self.rules if found.evidence.keys() <= set(rule.sources)]
+        rule = min(able, key=lambda each: len(each.sources))
+        verdict = rule.decide(found.evidence, len(self.speakers))
+        threshold = verdict.threshold if threshold is None else threshold
+        scores = zip(self.cues.speakers, verdict.scores.tolist(), strict=True)
+        ranking = sorted((pair for pair in scores if pair[0] not in self.background), key=lambda pair: -pair[1])
+        names = {use: each.shared.name for use, each in recognisers.items() if use in found.evidence}
         return Identification(
             speaker=ranking[0][0] if ranking[0][1] >= threshold else None,
-            caution=calibration.caution(),
+            judges_strangers=threshold > -np.inf,
+            caution=rule.caution()
+            if threshold == verdict.threshold
+            else "The threshold is not enrolment's, but yours.",
             ranking=ranking,
             threshold=threshold,
-            equal_error_rate=calibration.equal_error_rate,
-            model=recogniser.shared.name,
-            weights={name: float(own[0]) for name, own in scores.weights.items()},
-            notes=[*notes, *fed.notes],
+            equal_error_rate=rule.equal_error_rate,
+            model=next(iter(names.values()), "mixture"),
+            shares={names.get(name, name): share for name, share in verdict.shares.items()},
+            weights=found.weights,
+            notes=found.notes,
         )
 
     def add(self, corpus: Corpus, **settings: Unpack[Settings]) -> "SpeakerSet":
-        """A set with the corpus's speakers too. The others' models and scores, and the thresholds, do not change."""
+        """A set with the corpus's speakers too. The others' scores do not change. The threshold rises a little."""
         utterances = read_corpus(corpus)
-        refuse([f"speaker '{u.speaker}' is already enrolled" for u in utterances if u.speaker in self.speakers])
+        refuse([f"speaker '{u.speaker}' is already enrolled" for u in utterances if u.speaker in self.cues.speakers])
         for recogniser in self.recognisers.values():
             check_transcripts(recogniser.shared, utterances)
+        copies = self.cues.training.copies(self.cues.front_end, utterances)
+        readings = self.cues.read_with_copies(utterances, copies, settings.get("workers"))
         added = {use: recogniser.add(utterances, **settings) for use, recogniser in self.recognisers.items()}
-        return replace(self, recognisers=added)
+        return replace(self, cues=self.cues.with_speakers(readings), recognisers=added, notes=notes_of(readings, added))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        stored = saving.nest({use: saving.store(each) for use, each in self.recognisers.items()})
-        calibrations = {use: asdict(each) for use, each in self.calibrations.items()}
-        storage.write(path, _KIND, storage.Stored({**stored.settings, "calibrations": calibrations}, stored.arrays))
+        storage.write(path, _KIND, saving.store(saving.Parts(self.cues, self.recognisers, self.rules, self.background)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SpeakerSet":
         stored = storage.read(Path(path), _KIND)
         try:
-            figures: Mapping[str, Any] = stored.settings["calibrations"]
-            recognisers = {use: saving.restore(saving.part(stored, use), str(path)) for use in figures}
-            saving.require(recognisers.keys() <= {WITH_TEXT, WITHOUT_TEXT}, "the kinds of recogniser")
-            saving.require(len({tuple(each.speakers) for each in recognisers.values()}) == 1, "the speakers' names")
-            return cls(recognisers, {use: Calibration(**each) for use, each in figures.items()})
+            return cls(*saving.restore(stored, str(path)))
         except DbnavError as error:
             raise DbnavError(f"{path}: cannot use this speaker set: {str(error).removeprefix(f'{path}: ')}") from None
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
@@ -124,22 +133,4 @@ class SpeakerSet:
 
 def read_corpus(corpus: Corpus) -> Sequence[Utterance]:
     """The utterances of a manifest, or of a folder that has a folder for each speaker."""
-    if not isinstance(corpus, str | os.PathLike):
-        return corpus.utterances if isinstance(corpus, Manifest) else corpus
-    if not os.path.isdir(corpus):
-        return read_manifest(corpus).utterances
-    with tempfile.TemporaryDirectory() as scratch:
-        prepare("folders", corpus, manifest := Path(scratch, "manifest.csv"))
-        return read_manifest(manifest).utterances
-
-
-def _for_streams_of(recording: Recording, recogniser: Recogniser) -> tuple[Recogniser, list[str]]:
-    """The recogniser without the streams that the recording lacks, and a note on each of those."""
-    steps = recogniser.front_end.steps
-    lacking = {node: reason for node, step in steps.items() if (reason := step.lacks(recording))}
-    if (first := next(iter(steps))) in lacking:
-        raise DbnavError(lacking[first])
-    if lacking:
-        kept = {node: step for node, step in steps.items() if node not in lacking}
-        recogniser = replace(recogniser, front_end=replace(recogniser.front_end, steps=kept))
-    return recogniser, [f"{reason} '{node}' is left out." for node, reason in lacking.items()]
+    return open_corpus(corpus).utterances if isinstance(corpus, str | os.PathLike | Manifest) else corpus

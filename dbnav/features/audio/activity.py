@@ -132,6 +132,6 @@ def _is_one_tone(shares: np.ndarray) -> bool:
 
 
 def _is_steady(shares: np.ndarray) -> bool:
-    """Whether most frames have the spectrum that they had 40 ms before."""
-    magnitudes = np.sqrt(shares)
-    return bool(np.median(np.vecdot(magnitudes[4:], magnitudes[:-4])) > STEADY_LIKENESS)
+    """Whether most frames have one spectrum. Even a held vowel drifts more."""
+    likeness = np.sqrt(shares) @ np.sqrt(shares.mean(axis=0))
+    return bool(np.quantile(likeness, 0.3) > STEADY_LIKENESS)

@@ -21,8 +21,7 @@ NOISES = ("white", "pink", "babble")
 BABBLE_TALKERS = 6
 SOUND_SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".au", ".sph", ".wma"}
 
-BANDS_DB = {"white": (30.0, 20.5, 11.0, 1.5, -8.0), "pink": (12.0, -4.0)}
-OTHER_BANDS_DB = (20.0, 8.0, -4.0)
+WHITE_BANDS_DB, PINK_BANDS_DB, OTHER_BANDS_DB = (30.0, 20.5, 11.0, 1.5, -8.0), (12.0, -4.0), (20.0, 8.0, -4.0)
 """The edges of the bands of SNR for each noise. Each band gets one noisy copy of each training recording."""
 
 NoiseName = str | os.PathLike[str]
@@ -63,7 +62,12 @@ def in_noise(utterances: Sequence[Utterance], snr_db: float, seed: int, noise: N
     return _in_noise(utterances, [snr_db] * len(utterances), seed, noise, [_generator(u, seed) for u in utterances])
 
 
-def noisy_copies(utterances: Sequence[Utterance], seed: int, noises: Sequence[NoiseName] = NOISES) -> list[Utterance]:
+def noisy_copies(
+    utterances: Sequence[Utterance],
+    seed: int,
+    noises: Sequence[NoiseName] = NOISES,
+    white_bands_db: Sequence[float] = WHITE_BANDS_DB,
+) -> list[Utterance]:
     """All the utterances over again for each band of SNRs of each noise.
 
     Each copy draws its SNR from its band. Training at a few fixed levels would do well at those levels and worse
@@ -71,8 +75,9 @@ def noisy_copies(utterances: Sequence[Utterance], seed: int, noises: Sequence[No
     """
     generators, copies = [_generator(each, seed) for each in utterances], []
     is_lone = len({each.speaker for each in utterances}) == 1
+    bands_db = {"white": white_bands_db, "pink": PINK_BANDS_DB}
     for noise in noises:
-        for highest, lowest in pairwise(BANDS_DB.get(str(noise), OTHER_BANDS_DB)):
+        for highest, lowest in pairwise(bands_db.get(str(noise), OTHER_BANDS_DB)):
             snrs_db = [round(rng.uniform(lowest, highest), 2) for rng in generators]
             copies += _in_noise(
                 utterances, snrs_db, seed, "pink" if is_lone and noise == "babble" else noise, generators

@@ -21,6 +21,9 @@ from dbnav.speakers.recogniser import PAPER_SNR_DB, Training, is_robust
 from dbnav.speakers.rules import fit_rules
 from dbnav.speakers.speaker_set import Corpus, SpeakerSet, read_corpus
 
+WHITE_BANDS_DB = 30, 19, 11, 5, 1, -2, -6
+"""More than `compare` has in heavy noise, of which the cues' large mixtures need to see more."""
+
 
 def enroll(
     corpus: Corpus,
@@ -122,7 +125,9 @@ def _training(protocol: str, seed: int, noises: Sequence[NoiseName]) -> Training
     if noises and not is_robust(protocol):
         raise DbnavError("the paper's protocol trains in white noise alone, so it takes no other noise")
     recorded = dict.fromkeys(os.path.abspath(noise) for noise in noises if noise_files(noise))
-    return Training(protocol, CLEAN if is_robust(protocol) else PAPER_SNR_DB, seed, (*NOISES, *recorded))
+    return Training(
+        protocol, CLEAN if is_robust(protocol) else PAPER_SNR_DB, seed, (*NOISES, *recorded), WHITE_BANDS_DB
+    )
 
 
 def _default_model(utterances: Sequence[Utterance], features: Mapping[str, str]) -> str:

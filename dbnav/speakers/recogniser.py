@@ -17,7 +17,7 @@ from dbnav.loading import load
 from dbnav.model import Model
 from dbnav.recordings.feeding import Fed, Known, feed
 from dbnav.recordings.training import adapt_speakers, fit_fed, fit_quickly, score_fed
-from dbnav.speakers.conditions import NOISES, check_noise, in_noise, noisy_copies
+from dbnav.speakers.conditions import NOISES, WHITE_BANDS_DB, check_noise, in_noise, noisy_copies
 from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.reliability import WEIGHT, Reliability, deviations, with_given_weights, without_frozen
 
@@ -38,6 +38,8 @@ class Training:
     snr_db: float = PAPER_SNR_DB
     seed: int = 0
     noises: Sequence[str] = NOISES
+    white_bands_db: Sequence[float] = WHITE_BANDS_DB
+    """The falling edges of the bands of SNR, each of which gets a copy in white noise."""
     strength: float = 2.0
     """Frames of prior for each copy of a recording. A noisy copy repeats the speech, so it must not count as new."""
 
@@ -46,6 +48,7 @@ class Training:
         check_number("seed", self.seed, 0, whole=True)
         check_number("strength", self.strength, 1e-9, 1e9)
         check_noise(self.snr_db)
+        object.__setattr__(self, "white_bands_db", tuple(map(float, self.white_bands_db)))
         object.__setattr__(self, "noises", tuple(map(os.fspath, self.noises)))
 
     def suited(self, model: Model, constants: Collection[str] = ()) -> Model:
@@ -72,7 +75,7 @@ class Training:
         """What is trained on: the utterances, and then their noisy copies if the features can take noise."""
         copies = in_noise(utterances, self.snr_db, self.seed)
         if is_robust(self.protocol) and all(front_end.noise_domain(each.recording) for each in utterances):
-            copies += noisy_copies(utterances, self.seed, self.noises)
+            copies += noisy_copies(utterances, self.seed, self.noises, self.white_bands_db)
         return copies
 
 

@@ -18,7 +18,7 @@ from dbnav.speakers.fusion import Evidence, Source, Trial, fit_sources, fused
 from dbnav.speakers.recogniser import is_robust
 
 MODEL_WEIGHT, HEARING_SLOPE = 0.5, -1.0
-"""A model's usual say beside the cues of one sense, which have 1 together, and how noise usually weakens the sound's."""
+"""A model's usual say beside the cues of one sense, which have 1 together, and the usual slope of a cue that hears."""
 
 
 class Verdict(NamedTuple):

@@ -107,3 +107,13 @@ def test_a_front_end_of_speech_only_ignores_gain_and_pauses(tmp_path):
     assert 60 < len(one.times) < 80
     np.testing.assert_allclose(other.values["x"][20:-20], one.values["x"][20:-20], atol=1.0)
     np.testing.assert_allclose(other.values["x"][20:-20, -1], one.values["x"][20:-20, -1], atol=0.01)
+
+
+def test_smoothing_keeps_to_the_frames_that_are_there(tmp_path):
+    values = np.array([1, 4, np.nan, 2, 8])
+    np.savez(tmp_path / "a.npz", values=values[:, None], times=np.arange(5.0))
+    weights = np.exp(-0.5 * np.subtract.outer(np.arange(5), np.arange(5)) ** 2) * ~np.isnan(values)
+    expected = weights @ np.nan_to_num(values) / weights.sum(axis=1) + 0 * values
+    np.testing.assert_allclose(
+        extract(tmp_path / "a.npz", "precomputed(audio) | smooth(frames=1)").values[:, 0], expected
+    )

@@ -17,7 +17,7 @@ from dbnav.media.audio import read_audio
 from dbnav.speakers.enrolment import enroll
 from dbnav.speakers.speaker_set import SpeakerSet
 
-VOICE = ["voice", "voice_linear", "voice_centered", "voice_low", "harmonics"]
+VOICE = ["voice", "voice_linear", "voice_smooth", "voice_centered", "voice_low", "harmonics"]
 AUDIO, VIDEO = "audio.observation", "video.observation"
 
 

@@ -16,6 +16,7 @@ MAX_LAG = 64
 # For all nodes together, since a plate multiplies whatever one node may have.
 MAX_ALL_STATES, MAX_ALL_TERMS, MAX_ALL_NUMBERS = 10_000_000, 1_000_000, 50_000_000
 _PREVIOUS = re.compile(r"prev\s*\((.*)\)")
+_LAST = re.compile(r"last +(\S+) +of +(.+)")
 _RELATIVES = ("other", "others", "left", "right")
 
 
@@ -100,6 +101,11 @@ class Scope:
     def parents(self, entry: Entry) -> list[Var]:
         """The variables that one item of a `parents` list stands for."""
         name, lag = entry.text().strip(), 0
+        if several := _LAST.fullmatch(name):
+            earlier = self.parents(entry.holding(f"prev({several[2]})"))
+            count = self._count(entry, several[1], MAX_LAG - max((var.lag for var in earlier), default=1) + 1)
+            self.all_terms.add(count * len(earlier), entry.place)
+            return [var.earlier(frames) for frames in range(count) for var in earlier]
         while inner := _PREVIOUS.fullmatch(name):
             name, lag = inner[1].strip(), lag + 1
             if lag > MAX_LAG:
@@ -112,6 +118,13 @@ class Scope:
             raise self.unknown(entry.place, "parent", name)
         self.all_terms.add(len(found), entry.place)
         return [Var(node, lag) for node in found]
+
+    def _count(self, entry: Entry, word: str, most: int) -> int:
+        """A whole number, written out or as a constant."""
+        text = str(self.constants[word].value) if word in self.constants else word
+        if not (re.fullmatch(r"[0-9]{1,9}", text) and int(text) <= most):
+            raise entry.error(f"'{word}' must be a whole number of frames from 0 to {most}, or a constant that is one")
+        return int(text)
 
     def unknown(self, place: Place, what: str, name: str, also: Sequence[str] = ()) -> ModelError:
         known = [*self.nodes, *also]

@@ -1,6 +1,8 @@
 """Finding numbers for the distributions that a model file leaves open: which starts are tried, and on which data."""
 
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from itertools import count, islice
 
@@ -16,11 +18,12 @@ from dbnav.engine.interface import Parameters
 from dbnav.learning import effort
 from dbnav.learning.blind_starts import FIRST_STEPS, BlindStarts
 from dbnav.learning.from_paths import learn_from_paths
-from dbnav.learning.groups import chain_of, find_groups
+from dbnav.learning.groups import Group, chain_of, find_groups
 from dbnav.learning.objective import Objective, Point
 from dbnav.learning.preparing import fully_grown
 from dbnav.learning.samples import sample_of
 from dbnav.learning.search import Search
+from dbnav.support.parallel import one_blas_thread
 
 CLEAR_GAIN = 3.0
 """In nats."""
@@ -97,16 +100,28 @@ class Starts:
         sample = sample_of(self.objective, effort.sample_size(self.objective, flat, groups), self._may_cut(flat), rng)
         if sample.length > effort.MOST_FRAMES:
             return None
+        # Its matrices are small, so more threads would only spin. The limit is global, so other threads leave it alone.
+        with one_blas_thread() if threading.current_thread() is threading.main_thread() else nullcontext():
+            best = self._winner(sample, flat, groups, incumbent, rng)
+        if best is None:
+            return None
+        return best.parameters if sample is self.objective else _softened(best, flat)
+
+    def _winner(
+        self,
+        sample: Objective,
+        flat: Parameters,
+        groups: Sequence[Group],
+        incumbent: Parameters | None,
+        rng: np.random.Generator,
+    ) -> Point | None:
         search = Search(sample, flat, groups, effort.budget(self.objective, sample, flat, groups), rng)
         starts = self._supply(search, rng)
         try:
             best = search.race(islice(starts, search.width)) if incumbent is None else sample.expect([incumbent])[0]
-            best = None if best is None else search.improved(best, starts)
+            return None if best is None else search.improved(best, starts)
         except ImpossibleEvidence:  # A step on all the data will say where.
             return None
-        if best is None:
-            return None
-        return best.parameters if sample is self.objective else _softened(best, flat)
 
     def _supply(self, search: Search, rng: np.random.Generator) -> Iterator[Parameters]:
         """Endless starts, most of them fitted to a guess at the labels."""

@@ -8,3 +8,4 @@ from .leads import plot_leads as plot_leads
 from .learning import plot_learning as plot_learning
 from .posteriors import plot_factored as plot_factored
 from .posteriors import plot_posteriors as plot_posteriors
+from .sizes import plot_sizes as plot_sizes

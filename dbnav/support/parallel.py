@@ -110,7 +110,7 @@ def in_order(work: Callable[[Item], Result], items: Sequence[Item], workers: int
         return _on_each(work, items)
     size = -(-len(items) // (SHARES_PER_WORKER * _pool(workers).size))
     shares = [items[first : first + size] for first in range(0, len(items), size)]
-    with _one_blas_thread(), distributed(partial(_on_each, work), shares, workers) as done:
+    with one_blas_thread(), distributed(partial(_on_each, work), shares, workers) as done:
         return [result for share in done for result in share]
 
 
@@ -125,7 +125,7 @@ def when_done(
         with lock:
             take(number, result)
 
-    with _one_blas_thread():
+    with one_blas_thread():
         if pool.backend is None:
             with side_by_side(work_and_take, numbered, pool.size) as finished:
                 list(finished)
@@ -195,7 +195,7 @@ def _as_sent_work(work: Callable[[Item], Result], item: Item) -> Result:
         _worker.is_sent_work = False
 
 
-def _one_blas_thread() -> Any:
+def one_blas_thread() -> Any:
     """A context in which BLAS has one thread. Otherwise each of ours would use every core."""
     from threadpoolctl import threadpool_limits
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Enumeration:
         self.count = 1
         self.columns: dict[Var, np.ndarray] = {}
         self.rules_out = False
-        """Whether rows were dropped because the model cannot go on from them."""
+        """Whether rows were dropped because the model cannot go on from them. The factored frontier must know."""
 
     def run(self, program: Sequence[Instruction], tables: Mapping[Operation, np.ndarray]) -> None:
         """Carry out a step. `tables` holds the (variables, states) that each `read` brings in."""
@@ -64,8 +64,10 @@ class Enumeration:
                     self.add(operation)
                 case "until":
                     self.apply_until()
-                case _:
+                case "score" | "evidence" | "marginal":
                     self.attach(operation)
+                case _:
+                    assert_never(operation.kind)
             for var in retired:
                 del self.columns[var]
 
@@ -119,8 +121,9 @@ class Enumeration:
             self.take(np.flatnonzero(states >= 0))
 
     def apply_until(self) -> None:
+        """Drop the rows in which the frame before was the last or, in an ending, those in which it was not."""
         assert self.graph.until is not None
-        ends = np.broadcast_to(self.assignment(1).holds("", self.graph.until), self.count)
+        ends = np.broadcast_to(self.assignment(lag=1).holds("", self.graph.until), self.count)
         self.rules_out = True
         self.take(np.flatnonzero(ends == self.ending))
 

@@ -29,7 +29,7 @@ def known_nodes(graph: Graph, complete: Collection[str]) -> frozenset[str]:
 
 
 def _unread(graph: Graph, known: set[str]) -> set[str]:
-    """Leave out the nodes that `until`, or an enumerated node's expression, reads: their values decide the arcs."""
+    """Leave out the nodes that a condition or an enumerated node's expression reads: their values decide the arcs."""
     while known:
         expressions = [
             expression
@@ -38,8 +38,7 @@ def _unread(graph: Graph, known: set[str]) -> set[str]:
             for rule in graph.nodes[name].all_rules
             for expression in rule.expressions
         ]
-        if graph.until:
-            expressions.append(graph.until)
+        expressions += graph.conditions
         read = known.intersection(var.name for expression in expressions for var in expression.reads)
         if not read:
             break

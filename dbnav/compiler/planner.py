@@ -89,9 +89,8 @@ class Planner:
                     Planner(replace(graph, nodes=nodes), self.supports).plan(Request(budget=CHECK_BUDGET), {})
 
     def _ancestry(self, name: str) -> set[str]:
-        """A node and all that it and `until` depend on; nothing if those are too many to check quickly."""
-        until = self.graph.until
-        family = [name, *(var.name for var in (until.reads if until else ()))]
+        """A node and all that it and the model's conditions depend on; nothing if they are too many to check."""
+        family = [name, *(var.name for condition in self.graph.conditions for var in condition.reads)]
         for member in family:
             family.extend({var.name for var in self.graph.nodes[member].parents} - set(family))
             if len(family) > CHECK_NODES:

@@ -30,6 +30,10 @@ class Operation:
     - `add` gives `var` each value that its `rules` allow.
     - `score`, `evidence` and `marginal` attach a factor of that kind for `var`.
     - `until` keeps the rows in which the sequence goes on or, in an ending, those in which it stops.
+
+    It runs once the table has a column for each variable that it `needs`, and adds the columns that it `gives`. Both
+    are seen from the frame that the step starts, so a lag of 1 is the frame that it finishes. An operation that belongs
+    to no node has a `var` with the name "".
     """
 
     kind: Literal["read", "peek", "write", "add", "score", "evidence", "marginal", "until"]
@@ -60,9 +64,7 @@ def look_ups(graph: Graph) -> frozenset[str] | None:
             names.add(name)
     others = [node for name, node in graph.nodes.items() if name not in names]
     shaping = [expression for node in others for rule in node.all_rules for expression in rule.expressions]
-    if graph.until:
-        shaping.append(graph.until)
-    for expression in shaping:
+    for expression in (*shaping, *graph.conditions):
         if expression.reads_input_values or any(var.name in names for var in expression.reads):
             return None
     return frozenset(names)
@@ -97,7 +99,10 @@ class Timing:
             self._arrange(self.nodes)
 
     def roots(self, variables: Iterable[Var], lag: int = 0) -> tuple[Var, ...]:
-        """The discrete variables, `lag` frames earlier, without the known ones and with look-ups' parents for them."""
+        """The columns that the table needs in order to read these variables `lag` frames earlier.
+
+        Continuous and known variables need none, and a look-up needs those of its parents.
+        """
         found: list[Var] = []
         for var in variables:
             if var.name in self.look_ups:
@@ -124,7 +129,7 @@ class Timing:
             found += [self._evaluation("add", var, frame) for var in self.recomputed]
             found += self._for_nodes(1, frame)
             if self.graph.until:
-                found.append(Operation("until", Var("", 1), self.roots(self.graph.until.reads, 1)))
+                found.append(Operation("until", Var("", 1), self.roots(self.graph.until.reads, lag=1)))
         if not ending:
             found += self._for_nodes(0, frame)
         return found

@@ -38,7 +38,11 @@ class Assignment:
         return expression.evaluate(Environment(self.value, self.inputs, self.recording))
 
     def holds(self, name: str, condition: Expression, where: Any = True) -> np.ndarray:
-        """Where a condition is true. It must be defined everywhere in `where`."""
+        """Where a condition is true. It must be defined everywhere in `where`.
+
+        `name` is the node that an error blames, or "" for a condition of the whole model. The result is a single truth
+        value if the condition reads no column.
+        """
         value = self.evaluate(condition)
         if condition.term.may_be_undefined and (undefined := np.isnan(value) & where).any():
             raise self.error(name, condition, undefined, "")

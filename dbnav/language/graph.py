@@ -111,9 +111,15 @@ class Graph:
         return frozenset(name for name, node in self.nodes.items() if node.static)
 
     @cached_property
+    def conditions(self) -> tuple[Expression, ...]:
+        """The expressions that belong to the whole model and to no node. What they read is always enumerated."""
+        return (self.until,) if self.until else ()
+
+    @cached_property
     def with_children(self) -> frozenset[str]:
-        ending = self.until.reads if self.until else ()
-        return frozenset(var.name for var in unique(*(node.parents for node in self.nodes.values()), ending))
+        """The nodes that another node or one of the `conditions` reads."""
+        parents = unique(*(node.parents for node in self.nodes.values()), *(each.reads for each in self.conditions))
+        return frozenset(var.name for var in parents)
 
     @cached_property
     def remembered(self) -> frozenset[str]:

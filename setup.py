@@ -21,6 +21,7 @@ BUILDS = {
     "avx512": (8, ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-mprefer-vector-width=512"]),
 }
 VECTORISED = [
+    Path("dbnav/engine/planned/log_products.pyx"),
     Path("dbnav/engine/planned/kernels.pyx"),
     Path("dbnav/cpds/mixtures.pyx"),
     Path("dbnav/cpds/whitening.pyx"),

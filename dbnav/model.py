@@ -357,7 +357,8 @@ class Model:
         storage.write(path, "model", self.stored())
 
     def stored(self) -> storage.Stored:
-        settings = {"model": self.graph.document.plain(), "history": asdict(self.history), "front_end": None}
+        document = self.graph.document.plain(storage.MOST_LISTED)
+        settings = {"model": document, "history": asdict(self.history), "front_end": None}
         arrays = {f"parameters/{name}": dict(each.arrays) for name, each in self.distributions.items()}
         if self.front_end:
             settings["front_end"] = self.front_end.settings

@@ -16,7 +16,9 @@ from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph, Rule
 
 BUDGET = 2_000_000
-"""The default limit on arcs per frame."""
+"""The default limit on arcs per frame, where they are listed. Memory sets it: each takes about 600 bytes."""
+PRODUCT_BUDGET = 64_000_000
+"""The default limit for full products of tables, which list no arcs. Time sets it: a tenth of a second a frame."""
 
 Clusters = tuple[tuple[str, ...], ...]
 FactorKind = Literal["weight", "score", "evidence", "marginal", "message"]
@@ -42,6 +44,24 @@ class Request(NamedTuple):
     clusters: Clusters | None = None
     """The clusters of the factored frontier, or None for exact inference."""
     budget: int = BUDGET
+    products: bool = False
+    """Whether an exact plan is to be made of full products, in place of lists of arcs."""
+
+
+class Grid:
+    """All the combinations of some variables' states, numbered with the last variable fastest."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+
+    def __len__(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """(variables, combinations)"""
+        narrowest = np.min_scalar_type(max(self.shape, default=0))
+        return np.indices(self.shape, narrowest).reshape(len(self.shape), len(self))
 
 
 @dataclass(eq=False)
@@ -57,7 +77,7 @@ class Factor:
     """
 
     kind: FactorKind
-    slots: RowSet
+    slots: RowSet | Grid
     node: str = ""
     rule: Rule | None = None
     keys: tuple[Var, ...] = ()
@@ -112,6 +132,10 @@ class Stage:
     values: dict[Var, np.ndarray]
     """For paths: the state that each arc gives to each variable."""
 
+    @property
+    def arcs(self) -> int:
+        return len(self.source)
+
 
 @dataclass(eq=False)
 class Edge:
@@ -141,7 +165,7 @@ class Step:
 
     @property
     def arcs(self) -> int:
-        return sum(len(stage.source) for stage in self.stages)
+        return sum(stage.arcs for stage in self.stages)
 
 
 @dataclass(eq=False)

@@ -1,10 +1,12 @@
 """The way into the compiler: it compiles the plans that engines ask for, and keeps them."""
 
+import math
 import threading
 import uuid
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ import numpy as np
 from dbnav.compiler.enumeration import Context
 from dbnav.compiler.exact import compile_exact
 from dbnav.compiler.plan import Plan, Request, TooLarge
+from dbnav.compiler.products import compile_products
 from dbnav.compiler.timing import Timing, look_ups
+from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph
 
 KEPT_PLANS = 256
@@ -52,6 +56,14 @@ class Planner:
             if mine is not None and (theirs is None or (theirs & ~mine).any()):
                 return False
         return True
+
+    @cached_property
+    def most_arcs(self) -> int:
+        """A rough bound on the arcs of a frame: the combinations of all the variables that it can enumerate."""
+        graph = self.graph
+        variables = {var for node in graph.nodes.values() for var in (Var(node.name), *node.parents)}
+        enumerated = set(graph.enumerated)
+        return math.prod(len(graph.states(var.name)) for var in variables if var.name in enumerated)
 
     def shape_of(self, inputs: Mapping[str, np.ndarray]) -> Hashable:
         """Sequences for which this is equal share a plan."""
@@ -98,6 +110,8 @@ class Planner:
         return set(family)
 
     def _compile(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
+        if request.products:
+            return compile_products(self.graph, request, self.supports)
         timing, rows = self.timing(request, inputs), {name: values[None] for name, values in inputs.items()}
         if request.clusters is None:
             return compile_exact(Context(timing, rows, self.supports, strict=True))
@@ -107,9 +121,12 @@ class Planner:
 
     def _keep(self, key: Hashable, plan: Plan) -> None:
         """Remember a plan, and forget the oldest ones to make room for it."""
-        while len(self._plans) >= KEPT_PLANS or sum(kept.arcs for kept in self._plans.values()) > KEPT_ARCS:
+        while len(self._plans) >= KEPT_PLANS or self._listed_arcs() > KEPT_ARCS:
             del self._plans[next(iter(self._plans))]
         self._plans[key] = plan
+
+    def _listed_arcs(self) -> int:
+        return sum(plan.arcs for plan in self._plans.values() if not plan.request.products)
 
     def _refusal(self, request: Request, size: str) -> str:
         """The message for a request that is past its budget."""

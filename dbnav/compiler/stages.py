@@ -46,10 +46,11 @@ class Registry:
         if key not in self.factors:
             guarded = kind == "score" and self.timing.conditions_read_known(var.name)
             keys, known = factor_reads(self.timing, kind, var.name, rule, guarded)
-            self.factors[key] = factor = Factor(kind, RowSet(len(keys)), var.name, rule, keys, var.lag, known, guarded)
+            slots = RowSet(len(keys))
+            self.factors[key] = Factor(kind, slots, var.name, rule, keys, var.lag, known, guarded)
             if kind == "marginal" and keys == (Var(var.name),):  # so that slot k is state k
                 size = len(self.timing.graph.states(var.name))
-                factor.slots.add([np.arange(size)], size)
+                slots.add([np.arange(size)], size)
         return self.factors[key]
 
     def joined_factors(self, frames: Iterable[list[Step]]) -> list[Factor]:
@@ -151,6 +152,7 @@ class Recorder(Enumeration):
         factor = self.registry.factor(kind, var, rule)
         keys = [self.columns[key.earlier(var.lag)][rows] for key in factor.keys]
         slots = np.full(self.count, -1, dtype=np.intc)
+        assert isinstance(factor.slots, RowSet)
         slots[rows] = factor.slots.add(keys, len(rows))
         if kind == "weight":
             self.entries[factor] = slots

@@ -428,7 +428,9 @@ class Distribution(ABC):
         for name, array in arrays.items():
             if not self._can_hold(name, array, sizes):
                 raise DbnavError(f"node '{node}' cannot have this '{name}' array, of shape {array.shape}")
-        widened = {name: array.astype(float if array.dtype.kind == "f" else np.int64) for name, array in arrays.items()}
+        widened = {
+            name: np.asarray(array, float if array.dtype.kind == "f" else np.int64) for name, array in arrays.items()
+        }
         restored = self.holding(**widened)
         if not (restored.ready or arrays.keys() >= self.arrays.keys()):
             raise DbnavError(f"node '{node}' lacks some of its arrays")
@@ -444,11 +446,11 @@ class Distribution(ABC):
             return False
         if any(sizes[axis] == 0 and axis not in ("stored", "covariates") for axis in axes):
             return False
-        return self.allows(name, array.astype(float))
+        return self.allows(name, np.asarray(array, float))
 
     def allows(self, name: str, numbers: np.ndarray) -> bool:
         """Whether these numbers are within an array's range."""
-        if not (np.abs(numbers) <= MAX_STORED).all():
+        if not -MAX_STORED <= numbers.min(initial=0) <= numbers.max(initial=0) <= MAX_STORED:
             return False
         if name in self.fractions:
             return bool(((numbers >= 0) & (numbers <= 1)).all())
@@ -474,6 +476,20 @@ class Categorical(Distribution):
     def size(self) -> int:
         assert self.declaration.states is not None
         return len(self.declaration.states)
+
+    @cached_property
+    def log_table(self) -> np.ndarray:
+        """(rows, states): all the `log_entries`."""
+        return self.log_entries(np.arange(self.declaration.rows)[:, None], np.arange(self.size))
+
+    def all_entries(self) -> np.ndarray:
+        """(rows, states) probabilities."""
+        return np.exp(self.log_table)
+
+    def count_all(self, counts: np.ndarray) -> Any:
+        """The statistics for the (rows, states) expected counts of all entries."""
+        rows, states = np.nonzero(counts)
+        return self.count(rows, states, counts[rows, states])
 
     def support(self) -> np.ndarray | None:
         """(rows, states): which entries can be above zero. None means all."""

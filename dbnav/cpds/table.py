@@ -83,6 +83,12 @@ class Table(Categorical):
     def count(self, rows: np.ndarray, states: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return np.bincount(rows * self.size + states, counts, self.declaration.rows * self.size).reshape(-1, self.size)
 
+    def all_entries(self) -> np.ndarray:
+        return self.table
+
+    def count_all(self, counts: np.ndarray) -> np.ndarray:
+        return counts
+
     def maximise(self, statistics: np.ndarray) -> Self:
         return self.replace(table=ratio(statistics, statistics.sum(axis=1, keepdims=True), self.table))
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
-from dbnav.compiler.plan import BUDGET, Clusters
+from dbnav.compiler.plan import BUDGET, PRODUCT_BUDGET, Clusters
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.building import read_clusters
 from dbnav.language.graph import Graph
@@ -43,6 +43,8 @@ class Options:
     damping: float = 0.0
     beam: float | None = None
     workers: int | None = None
+    product_budget: int = PRODUCT_BUDGET
+    """The budget for full products of tables. The setting `budget` replaces both defaults."""
 
     @property
     def threads(self) -> int:
@@ -51,7 +53,7 @@ class Options:
 
 def read_options(graph: Graph, settings: Mapping[str, Any]) -> Options:
     for name in settings:
-        if name not in (known := Options.__dataclass_fields__):
+        if name not in (known := Settings.__annotations__):
             raise DbnavError(f"unknown setting '{name}'. {suggestion(name, known)}")
     options = Options(**{name: value for name, value in settings.items() if value is not None})
     if options.inference not in METHODS:
@@ -59,6 +61,8 @@ def read_options(graph: Graph, settings: Mapping[str, Any]) -> Options:
     for name, value in settings.items():
         if name in _RANGES and value is not None:
             check_number(name, value, *_RANGES[name])
+    if settings.get("budget") is not None:
+        options.product_budget = options.budget
     if options.clusters is None:
         return options
     return replace(options, clusters=read_clusters(read_python(options.clusters, "clusters"), graph))

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-from dbnav.compiler.plan import Factor, Plan, Stage
+from dbnav.compiler.plan import Edge, Factor, Plan, Stage
+from dbnav.compiler.products import ProductPlan, ProductStage
 from dbnav.engine.options import Options
 from dbnav.explaining.rules import generic_name
 from dbnav.model import Model
@@ -27,24 +28,25 @@ def plan_facts(model: Model, plan: Plan, options: Options) -> dict[str, Any]:
         )
         for cluster, size in zip(plan.frontier, plan.sizes, strict=True)
     ]
+    frame = _ordinary_frame(plan)
     steps = [
         (
             {
-                "writes": [str(var) for edge in step.edges if edge.writes for var in plan.frontier[edge.cluster]],
-                "reads_clusters": len({edge.cluster for edge in step.edges if not edge.writes}),
-                "stages": [_stage(stage) for stage in step.stages],
+                "writes": [str(var) for edge in edges if edge.writes for var in plan.frontier[edge.cluster]],
+                "reads_clusters": len({edge.cluster for edge in edges if not edge.writes}),
+                "stages": [_stage(stage) for stage in stages],
             },
-            [(stage.sources, stage.targets, len(stage.source)) for stage in step.stages],
+            [(stage.sources, stage.targets, stage.arcs) for stage in stages],
         )
-        for step in plan.frames[-1]
+        for stages, edges in frame
     ]
-    scored = {(factor.node, factor.rule): factor for step in plan.frames[-1] for factor in _scores(step.stages)}
+    scored = {(factor.node, factor.rule): factor for stages, _ in frame for factor in _scores(stages)}
     work = [_scoring_work(model, factor) for factor in scored.values()]
     scoring = None if None in work else sum(filter(None, work))
     return {
         "exact": plan.exact and not options.beam,
         "inference": options.inference,
-        "budget": options.budget,
+        "budget": options.product_budget if plan.request.products else options.budget,
         "frontier": {
             "variables": list(map(str, variables)),
             "states": sum(plan.sizes),
@@ -64,14 +66,36 @@ def plan_facts(model: Model, plan: Plan, options: Options) -> dict[str, Any]:
     }
 
 
-def _scores(stages: Iterable[Stage]) -> list[Factor]:
+class _Outline(NamedTuple):
+    """A stage of either form of plan."""
+
+    sources: int
+    targets: int
+    arcs: int
+    factors: list[Factor]
+
+
+def _ordinary_frame(plan: Plan) -> list[tuple[list[_Outline], list[Edge]]]:
+    """The stages and edges of each step of a frame after the first few."""
+
+    def outlines(stages: Iterable[Stage | ProductStage]) -> list[_Outline]:
+        return [_Outline(stage.sources, stage.targets, stage.arcs, list(stage.factors)) for stage in stages]
+
+    if not isinstance(plan, ProductPlan):
+        return [(outlines(step.stages), step.edges) for step in plan.frames[-1]]
+    stages = outlines(plan.steps[-1].stages) or [_Outline(1, 1, 1, [])]
+    stages[-1].factors.extend(plan.steps[-1].last)
+    return [(stages, [])]
+
+
+def _scores(stages: Iterable[_Outline]) -> list[Factor]:
     return [each for stage in stages for factor in stage.factors if factor.kind == "score" for each in factor.members]
 
 
-def _stage(stage: Stage) -> dict[str, Any]:
+def _stage(stage: _Outline) -> dict[str, Any]:
     factors = [each for factor in stage.factors if factor.kind in ("score", "evidence") for each in factor.members]
     scored = list(dict.fromkeys(factor.node for factor in factors))
-    return {"states_in": stage.sources, "states_out": stage.targets, "arcs": len(stage.source), "observes": scored}
+    return {"states_in": stage.sources, "states_out": stage.targets, "arcs": stage.arcs, "observes": scored}
 
 
 def _scoring_work(model: Model, factor: Factor) -> int | None:

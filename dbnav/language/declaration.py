@@ -198,12 +198,12 @@ class Declaration:
             return np.array(rows, dtype=float)
 
         try:
-            array = np.array(cells(resolve(entry, self.scope)), dtype=float)
+            array = np.asarray(cells(resolve(entry, self.scope)), dtype=float)
         except (ValueError, RecursionError):
             raise entry.error("the lists are not numbers in rows of one length", _comma_hint(entry)) from None
         finally:
             listed.cache_clear()
-        if not (np.abs(array) <= MAX_MAGNITUDE).all():
+        if not -MAX_MAGNITUDE <= array.min(initial=0) <= array.max(initial=0) <= MAX_MAGNITUDE:
             raise entry.error(f"every number must be finite, and at most {MAX_MAGNITUDE:g} in size")
         return array
 
@@ -227,10 +227,11 @@ class Declaration:
         """(rows, size) probabilities, each row summing to 1."""
         table = self.array(entry, size)
         sums = table.sum(axis=1)
-        wrong = (np.abs(sums - 1) > SUM_TOLERANCE) | (table < 0).any(axis=1)
+        wrong = (np.abs(sums - 1) > SUM_TOLERANCE) | (table.min(axis=1) < 0)
         if wrong.any():
             raise self._row_error(entry, table, int(wrong.argmax()))
-        return np.where(np.abs(sums - 1)[:, None] > 1e-12, table / sums[:, None], table)
+        rounded = np.abs(sums - 1) > 1e-12
+        return table / np.where(rounded, sums, 1)[:, None] if rounded.any() else table
 
     def _row_error(self, entry: Entry, table: np.ndarray, row: int) -> ModelError:
         where = f"the row for {self.describe_row(row)}" if self.shape else "the row"

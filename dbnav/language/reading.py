@@ -52,7 +52,9 @@ def read_python(data: Any, file: str, depth: int = 0) -> Entry:
         raise ModelError(place, f"nested more than {MAX_DEPTH} deep")
     if isinstance(data, np.ndarray | np.generic):
         if data.ndim and data.dtype.kind in "biuf":
-            return Entry(data.copy(), place)
+            own = data.copy()
+            own.flags.writeable = False  # A distribution shares it, so that a large table is held only once.
+            return Entry(own, place)
         data = data.tolist()
     if isinstance(data, Mapping):
         return Entry(

@@ -1,5 +1,6 @@
 """The parts of a model file, each with its place, and the errors that point at them."""
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -106,10 +107,12 @@ class Entry:
             raise self.error(f"expected true or false, not '{self.text()}'")
         return word in TRUE_WORDS
 
-    def plain(self) -> Any:
-        """The value without places, as JSON can hold it."""
+    def plain(self, most_listed: float = math.inf) -> Any:
+        """The value without places, as JSON can hold it. An array of more than `most_listed` numbers stays an array."""
         if isinstance(self.value, dict):
-            return {key: entry.plain() for key, entry in self.value.items()}
+            return {key: entry.plain(most_listed) for key, entry in self.value.items()}
         if isinstance(self.value, list):
-            return [entry.plain() for entry in self.value]
-        return self.value.tolist() if isinstance(self.value, np.ndarray) else self.value
+            return [entry.plain(most_listed) for entry in self.value]
+        if isinstance(self.value, np.ndarray) and self.value.size <= most_listed:
+            return self.value.tolist()
+        return self.value

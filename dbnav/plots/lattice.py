@@ -41,7 +41,7 @@ class Lattice:
 def lattice_of(model: Model, inputs: Inputs | None = None, sides: Sequence[Sequence[str] | str] = ()) -> Lattice:
     """The exact frontier, seen from two `sides`: by default, the frontier's nodes behind the first two observations."""
     used = model.graph.example_inputs() | dict(inputs or {})
-    plan, numbers = model.plan(used, inference="exact"), Reader(model.graph, model.distributions).inputs(used)
+    plan, numbers = model.plan(used, inference="reference"), Reader(model.graph, model.distributions).inputs(used)
     nodes = _sides(plan, sides)
     states = plan.reached[-1][0][:, _can_occur(model, plan, numbers)]
     if not states.shape[1]:

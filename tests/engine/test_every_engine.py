@@ -39,6 +39,13 @@ class Setup(NamedTuple):
 
 ENGINES = {
     "exact": Setup({"inference": "exact"}),
+    "products": Setup(
+        {"inference": "exact"},
+        {
+            "dbnav.engine.planned.forms.FEWEST_ARCS": 0,
+            "dbnav.engine.planned.forms.products_are_faster": lambda *_: True,
+        },
+    ),
     "reference": Setup({"inference": "reference"}),
     "factored": Setup(
         {"inference": "ff"}, {"dbnav.engine.choosing.hold_everything": lambda *_: False}, exact=False, one_cluster=True

@@ -89,6 +89,8 @@ def make_batches(
     planner: Planner, plan: Plan, members: list[int], sequences: Sequence[Evidence], sets: int, kept: int
 ) -> list[Batch]:
     """The batches for one group of `sharing_a_plan`, where the pass keeps `kept` numbers of each frame."""
+    if plan.request.products:
+        return _product_batches(planner, plan, members, sequences, sets)
     lanes, frame_bytes = simd.kernel("kernels").lanes, NUMBER_BYTES * (plan.slots + kept + 1)
     longest = MEMORY // (frame_bytes * max(lanes, min(sets, 2 * lanes)))
     batches = []
@@ -105,6 +107,25 @@ def make_batches(
         for chosen in _cut(others, sequences, frames, multiple):
             own = [sequences[number] for number in chosen]
             batches.append(Batch(planner, plan, chosen, own, block, own[0].length))
+    return batches
+
+
+def _product_batches(
+    planner: Planner, plan: Plan, members: list[int], sequences: Sequence[Evidence], sets: int
+) -> list[Batch]:
+    """Full products gain from as many sequences side by side as memory allows, under one set of parameters."""
+    frames, groups, total = max(1, MEMORY // (NUMBER_BYTES * (plan.slots + 2 * plan.states))), [members[:0]], 0
+    for number in members:
+        total += sequences[number].length
+        if groups[-1] and total > frames:
+            groups.append([])
+            total = sequences[number].length
+        groups[-1].append(number)
+    batches = []
+    for chosen in groups:
+        own = [sequences[number] for number in chosen]
+        window = max(frames, math.isqrt(own[0].length // 4))  # Shorter ones would need more room for their checkpoints.
+        batches += [Batch(planner, plan, chosen, own, range(k, k + 1), window) for k in range(sets)]
     return batches
 
 

@@ -1,46 +1,52 @@
 """The E step for one batch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from dbnav.engine.interface import Parameters
+from dbnav.engine.planned.batches import Batch
 from dbnav.engine.planned.marginals import Posteriors
-from dbnav.engine.planned.runs import Run
 from dbnav.engine.planned.scores import Window
 
 
-def count_batch(
-    names: Collection[str], weights: np.ndarray | None, run: Run
-) -> list[tuple[np.ndarray, dict[str, Any]]]:
-    """For each of the run's sets of parameters: its sequences' log-likelihoods, and the statistics of `names`.
+class Tally:
+    """Turns a run's posteriors and counts into the statistics of the distributions `names`, and adds them up."""
 
-    `weights` has one for each sequence of the whole call.
-    """
-    batch, sets = run.batch, run.sets
-    found: list[dict[str, Any]] = [{} for _ in sets]
-    own_weights = np.ones(len(batch.members)) if weights is None else np.asarray(weights, dtype=float)[batch.members]
+    def __init__(
+        self, batch: Batch, sets: Sequence[Parameters], names: Collection[str], weights: np.ndarray | None
+    ) -> None:
+        """`weights` has one for each of the batch's sequences."""
+        self.batch, self.sets, self.names, self.weights = batch, sets, frozenset(names), weights
+        self.job_weights = np.ones(len(batch.members) * len(sets)) if weights is None else weights.repeat(len(sets))
+        self.factors = [
+            factor for factor in batch.plan.by_kind["score"] if any(each.parameter in names for each in factor.members)
+        ]
+        """The factors whose smoothed posteriors it needs."""
+        self.sums: list[dict[str, Any]] = [{} for _ in sets]
+        """For each set of parameters, the statistics so far."""
 
-    def learn(window: Window, posteriors: Posteriors) -> None:
+    def add_posteriors(self, window: Window, posteriors: Posteriors) -> None:
+        """Learn from a window of frames. The posteriors are not yet weighted, and are used up."""
         for factor, all_sets in posteriors.items():
-            for parameters, own, sums in zip(sets, all_sets.reshape(len(sets), window.size, -1), found, strict=True):
-                if weights is not None:
-                    own *= own_weights.repeat(np.diff(window.bounds))[:, None]
-                for member, statistics in window.statistics(factor, parameters, names, own):
-                    assert member.parameter is not None
+            by_set = all_sets.reshape(len(self.sets), window.size, -1)
+            for parameters, own, sums in zip(self.sets, by_set, self.sums, strict=True):
+                if self.weights is not None:
+                    own *= self.weights.repeat(np.diff(window.bounds))[:, None]
+                for member, statistics in window.statistics(factor, parameters, self.names, own):
                     add_statistics(sums, member.parameter, statistics)
 
-    scored = [
-        factor for factor in batch.plan.by_kind["score"] if any(each.parameter in names for each in factor.members)
-    ]
-    counts = run.count(scored, learn, own_weights.repeat(len(sets)))
-    for parameters, own, sums in zip(sets, counts.reshape(len(sets), batch.binding.count, -1), found, strict=True):
-        for use in batch.binding.tables:
-            if use.name in names:
-                add_statistics(sums, use.name, batch.binding.statistics(use, parameters, own))
-    return list(zip(run.log_likelihoods.reshape(-1, len(sets)).T, found, strict=True))
+    def add_entries(self, counts: np.ndarray) -> None:
+        """Learn from the weighted counts of the plan's entries, which are shaped as `Run.log_entries`."""
+        binding = self.batch.binding
+        by_set = counts.reshape(len(self.sets), binding.count, -1)
+        for parameters, own, sums in zip(self.sets, by_set, self.sums, strict=True):
+            for use in binding.tables:
+                if use.name in self.names:
+                    add_statistics(sums, use.name, binding.statistics(use, parameters, own))
 
 
-def add_statistics(sums: dict[str, Any], name: str, statistics: Any) -> None:
-    """Add to a distribution's statistics, or start them."""
-    sums[name] = sums[name] + statistics if name in sums else statistics
+def add_statistics(sums: dict[Any, Any], key: Any, statistics: Any) -> None:
+    """Add to the statistics under a key, or start them."""
+    sums[key] = sums[key] + statistics if key in sums else statistics

@@ -1,7 +1,7 @@
 """What the engines that run a compiled plan share: they cut the sequences into batches, and run those side by side."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
@@ -14,7 +14,7 @@ from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Counts, Engine, Parameters, Stepper
 from dbnav.engine.options import Options
 from dbnav.engine.planned.batches import Batch, make_batches, sharing_a_plan
-from dbnav.engine.planned.counting import add_statistics, count_batch
+from dbnav.engine.planned.counting import Tally, add_statistics
 from dbnav.engine.planned.kernel_runs import BeamTooNarrow
 from dbnav.engine.planned.marginals import Posteriors, node_marginals, uncertain
 from dbnav.engine.planned.runs import Run
@@ -23,6 +23,7 @@ from dbnav.engine.results import Marginals
 from dbnav.support.parallel import distributed, side_by_side
 
 Result = TypeVar("Result")
+MakeRun = Callable[[Batch, Sequence[Parameters], Options], Run]
 Kept = Callable[[Plan], int]
 """Says how many numbers a pass keeps of each frame."""
 
@@ -40,7 +41,7 @@ def every_layer(plan: Plan) -> int:
 class PlanEngine(Engine):
     """A subclass names its kind of `Run`, and says which plan it wants."""
 
-    run: ClassVar[type[Run]]
+    run: ClassVar[MakeRun]
 
     def __init__(self, planner: Planner, sequences: Sequence[Evidence], options: Options) -> None:
         super().__init__(planner, sequences, options)
@@ -62,7 +63,10 @@ class PlanEngine(Engine):
         return nothing(plan)
 
     def plan(self) -> Plan:
-        return self.planner.plan(self.request(), self.sequences[0].inputs)
+        return self.plan_for(self.request(), self.sequences[0].inputs)
+
+    def plan_for(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
+        return self.planner.plan(request, inputs)
 
     def log_likelihoods(self, sets: Sequence[Parameters]) -> np.ndarray:
         def score(run: Run) -> np.ndarray:
@@ -93,7 +97,7 @@ class PlanEngine(Engine):
         self, sets: Sequence[Parameters], names: Collection[str], weights: np.ndarray | None = None
     ) -> list[Counts]:
         batches = self.batches(self.request(), len(sets), every_layer)
-        work = partial(_attempt, partial(count_batch, set(names), weights), self.run, sets, self.options)
+        work = partial(_attempt, partial(_count, set(names), weights), type(self).run, sets, self.options)
         found = [Counts(np.empty(len(self.sequences)), {}, self.is_exact) for _ in sets]
         with distributed(work, batches, self.options.workers) as results:
             for batch, parts in zip(batches, results, strict=True):
@@ -106,7 +110,7 @@ class PlanEngine(Engine):
     def stepper(self, parameters: Parameters, nodes: Sequence[str]) -> Stepper:
         request = self.request()._replace(complete=frozenset(), marginals=frozenset(nodes), filtered=True)
         [batch] = self.batches(request, 1, nothing)
-        return PlanStepper(self.run(batch, [parameters], self.options), nodes, self.is_exact)
+        return PlanStepper(type(self).run(batch, [parameters], self.options), nodes, self.is_exact)
 
     def batches(self, request: Request, sets: int, kept: Kept) -> list[Batch]:
         """The sequences in batches. Training asks for the same ones at every step, so they are cut only once."""
@@ -114,7 +118,7 @@ class PlanEngine(Engine):
         if key not in self._batches:
             found = []
             for members in sharing_a_plan(self.planner, self.sequences):
-                plan = self.planner.plan(request, self.sequences[members[0]].inputs)
+                plan = self.plan_for(request, self.sequences[members[0]].inputs)
                 found += make_batches(self.planner, plan, members, self.sequences, sets, kept(plan))
             self._batches[key] = found
         return self._batches[key]
@@ -123,7 +127,7 @@ class PlanEngine(Engine):
         self, work: Callable[[Any], Result], batches: Sequence[Batch], sets: Sequence[Parameters]
     ) -> list[Result]:
         """The result of `work` on each batch's run. The kernels release the GIL, so threads run side by side."""
-        attempt = partial(_attempt, work, self.run, sets, self.options)
+        attempt = partial(_attempt, work, type(self).run, sets, self.options)
         if len(batches) == 1:
             return [attempt(batches[0])]
         with side_by_side(attempt, batches, self.options.threads) as results:
@@ -149,8 +153,16 @@ class PlanEngine(Engine):
         ]
 
 
+def _count(names: Collection[str], weights: np.ndarray | None, run: Run) -> list[tuple[np.ndarray, dict[str, Any]]]:
+    """For each of a run's sets of parameters: its sequences' log-likelihoods, and the statistics of `names`."""
+    own_weights = None if weights is None else np.asarray(weights, dtype=float)[run.batch.members]
+    tally = Tally(run.batch, run.sets, names, own_weights)
+    run.count(tally)
+    return list(zip(run.log_likelihoods.reshape(-1, len(run.sets)).T, tally.sums, strict=True))
+
+
 def _attempt(
-    work: Callable[[Any], Result], run: type[Run], sets: Sequence[Parameters], options: Options, batch: Batch
+    work: Callable[[Any], Result], run: MakeRun, sets: Sequence[Parameters], options: Options, batch: Batch
 ) -> Result:
     """The result of `work` on a batch. If a beam leaves a sequence no path, the batch runs again without the beam."""
     try:

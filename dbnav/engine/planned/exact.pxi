@@ -48,7 +48,7 @@ cdef class Exact(Kernel):
                 self.go_backward()
 
     def trace(self, frames, carry, path, draws):
-        """Fill `path` as `runs.TracingRun` describes it: with the best arcs or, given `draws`, with sampled ones."""
+        """Fill `path` as `paths.paths_along` describes it: with the best arcs or, given `draws`, with sampled ones."""
         cdef Py_ssize_t group, last = self.lengths.shape[0] - 1
         if path.shape[1] < self.program.depth or self.first_rows[last] + self.lengths[last] + last >= len(path):
             raise ValueError("the path array is too small")

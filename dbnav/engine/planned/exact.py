@@ -1,38 +1,52 @@
 """Exact inference: the whole frontier is carried from frame to frame."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 
-from dbnav.compiler.plan import Plan
+from dbnav.compiler.plan import Plan, Request
+from dbnav.compiler.products import ProductPlan
 from dbnav.engine.along import log_terms
 from dbnav.engine.interface import Parameters
-from dbnav.engine.planned.engine import PlanEngine, every_layer
+from dbnav.engine.options import Options
+from dbnav.engine.planned.batches import Batch
+from dbnav.engine.planned.engine import MakeRun, PlanEngine, every_layer
+from dbnav.engine.planned.forms import exact_plan
 from dbnav.engine.planned.kernel_runs import ExactRun, needs_inner_layers
-from dbnav.engine.planned.paths import paths_along
+from dbnav.engine.planned.product_runs import ProductRun
 from dbnav.engine.planned.runs import Run, TracingRun
 from dbnav.engine.planned.summed_paths import best_summed_path
 from dbnav.engine.results import Path
 
 
+def exact_run(batch: Batch, sets: Sequence[Parameters], options: Options) -> Run:
+    """The kind of run that suits the batch's plan."""
+    if isinstance(batch.plan, ProductPlan):
+        return ProductRun(batch, sets, options)
+    return ExactRun(batch, sets, options)
+
+
 class ExactEngine(PlanEngine):
     """With a `beam`, it drops the states that fall far behind, and is then no longer exact."""
 
-    run: ClassVar[type[Run]] = ExactRun
+    run: ClassVar[MakeRun] = exact_run
 
     @property
     def is_exact(self) -> bool:
         return not self.options.beam
 
+    def plan_for(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
+        return exact_plan(self.planner, request, inputs, self.sequences, self.options)
+
     def kept_for_smoothing(self, plan: Plan) -> int:
-        return every_layer(plan) if needs_inner_layers(plan, self.options.beam) else plan.sizes[0]
+        if isinstance(plan, ProductPlan) or needs_inner_layers(plan, self.options.beam):
+            return every_layer(plan)
+        return plan.sizes[0]
 
     def best_paths(self, parameters: Parameters) -> list[Path]:
         def decode(run: TracingRun) -> list[Path]:
-            arcs = run.best_arcs()
-            run.require_possible()
-            paths = self._paths(run, arcs, run.log_likelihoods.tolist())
+            paths = self._paths(run, run.trace(None), run.log_likelihoods.tolist())
             # The kernel maximises over all that is enumerated, which is wrong for an observation that is missing.
             for position, sequence in enumerate(run.batch.sequences):
                 if missing := sequence.incomplete(self.graph.observed_parents):
@@ -49,16 +63,17 @@ class ExactEngine(PlanEngine):
             batch = run.batch
             streams = [np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(n,))) for n in batch.members]
             draws = [rng.random((n + 1, run.plan.depth)) for rng, n in zip(streams, batch.lengths, strict=True)]
-            arcs = run.sampled_arcs(np.vstack([each[:-1] for each in draws] + [each[-1] for each in draws]))
-            run.require_possible()
-            paths = self._paths(run, arcs, [0.0] * len(draws))
+            traced = run.trace(np.vstack([each[:-1] for each in draws] + [each[-1] for each in draws]))
+            paths = self._paths(run, traced, [0.0] * len(draws))
             for path, sequence in zip(paths, batch.sequences, strict=True):
                 path.log_probability = sum(log_terms(self.graph, parameters, sequence, path.indices).values())
             return paths
 
         return self.per_sequence(sample, self.batches(self.request()._replace(paths=True), 1, every_layer), parameters)
 
-    def _paths(self, run: Run, arcs: np.ndarray, log_probabilities: Sequence[float]) -> list[Path]:
+    def _paths(
+        self, run: Run, traced: Sequence[Mapping[str, np.ndarray]], log_probabilities: Sequence[float]
+    ) -> list[Path]:
         states, exact = run.plan.graph.states_of(self.graph.enumerated), self.is_exact
-        found = zip(paths_along(run.batch, arcs), log_probabilities, strict=True)
+        found = zip(traced, log_probabilities, strict=True)
         return [Path(indices, states, log_probability, exact) for indices, log_probability in found]

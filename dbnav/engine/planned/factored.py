@@ -13,10 +13,9 @@ from dbnav.engine.along import log_terms, mend
 from dbnav.engine.evidence import Evidence, renumbered
 from dbnav.engine.interface import Parameters
 from dbnav.engine.options import Options
-from dbnav.engine.planned.engine import PlanEngine, every_layer, nothing
+from dbnav.engine.planned.engine import MakeRun, PlanEngine, every_layer, nothing
 from dbnav.engine.planned.exact import ExactEngine
 from dbnav.engine.planned.kernel_runs import FactoredRun, MaxProductRun, most_sweeps
-from dbnav.engine.planned.runs import Run
 from dbnav.engine.results import FewStates, Path, expanded
 from dbnav.errors import DbnavError
 
@@ -24,7 +23,7 @@ from dbnav.errors import DbnavError
 class FactoredEngine(PlanEngine):
     """Its clusters are those of the options. A frontier node that none of them lists is a cluster of its own."""
 
-    run: ClassVar[type[Run]] = FactoredRun
+    run: ClassVar[MakeRun] = FactoredRun
 
     def __init__(self, planner: Planner, sequences: Sequence[Evidence], options: Options) -> None:
         if options.beam:
@@ -93,7 +92,7 @@ class FactoredEngine(PlanEngine):
 
 
 class _MaxProductEngine(FactoredEngine):
-    run = MaxProductRun
+    run: ClassVar[MakeRun] = MaxProductRun
 
 
 def _best_states(marginals: Any) -> np.ndarray:

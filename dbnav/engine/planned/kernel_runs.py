@@ -11,9 +11,11 @@ from dbnav.compiler.plan import ExactPlan, Factor, Plan
 from dbnav.engine.impossible import MOST_RESOLVED
 from dbnav.engine.interface import Belief
 from dbnav.engine.options import Options
+from dbnav.engine.planned.counting import Tally
 from dbnav.engine.planned.layout import Purpose, first_slots, program
 from dbnav.engine.planned.marginals import Posteriors
-from dbnav.engine.planned.runs import Jobs, Learn, Run, TracingRun
+from dbnav.engine.planned.paths import paths_along
+from dbnav.engine.planned.runs import Jobs, Run, TracingRun
 from dbnav.engine.planned.scores import Window
 
 PRUNE_FROM_ARCS = 256
@@ -73,15 +75,16 @@ class KernelRun(Run):
             kernel.smooth(self.frames(window, start, self.columns(posteriors, 0)), carry)
         return posteriors
 
-    def count(self, factors: Sequence[Factor], learn: Learn, weights: np.ndarray) -> np.ndarray:
+    def count(self, tally: Tally) -> None:
+        factors = tally.factors
         kernel, counts = self.kernel(Purpose(tuple(factors), False, True), self.jobs), np.zeros_like(self.log_entries)
-        kernel.count_into(counts, weights)
+        kernel.count_into(counts, tally.job_weights)
         for window, start, carry in self.backward(kernel):
             posteriors = self.room_for(factors, window.size)
             kernel.smooth(self.frames(window, start, self.columns(posteriors, start)), carry)
             self.require_possible()
-            learn(window, posteriors)
-        return counts
+            tally.add_posteriors(window, posteriors)
+        tally.add_entries(counts)
 
     def advance(self, belief: Belief, window: Window, factors: Sequence[Factor]) -> tuple[np.ndarray, Posteriors]:
         if self._online is None:
@@ -146,22 +149,18 @@ class ExactRun(KernelRun, TracingRun):
         if self.options.beam and self.log_likelihoods.min() == -np.inf:
             raise BeamTooNarrow
 
-    def best_arcs(self) -> np.ndarray:
-        return self._trace(self.kernel(Purpose(keeps_inner_layers=True), self.jobs, maximise=True), None)
-
-    def sampled_arcs(self, draws: np.ndarray) -> np.ndarray:
-        return self._trace(self.kernel(Purpose(keeps_inner_layers=True), self.jobs), draws)
+    def trace(self, draws: np.ndarray | None) -> list[dict[str, np.ndarray]]:
+        kernel = self.kernel(Purpose(keeps_inner_layers=True), self.jobs, maximise=draws is None)
+        arcs = np.zeros((self.batch.frames + len(self.batch.lengths), self.plan.depth), dtype=np.intc)
+        for window, start, carry in self.backward(kernel):
+            kernel.trace(self.frames(window, start, []), carry, arcs, draws)
+        self.require_possible()
+        return paths_along(self.batch, arcs)
 
     def require_possible(self) -> None:
         if self.options.beam and self.log_likelihoods.min() == -np.inf:
             raise BeamTooNarrow
         super().require_possible()
-
-    def _trace(self, kernel: Any, draws: np.ndarray | None) -> np.ndarray:
-        arcs = np.zeros((self.batch.frames + len(self.batch.lengths), self.plan.depth), dtype=np.intc)
-        for window, start, carry in self.backward(kernel):
-            kernel.trace(self.frames(window, start, []), carry, arcs, draws)
-        return arcs
 
     def _possible_entries(self) -> np.ndarray | None:
         """Which table entries are above zero in some job; None unless it pays to leave out the others' arcs."""

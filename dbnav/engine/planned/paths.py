@@ -11,7 +11,11 @@ from dbnav.language.expressions import Var
 
 
 def paths_along(batch: Batch, arcs: np.ndarray, left_out: Collection[str] = ()) -> list[dict[str, np.ndarray]]:
-    """For each sequence, the state of each enumerated node at every frame. `arcs` are as a `TracingRun` gives them."""
+    """For each sequence, the state of each enumerated node at every frame.
+
+    `arcs` has a column for each stage, which holds the number of the arc that is taken there. There is a row for each
+    frame of the batch, and then one for each sequence's ending.
+    """
     return completed(batch, _recorded_states(batch, arcs), left_out)
 
 

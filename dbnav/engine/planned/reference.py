@@ -8,16 +8,19 @@ Laid end to end, the stages of a sequence's frames form one chain of layers, and
     beta[source]  = sum over arcs out of it of weight * the target's factors * beta[target]
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from dbnav.compiler.plan import Factor, Stage
+from dbnav.compiler.plan import Factor, Plan, Request, Stage
 from dbnav.engine.interface import Belief
+from dbnav.engine.planned.counting import Tally
+from dbnav.engine.planned.engine import MakeRun
 from dbnav.engine.planned.exact import ExactEngine
 from dbnav.engine.planned.marginals import Posteriors
-from dbnav.engine.planned.runs import Learn, Run, TracingRun
+from dbnav.engine.planned.paths import paths_along
+from dbnav.engine.planned.runs import TracingRun
 from dbnav.engine.planned.scores import Window
 
 
@@ -98,17 +101,16 @@ class ReferenceRun(TracingRun):
     def smooth(self, factors: Sequence[Factor]) -> Posteriors:
         return self._smooth(factors, np.ones(len(self.jobs.lengths)))[0]
 
-    def count(self, factors: Sequence[Factor], learn: Learn, weights: np.ndarray) -> np.ndarray:
-        posteriors, counts = self._smooth(factors, weights)
+    def count(self, tally: Tally) -> None:
+        posteriors, counts = self._smooth(tally.factors, tally.job_weights)
         self.require_possible()
-        learn(self._whole(), posteriors)
-        return counts
+        tally.add_posteriors(self._whole(), posteriors)
+        tally.add_entries(counts)
 
-    def best_arcs(self) -> np.ndarray:
-        return self._trace(np.maximum, None)
-
-    def sampled_arcs(self, draws: np.ndarray) -> np.ndarray:
-        return self._trace(np.logaddexp, draws)
+    def trace(self, draws: np.ndarray | None) -> list[dict[str, np.ndarray]]:
+        arcs = self._arcs(np.maximum if draws is None else np.logaddexp, draws)
+        self.require_possible()
+        return paths_along(self.batch, arcs)
 
     def _filter(self, job: int, frames: range, alpha: np.ndarray, scores: Posteriors, out: Posteriors) -> np.ndarray:
         """Filtering is smoothing that knows nothing beyond each frame's own step. Returns the last alphas."""
@@ -136,7 +138,7 @@ class ReferenceRun(TracingRun):
                 np.add.at(counts[self.jobs.entry_rows[job]], entries, weights[job] * share[:, None])
         return posteriors, counts
 
-    def _trace(self, add: np.ufunc, draws: np.ndarray | None) -> np.ndarray:
+    def _arcs(self, add: np.ufunc, draws: np.ndarray | None) -> np.ndarray:
         arcs = np.zeros((self.batch.frames + len(self.batch.lengths), self.plan.depth), dtype=np.intc)
         for job, chain in enumerate(self._chains()):
             alphas = forward(chain, np.zeros(1), add)
@@ -177,4 +179,7 @@ class ReferenceRun(TracingRun):
 
 
 class ReferenceEngine(ExactEngine):
-    run: ClassVar[type[Run]] = ReferenceRun
+    run: ClassVar[MakeRun] = ReferenceRun
+
+    def plan_for(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
+        return self.planner.plan(request, inputs)

@@ -1,7 +1,8 @@
 """One batch's passes over its frames: what an engine asks of its kernels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,9 @@ from dbnav.engine.impossible import MOST_RESOLVED, TOO_UNLIKELY, ImpossibleEvide
 from dbnav.engine.interface import Belief, Parameters
 from dbnav.engine.options import Options
 from dbnav.engine.planned.batches import Batch
+from dbnav.engine.planned.counting import Tally
 from dbnav.engine.planned.marginals import Posteriors
 from dbnav.engine.planned.scores import Window
-
-Learn = Callable[[Window, Posteriors], None]
 
 
 class Jobs(NamedTuple):
@@ -48,10 +48,13 @@ class Run(ABC):
         """`sets` are all the call's sets of parameters, of which the batch names some."""
         self.batch, self.plan, self.options, self.all_sets = batch, batch.plan, options, sets
         self.sets, self.jobs = sets[batch.sets.start : batch.sets.stop], Jobs.of(batch)
-        self.log_entries = batch.binding.log_entries(self.sets)
         self.log_likelihoods = np.zeros(len(self.jobs.lengths))
         self.first_impossible = np.full(len(self.jobs.lengths), -1, dtype=np.intp)
         """After filtering: the first frame at which each job has probability zero, or -1."""
+
+    @cached_property
+    def log_entries(self) -> np.ndarray:
+        return self.batch.binding.log_entries(self.sets)
 
     @abstractmethod
     def score(self) -> None:
@@ -66,11 +69,8 @@ class Run(ABC):
         """The factors' posteriors, given all frames."""
 
     @abstractmethod
-    def count(self, factors: Sequence[Factor], learn: Learn, weights: np.ndarray) -> np.ndarray:
-        """The expected count of each table entry, shaped as `log_entries`, with each job multiplied by its weight.
-
-        Each window of frames also goes to `learn`, with the smoothed posteriors of the factors.
-        """
+    def count(self, tally: Tally) -> None:
+        """Give the tally the smoothed posteriors of its factors, and the expected counts of the tables' entries."""
 
     @abstractmethod
     def advance(self, belief: Belief, window: Window, factors: Sequence[Factor]) -> tuple[np.ndarray, Posteriors]:
@@ -101,16 +101,12 @@ class Run(ABC):
 
 
 class TracingRun(Run):
-    """A run over an exact plan, which can also follow single paths.
-
-    A path is an array with a column for each stage, which holds the number of the arc that it takes there. There is a
-    row for each frame of the batch, and then one for each sequence's ending.
-    """
+    """A run over an exact plan, which can also follow single paths."""
 
     @abstractmethod
-    def best_arcs(self) -> np.ndarray:
-        """Each job's most likely path. `log_likelihoods` become the probabilities of those paths."""
+    def trace(self, draws: np.ndarray | None) -> list[dict[str, np.ndarray]]:
+        """Each job's most likely path, whose probabilities become the `log_likelihoods`; or one from its posterior.
 
-    @abstractmethod
-    def sampled_arcs(self, draws: np.ndarray) -> np.ndarray:
-        """A path from each job's posterior. `draws` has a uniform random number for each arc that is chosen."""
+        For that, `draws` has a uniform random number for each choice: a column for each stage, a row for each frame of
+        the batch, and then a row for each sequence's ending.
+        """

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dbnav
 from dbnav.compiler.plan import TooLarge
 from dbnav.engine.planned import batches, forms, product_runs
+from dbnav.explaining import explain
 
 pytestmark = pytest.mark.filterwarnings("ignore::dbnav.TrainingWarning")
 TIGHT = {"rtol": 1e-9, "atol": 1e-9}
@@ -93,7 +94,7 @@ def test_large_full_products_are_exact_by_default_and_a_small_budget_refuses():
     assert_allclose(model.score(frames), sum(each.score({f"x{k}": frames[f"x{k}"]}) for k, each in enumerate(alone)))
     with pytest.raises(TooLarge):
         model.score(frames, inference="exact", budget=10 * 4**11 - 1)
-    assert dbnav.explain(model)
+    assert explain(model).facts["cost"]["arcs"] == 10 * 4**11
 
 
 def test_a_dense_model_loads_runs_and_is_saved_in_a_few_times_its_size(tmp_path):

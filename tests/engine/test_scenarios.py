@@ -263,6 +263,7 @@ def test_many_stages_equal_the_flat_matrix(memory, monkeypatch):
     """Smoothing keeps only the frontier of each frame, and the layers before it share their memory."""
     monkeypatch.setattr("dbnav.engine.planned.batches.MEMORY", memory)
     monkeypatch.setattr("dbnav.compiler.enumeration.STATE_COST", 0)
+    monkeypatch.setattr("dbnav.engine.planned.forms.FEWEST_ARCS", np.inf)
     count, nodes = 10, chains(10, np.random.default_rng(1))["nodes"]
     model, bits = dbnav.load({"nodes": nodes}), np.array(list(np.ndindex(*[2] * count)))
     assert len(model.plan().frames[-1][0].stages) > 4

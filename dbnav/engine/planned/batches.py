@@ -26,6 +26,10 @@ ARCS_PER_SCORE = 32
 """About this many arcs take as long as one score."""
 MEMORY = 256 << 20
 """The most that one worker keeps of scores and forward probabilities. A sequence that needs more runs in windows."""
+SHORTEST_CUT, LEAST_WORK_CUT = 2400, 1 << 22
+"""The frames, and their work in arcs, from which it pays to find out whether a sequence can be cut into pieces."""
+MOST_ARCS_CUT = 200_000
+"""Every lane has its own weights. More of them than this would leave the cache, and be no faster."""
 NUMBER_BYTES = 16
 """The kernels keep a number as a mantissa and an exponent."""
 
@@ -93,9 +97,11 @@ def make_batches(
         return _product_batches(planner, plan, members, sequences, sets)
     lanes, frame_bytes = simd.kernel("kernels").lanes, NUMBER_BYTES * (plan.slots + kept + 1)
     longest = MEMORY // (frame_bytes * max(lanes, min(sets, 2 * lanes)))
-    batches = []
+    batches, all_frames = [], sum([sequences[number].length for number in members])
+    # A sequence goes alone if it is too long for memory, or would leave most lanes idle and can be cut to fill them.
     for number in members:
-        if sequences[number].length <= longest:
+        length = sequences[number].length
+        if length <= longest and not (pays_to_cut(plan, length) and length * lanes >= 2 * sets * all_frames):
             break
         window = max(1, MEMORY // (simd.kernel("kernels", 1).lanes * frame_bytes))
         batches += [Batch(planner, plan, [number], [sequences[number]], range(k, k + 1), window) for k in range(sets)]
@@ -108,6 +114,13 @@ def make_batches(
             own = [sequences[number] for number in chosen]
             batches.append(Batch(planner, plan, chosen, own, block, own[0].length))
     return batches
+
+
+def pays_to_cut(plan: Plan, length: int) -> bool:
+    """Whether a sequence that runs alone is better run as pieces side by side, as pieces.py does."""
+    if length < SHORTEST_CUT or not plan.exact or plan.arcs > MOST_ARCS_CUT:
+        return False
+    return length * (plan.arcs + ARCS_PER_SCORE * (plan.slots + 2)) >= LEAST_WORK_CUT
 
 
 def _product_batches(

@@ -39,27 +39,67 @@ cdef class Exact(Kernel):
             for group in range(self.groups()):
                 self.go_forward(group * LANES, True)
 
-    def smooth(self, frames, carry):
+    def smooth(self, frames, carry, double[:, ::1] betas=None):
+        """For pieces of a sequence, `betas` are a second carry: those after the frames, in any scale, and then before."""
         cdef Py_ssize_t group
         self.prepare(frames, carry, True)
+        self.check_carry(betas)
         with nogil:
             for group in range(self.groups()):
                 self.go_forward(group * LANES, False)
+                if betas is not None:
+                    self.take_betas(betas)
                 self.go_backward()
+                if betas is not None and self.start:
+                    self.store_into(betas, self.numbers.beta, 0, self.program.frontier_size(self.start - 1))
 
-    def trace(self, frames, carry, path, draws):
-        """Fill `path` as `paths.paths_along` describes it: with the best arcs or, given `draws`, with sampled ones."""
-        cdef Py_ssize_t group, last = self.lengths.shape[0] - 1
-        if path.shape[1] < self.program.depth or self.first_rows[last] + self.lengths[last] + last >= len(path):
-            raise ValueError("the path array is too small")
+    def trace(self, frames, carry, path, draws, int[::1] states=None):
+        """Fill `path` as `paths.paths_along` describes it: with the best arcs or, given `draws`, with sampled ones.
+
+        For pieces of a sequence, `states` has each path's state after the frames, or -1 for the best one, and then
+        before them. If only that is wanted, `path` may be None.
+        """
+        cdef Py_ssize_t group, lane, last = self.lengths.shape[0] - 1
+        self.prepare(frames, carry, True)
+        if path is not None:
+            if path.shape[1] < self.program.depth or self.first_rows[last] + min(self.lengths[last], self.stop) >= len(path):
+                raise ValueError("the path array is too small")
         if draws is not None and draws.shape != path.shape:
             raise ValueError("the draws do not fit the path")
+        if states is not None and (len(states) != last + 1 or np.max(states) >= self.program.frontier_size(self.stop - 1)):
+            raise ValueError("the states do not fit the jobs")
         self.path, self.draws = path, draws
-        self.prepare(frames, carry, True)
         with nogil:
             for group in range(self.groups()):
                 self.go_forward(group * LANES, False)
+                if states is not None:
+                    for lane in range(min(LANES, last + 1 - self.job)):
+                        self.state[lane] = states[self.job + lane] if states[self.job + lane] >= 0 else self.best_state(lane)
                 self.trace_back()
+                if states is not None:
+                    for lane in range(min(LANES, last + 1 - self.job)):
+                        states[self.job + lane] = self.state[lane]
+
+    cdef void take_betas(self, double[:, ::1] betas) noexcept nogil:
+        """Start the backward pass from given betas, scaled so that alpha * beta sums to 1."""
+        cdef Py_ssize_t s, size = self.program.frontier_size(self.stop - 1)
+        cdef const Wide* alpha = self.alphas(self.stop - 1)
+        cdef Wide* beta = self.numbers.beta
+        self.load_from(betas, beta, 0, size)
+        for s in range(size):
+            self.numbers.spare[s] = times(alpha[s], beta[s])
+        cdef Wide scale = inverse(total(self.numbers.spare, size))
+        for s in range(size):
+            beta[s] = tidy(times(beta[s], scale))
+
+    cdef int best_state(self, int lane) noexcept nogil:
+        """The state in which a lane's best path through the frames ends."""
+        cdef const Wide* alpha = self.alphas(self.stop - 1)
+        cdef int s, best = 0
+        for s in range(self.program.frontier_size(self.stop - 1)):
+            if lanes_of(&alpha[s].exponent)[lane] > lanes_of(&alpha[best].exponent)[lane]:
+                best = s
+        return best
 
     cdef prepare(self, frames, carry, bint keeps_frames):
         """Begin a call, and make room for its alphas."""
@@ -180,8 +220,10 @@ cdef class Exact(Kernel):
 
     cdef void trace_back(self) noexcept nogil:
         """Follow each lane's path from its ending back to the window's first frame."""
-        cdef Py_ssize_t t, first_ending = self.path.shape[0] - self.lengths.shape[0] + self.job
+        cdef Py_ssize_t t, first_ending = self.job - self.lengths.shape[0]
         cdef int lane
+        if self.path is not None:
+            first_ending += self.path.shape[0]
         for t in range(min(self.stop, self.longest) - 1, self.start - 1, -1):
             if self.any_finishing(t):
                 self.finish(t)
@@ -209,15 +251,17 @@ cdef class Exact(Kernel):
             top, chosen = -INFINITY, -1
             for a in range(first, end):
                 exponent = lanes_of(&alpha[into.arcs[a].state].exponent)[lane] + lanes_of(&weights[into.arcs[a].weight].exponent)[lane]
-                if exponent > top:
-                    top, chosen = exponent, a
+                chosen = a if exponent > top else chosen  # with no branch, which could not be predicted
+                top = exponent if exponent > top else top
             if chosen < 0:
                 return
             if self.draws is not None:
                 a = drawn_arc(into.arcs + first, end - first, alpha, weights, top, lane, self.draws[place, k])
                 if a >= 0:
                     chosen = first + a
-            self.path[place, k], self.state[lane] = step.stages[k].numbers[chosen], into.arcs[chosen].state
+            self.state[lane] = into.arcs[chosen].state
+            if self.path is not None:
+                self.path[place, k] = step.stages[k].numbers[chosen]
 
 
 cdef int drawn_arc(

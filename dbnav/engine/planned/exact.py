@@ -10,10 +10,11 @@ from dbnav.compiler.products import ProductPlan
 from dbnav.engine.along import log_terms
 from dbnav.engine.interface import Parameters
 from dbnav.engine.options import Options
-from dbnav.engine.planned.batches import Batch
+from dbnav.engine.planned.batches import Batch, pays_to_cut
 from dbnav.engine.planned.engine import MakeRun, PlanEngine, every_layer
 from dbnav.engine.planned.forms import exact_plan
 from dbnav.engine.planned.kernel_runs import ExactRun, needs_inner_layers
+from dbnav.engine.planned.pieces import PiecewiseRun
 from dbnav.engine.planned.product_runs import ProductRun
 from dbnav.engine.planned.runs import Run, TracingRun
 from dbnav.engine.planned.summed_paths import best_summed_path
@@ -21,9 +22,11 @@ from dbnav.engine.results import Path
 
 
 def exact_run(batch: Batch, sets: Sequence[Parameters], options: Options) -> Run:
-    """The kind of run that suits the batch's plan."""
+    """The kind of run that suits the batch."""
     if isinstance(batch.plan, ProductPlan):
         return ProductRun(batch, sets, options)
+    if len(batch.members) * len(batch.sets) == 1 and pays_to_cut(batch.plan, batch.frames) and not options.beam:
+        return PiecewiseRun(batch, sets, options)
     return ExactRun(batch, sets, options)
 
 

@@ -9,6 +9,7 @@ from dbnav.compiler.planner import Planner
 from dbnav.compiler.products import ProductPlan
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.options import Options
+from dbnav.engine.planned.batches import pays_to_cut
 
 FEWEST_ARCS = 8192
 """Below this, listing the arcs takes less time than considering anything else."""
@@ -52,7 +53,8 @@ def products_are_faster(plan: ProductPlan, sequences: Sequence[Evidence]) -> boo
         return False
     lengths = [sequence.length for sequence in sequences]
     frames, longest = sum(lengths), max(lengths)
-    listed_ns = plan.arcs * plan.density * (LISTING_NS + LISTED_ARC_NS * max(longest, frames / LANES))
+    vectors = frames / LANES if pays_to_cut(plan, longest) else max(longest, frames / LANES)
+    listed_ns = plan.arcs * plan.density * (LISTING_NS + LISTED_ARC_NS * vectors)
     python_ns = longest * (FRAME_NS + STAGE_NS * plan.depth)
     return python_ns + frames * (PRODUCT_ARC_NS * plan.arcs + PRODUCT_STATE_NS * plan.inner_states) < listed_ns
 

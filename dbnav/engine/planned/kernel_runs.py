@@ -133,13 +133,15 @@ class KernelRun(Run):
 
 
 class ExactRun(KernelRun, TracingRun):
-    def kernel(self, purpose: Purpose, jobs: Jobs, maximise: bool = False) -> Any:
+    def kernel(self, purpose: Purpose, jobs: Jobs, maximise: bool = False, totals: np.ndarray | None = None) -> Any:
+        """Jobs that are not the batch's own report into `totals`."""
         kernels = simd.kernel("kernels", len(jobs.lengths))
         compiled = program(self.plan, kernels, purpose, self._possible_entries())
         beam = self.options.beam or 0.0
-        return kernels.Exact(
-            compiled, jobs, self.log_entries, self.log_likelihoods, self.first_impossible, beam, maximise
-        )
+        reports = self.log_likelihoods, self.first_impossible
+        if totals is not None:
+            reports = totals, np.full(len(totals), -1, dtype=np.intp)
+        return kernels.Exact(compiled, jobs, self.log_entries, *reports, beam, maximise)
 
     def keeps_inner_layers(self) -> bool:
         return needs_inner_layers(self.plan, self.options.beam)

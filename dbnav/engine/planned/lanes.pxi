@@ -7,7 +7,7 @@ cdef struct Column:  # kernel_runs.Column: a job's frame t is the row first_rows
 
 
 cdef class Kernel:
-    """Runs jobs, longest first, LANES at a time. A single job can also be run in windows of frames."""
+    """Runs jobs, longest first, LANES at a time. Jobs that all have the frames can be run in windows of them."""
     cdef Program program
     cdef const Py_ssize_t[::1] lengths, first_rows, entry_rows
     cdef const double[:, ::1] log_entries
@@ -92,8 +92,7 @@ cdef class Kernel:
         self.start, self.stop, scores, outputs = frames
         if carry is None and self.start:
             raise ValueError("a later window needs the carry")
-        if carry is not None and (len(self.lengths) > 1 or (carry.shape[0], carry.shape[1]) != (self.carry_size(), 2)):
-            raise ValueError("only a single job can be run in windows, with a carry of its own program")
+        self.check_carry(carry)
         self.carry, self.score_count, self.output_count = carry, len(scores), len(outputs)
         self.column_memory = bytearray((len(scores) + len(outputs) + 1) * sizeof(Column))
         self.scores = <Column*> <char*> self.column_memory
@@ -101,6 +100,11 @@ cdef class Kernel:
         cdef Py_ssize_t c
         for c, column in enumerate(scores + outputs):
             self.read_column(&self.scores[c], column)
+
+    cdef check_carry(self, double[:, ::1] carry):
+        """The carries of several jobs lie end to end."""
+        if carry is not None and (carry.shape[0], carry.shape[1]) != (len(self.lengths) * self.carry_size(), 2):
+            raise ValueError("each job needs a carry of its own program")
 
     cdef read_column(self, Column* column, described):
         cdef double[:, ::1] array
@@ -116,16 +120,28 @@ cdef class Kernel:
                 raise ValueError("an array lacks some of a job's frames")
 
     cdef void load_carry(self, Wide* numbers, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(count):
-            numbers[i] = wide(splat(self.carry[first + i, 0]), splat(self.carry[first + i, 1]))
+        self.load_from(self.carry, numbers, first, count)
 
     cdef void store_carry(self, const Wide* numbers, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-        """A carry belongs to a single job, so only lane 0 counts."""
-        cdef Py_ssize_t i
-        for i in range(count):
-            self.carry[first + i, 0] = lanes_of(&numbers[i].mantissa)[0]
-            self.carry[first + i, 1] = lanes_of(&numbers[i].exponent)[0]
+        self.store_into(self.carry, numbers, first, count)
+
+    cdef void load_from(self, double[:, ::1] carry, Wide* numbers, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i, own, size = carry.shape[0] // self.lengths.shape[0]
+        cdef int lane
+        for lane in range(LANES):
+            own = (self.job + lane if self.job + lane < self.lengths.shape[0] else self.job) * size + first
+            for i in range(count):
+                lanes_of(&numbers[i].mantissa)[lane] = carry[own + i, 0]
+                lanes_of(&numbers[i].exponent)[lane] = carry[own + i, 1]
+
+    cdef void store_into(self, double[:, ::1] carry, const Wide* numbers, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i, own, size = carry.shape[0] // self.lengths.shape[0]
+        cdef int lane
+        for lane in range(min(LANES, self.lengths.shape[0] - self.job)):
+            own = (self.job + lane) * size + first
+            for i in range(count):
+                carry[own + i, 0] = lanes_of(&numbers[i].mantissa)[lane]
+                carry[own + i, 1] = lanes_of(&numbers[i].exponent)[lane]
 
     cdef inline Py_ssize_t groups(self) noexcept nogil:
         """How many times the lanes are filled."""

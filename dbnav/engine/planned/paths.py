@@ -42,17 +42,21 @@ def _recorded_states(batch: Batch, arcs: np.ndarray) -> dict[str, np.ndarray]:
     plan, first_frames = batch.plan, len(batch.plan.endings)
     states: dict[str, np.ndarray] = {}
 
-    def read(step: Step, rows: np.ndarray | slice, frames: np.ndarray) -> None:
-        """Take these rows of `arcs` as the way through a step at these frames."""
+    def read(step: Step, rows: np.ndarray | slice, frames: np.ndarray | None) -> None:
+        """Take these rows of `arcs` as the way through a step at these frames, or at all."""
         for k, stage in enumerate(step.stages):
             for var, values in stage.values.items():
                 if var.name not in states:
                     states[var.name] = np.empty(batch.frames, dtype=np.intp)
-                if len(values):
-                    own_frames = frames - var.lag if var.lag else frames
-                    states[var.name][own_frames] = values.take(arcs[:, k][rows], mode="clip")
+                if not len(values):
+                    continue
+                taken = values.take(arcs[:, k][rows], mode="clip")
+                if frames is None:
+                    states[var.name][: batch.frames - var.lag] = taken[var.lag :]
+                else:
+                    states[var.name][frames - var.lag] = taken
 
-    read(plan.frames[-1][0], slice(batch.frames), np.arange(batch.frames))
+    read(plan.frames[-1][0], slice(batch.frames), None)
     for t in range(first_frames):
         frames = batch.bounds[:-1][batch.lengths > t] + t if t else batch.bounds[:-1]
         read(plan.frames[t][0], frames, frames)

@@ -22,7 +22,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from speed import chains, front_ends, hmms, machine, sentences, tables, workloads
+from speed import chains, emissions, front_ends, hmms, machine, sentences, tables, workloads
 from speed.measuring import isolated
 from speed.reporting import ABSENT, print_table
 
@@ -32,7 +32,9 @@ SECTIONS = {
     "w3": partial(hmms.compare, "W3", workloads.w3),
     "w4": chains.w4,
     "w5": sentences.w5,
+    "w9": emissions.w9,
     "w12": tables.w12,
+    "emissions": emissions.emissions,
     "gaussians": machine.gaussians,
     "cores": machine.cores,
     "short": hmms.short,

@@ -382,6 +382,9 @@ class Distribution(ABC):
 
     def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
         """Write `log_prob` for sequences that each have their own rows."""
+        if (rows == rows[0]).all():
+            out[:] = self.log_prob(pieces.joined(), rows[0])
+            return
         distinct, columns = np.unique(rows, return_inverse=True)
         scores = self.log_prob(pieces.joined(), distinct)
         for start, end, own in _runs(pieces.bounds, columns.reshape(rows.shape)):
@@ -389,6 +392,8 @@ class Distribution(ABC):
 
     def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> Any:
         """`statistics` for sequences that each have their own rows, some of which may repeat."""
+        if (rows == rows[0]).all() and (rows[0, 1:] > rows[0, :-1]).all():
+            return self.statistics(pieces.joined(), rows[0], posteriors)
         distinct, columns = np.unique(rows, return_inverse=True)
         merged = np.zeros((len(posteriors), len(distinct)))
         for start, end, own in _runs(pieces.bounds, columns.reshape(rows.shape)):
@@ -496,19 +501,28 @@ class Categorical(Distribution):
         return None
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
-        table = self.log_entries(rows, np.arange(self.size)[:, None])
-        return np.vstack([table, np.zeros(len(rows))])[self._states(data)]
+        states = self._states(data)
+        if len(states) < self.size:
+            return np.where(states[:, None] < self.size, self.log_entries(rows, states[:, None] % self.size), 0)
+        by_state = np.zeros((self.size + 1, len(rows)))
+        by_state[:-1] = self.log_entries(rows, np.arange(self.size)[:, None])
+        return by_state.take(states, axis=0, mode="clip")
 
     def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> Any:
-        cells = self._states(data)[:, None] * len(rows) + np.arange(len(rows))
-        counts = np.bincount(cells.ravel(), posteriors.ravel(), (self.size + 1) * len(rows))[: -len(rows)]
-        return self.count(np.tile(rows, self.size), np.repeat(np.arange(self.size), len(rows)), counts)
+        states = self._states(data)
+        if len(states) > 50 * len(rows):
+            counts = np.array([np.bincount(states, column, self.size + 1) for column in posteriors.T]).T.ravel()
+        else:
+            cells = states[:, None] * len(rows) + np.arange(len(rows))
+            counts = np.bincount(cells.ravel(), posteriors.ravel(), (self.size + 1) * len(rows))
+        return self.count(np.tile(rows, self.size), np.repeat(np.arange(self.size), len(rows)), counts[: -len(rows)])
 
     def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return draw(lambda own: np.exp(self.log_entries(own[:, None], np.arange(self.size))), rows, rng)[:, None]
 
     def _states(self, data: Data) -> np.ndarray:
-        return np.nan_to_num(data.values[:, 0], nan=self.size).astype(np.intp)
+        """Each frame's state, or `size` if it is missing."""
+        return np.fmin(data.values[:, 0], self.size).astype(np.intp)
 
 
 class LearntFromPaths(Distribution):

@@ -170,27 +170,28 @@ class Mixture(Distribution):
         count = self.weights.shape[1]
         return (rows * count + np.arange(count)[:, None]).ravel()
 
-    def _shares(self, data: Data, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """p(component | value, row) as (frames, components, rows), and log p(value | row) as (frames, rows)."""
-        terms = self.components.log_prob(data, self._of_components(rows)).reshape(len(data.values), -1, len(rows))
-        terms = np.moveaxis(terms, 1, 0) + self.log_weights[rows].T[:, None]
+    def _terms(self, data: Data, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """p(component, value | row) / exp(top) as (components, rows, frames); `top`; and the frames without a value."""
+        terms = np.ascontiguousarray(self.components.log_prob(data, self._of_components(rows)).T)
+        terms = terms.reshape(self.weights.shape[1], len(rows), -1) + self.log_weights[rows].T[..., None]
         top = np.maximum(terms.max(axis=0), -1e300)
-        shares = np.exp(terms - top)
-        total = shares.sum(axis=0)
-        scores = top + log(total)
-        shares /= np.maximum(total, 1e-300)
-        missing = np.isnan(data.values).all(axis=1)
-        shares[:, missing], scores[missing] = 0, 0
-        return np.moveaxis(shares, 0, 1), scores
+        terms -= top
+        suspects = np.flatnonzero(np.isnan(data.values[:, 0]))
+        return np.exp(terms, out=terms), top, suspects[np.isnan(data.values[suspects]).all(axis=1)]
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
-        return self._shares(data, rows)[1]
+        terms, top, missing = self._terms(data, rows)
+        scores = top + log(terms.sum(axis=0))
+        scores[:, missing] = 0
+        return scores.T
 
     def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> Sums:
-        weighted = self._shares(data, rows)[0] * posteriors[:, None]
+        weighted, _, missing = self._terms(data, rows)
+        weighted *= posteriors.T / np.maximum(weighted.sum(axis=0), 1)  # the largest term is 1, unless all are 0
+        weighted[..., missing] = 0
         counts = np.zeros(self.weights.shape)
-        counts[rows] = weighted.sum(axis=0).T
-        by_component = weighted.reshape(len(weighted), -1)
+        counts[rows] = weighted.sum(axis=2).T
+        by_component = weighted.reshape(weighted.shape[0] * len(rows), -1).T
         return Sums(counts, self.components.statistics(data, self._of_components(rows), by_component))
 
     def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:

@@ -19,6 +19,13 @@ def no_counts(values: np.ndarray) -> tuple[np.ndarray, str]:
     return wrong, f"a count: 0, 1, 2 and so on, up to {MAX_COUNT:g}"
 
 
+def _log_factorials(counts: np.ndarray) -> np.ndarray:
+    """Where the counts repeat, each distinct one is worked out once."""
+    if (largest := counts.max(initial=0)) > counts.size / 2:
+        return gammaln(counts + 1)
+    return gammaln(np.arange(largest + 1) + 1).take(counts.astype(np.intp), mode="clip")
+
+
 def _drawn(declaration: Declaration, rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rates.max(initial=0) > MAX_COUNT:
         raise declaration.error(f"a rate above {MAX_COUNT:g} cannot be sampled")
@@ -40,7 +47,7 @@ class PoissonRegression(Family):
         return no_counts(values)
 
     def features(self, values: np.ndarray) -> Arrays:
-        return values, gammaln(values + 1)
+        return values, _log_factorials(values)
 
     def log_density(self, features: Arrays, location: np.ndarray, *further: np.ndarray) -> np.ndarray:
         x, log_factorial = features
@@ -84,12 +91,18 @@ class Poisson(Distribution):
         return self.replace(rates=0.9 * super().scatter(data, rng).arrays["rates"] + 0.1 * self.arrays["rates"])
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
-        counts, rates = np.nan_to_num(data.values), self.arrays["rates"][rows].T
-        return counts @ np.log(rates) - ~np.isnan(data.values) @ rates - gammaln(counts + 1).sum(axis=1, keepdims=True)
+        counts, rates, missing = data.values, self.arrays["rates"][rows].T, np.isnan(data.values)
+        if missing.any():
+            counts = np.where(missing, 0, counts)
+            scores = counts @ np.log(rates) - ~missing @ rates
+        else:
+            scores = counts @ np.log(rates) - rates.sum(axis=0)
+        scores -= _log_factorials(counts) @ np.ones((len(rates), 1))
+        return scores
 
     def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        sums = np.zeros((self.declaration.rows, 2, data.values.shape[1]))
-        sums[rows, 0], sums[rows, 1] = posteriors.T @ ~np.isnan(data.values), posteriors.T @ np.nan_to_num(data.values)
+        sums, present = np.zeros((self.declaration.rows, 2, data.values.shape[1])), ~np.isnan(data.values)
+        sums[rows, 0], sums[rows, 1] = posteriors.T @ present, posteriors.T @ np.fmax(data.values, 0)
         return sums
 
     def maximise(self, statistics: np.ndarray) -> Self:

@@ -1,4 +1,4 @@
-"""W9 and the other emissions: full covariances in many dimensions, missing values, and each family beside hmmlearn's."""
+"""W9 and the other emissions: full covariances in many dimensions, missing values, and each family beside hmmlearn."""
 
 import numpy as np
 

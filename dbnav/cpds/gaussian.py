@@ -204,14 +204,15 @@ def measure_scales(
 
 
 def _principal_signs(steps: np.ndarray) -> np.ndarray:
-    """By the power method, on columns of equal size."""
+    """By the power method, on columns of equal size. If no axis has a third of the variance, all are +1."""
     steps = np.nan_to_num(steps)
     steps = steps / np.maximum(np.linalg.norm(steps, axis=0), 1e-300)
     axis = np.random.default_rng(0).normal(size=steps.shape[1])
     for _ in range(10):
         axis = steps.T @ (steps @ axis)
         axis /= max(np.abs(axis).max(), 1e-300)
-    return np.where(axis < 0, -1.0, 1.0)
+    stands_out = 3 * np.square(steps @ axis).sum() > np.square(steps).sum() * (axis @ axis)
+    return np.where(stands_out & (axis < 0), -1.0, 1.0)
 
 
 def variance_prior(arrays: Mapping[str, np.ndarray], within: np.ndarray, overall: np.ndarray) -> VariancePrior:

@@ -366,10 +366,10 @@ class Model:
         return storage.Stored(settings, arrays)
 
     def _repr_svg_(self) -> str:
-        """Notebooks show a model as its drawing."""
+        """Notebooks show a model as its summary drawing."""
         from dbnav.plots.drawing import svg
 
-        return svg(self)
+        return svg(self, summary=True)
 
     def _require_numbers(self) -> None:
         if not self.ready:

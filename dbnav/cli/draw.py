@@ -9,7 +9,13 @@ from dbnav.cli._outputs import check_outputs, model_files
 
 def draw(
     model: options.ModelArgument,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .svg, .png, .pdf or .dot file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .svg, .png, .pdf or .dot file, or .tex for TikZ.")],
+    summary: Annotated[
+        bool, typer.Option("--summary", help="As in a textbook: one state for each stream, and the observations.")
+    ] = False,
+    beside: Annotated[
+        list[str] | None, typer.Option(metavar="OTHER", help="Draw this model too, with its nodes in the same places.")
+    ] = None,
     diff: Annotated[
         str | None, typer.Option(metavar="OTHER", help="Mark what MODEL adds to this model, changes and removes.")
     ] = None,
@@ -28,9 +34,19 @@ def draw(
     from dbnav.loading import load, share_out
     from dbnav.plots import drawing
 
-    check_outputs([output], model_files(model, diff))
-    own, *others = share_out(options.constants(constants), [model, *filter(None, [diff])])
-    loaded, other = load(model, own), load(diff, *others) if diff else None
-    labels = options.pairs("--label", label)
-    drawing.save(loaded, output, diff=other, hide=hide or (), labels=labels, expand=expand, frames=frames)
+    sources = [model, *(beside or ()), *filter(None, [diff])]
+    check_outputs([output], model_files(*sources))
+    loaded, *others = map(load, sources, share_out(options.constants(constants), sources))
+    old = others.pop() if diff else None
+    drawing.save(
+        loaded,
+        output,
+        summary=summary,
+        beside=others,
+        diff=old,
+        hide=hide or (),
+        labels=options.pairs("--label", label),
+        expand=expand,
+        frames=frames,
+    )
     print(f"Wrote {output}")

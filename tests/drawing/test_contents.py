@@ -135,6 +135,65 @@ def test_what_durational_avcm_adds_to_avcm():
     }
 
 
+CHAINS = {
+    arrow
+    for s in ("audio", "video")
+    for arrow in [(f"{s}.state", f"{s}.state", 1), (f"{s}.state", f"{s}.observation", 0)]
+}
+COUPLING = {("audio.state", "video.state", 1), ("video.state", "audio.state", 1)}
+
+
+def summary(source):
+    return sketch_of(dbnav.load(source).graph, summary=True)
+
+
+def test_summaries_are_the_textbook_s_graphs():
+    assert arrows(summary("decision-fusion")) == CHAINS
+    assert arrows(summary("chmm")) == CHAINS | COUPLING
+    crossed = {("audio.state", "video.observation", 0), ("video.state", "audio.observation", 0)}
+    assert arrows(summary("factorial-hmm")) == CHAINS | COUPLING | crossed
+    assert {key.name for key in summary("durational-avcm").symbols} == {"state", "observation", "word_advance_duration"}
+    assert not any(symbol.deterministic for symbol in summary("durational-avcm").symbols.values())
+
+
+def test_a_summary_keeps_a_memory_that_goes_round_several_functions():
+    nodes = {
+        "a": {"states": 2, "initial": {"equals": 0}, "equals": "prev(b)"},
+        "b": {"states": 2, "equals": "1 - a"},
+        "y": {**COIN, "parents": ["b"], "observed": True},
+        "unused": {**COIN, "parents": ["b"]},
+    }
+    assert arrows(summary({"nodes": nodes})) == {("a", "a", 1), ("a", "y", 0)}
+
+
+def test_a_summary_keeps_a_common_cause_of_two_streams():
+    nodes = {"x": {**COIN, "parents": ["prev(x)", "cause"]}, "y": {**COIN, "parents": ["x"], "observed": True}}
+    found = arrows(summary({"nodes": {"cause": COIN}, "plates": {"p": {"instances": 2, "nodes": nodes}}}))
+    assert {("cause", "p0.x", 0), ("cause", "p1.x", 0)} < found
+
+
+def test_the_key_lists_only_what_is_drawn():
+    shown = set(texts(drawing.svg(dbnav.load("chmm"), summary=True)))
+    assert {"state", "observation", "observed"} < shown
+    assert not {"until", "eos", "deterministic", "word_pos", "given"} & shown
+    assert "until" in texts(drawing.svg(dbnav.load("audio-only")))
+    assert "until" not in texts(drawing.svg(dbnav.load("audio-only"), hide=["eos"]))
+
+
+def test_tikz_has_the_nodes_and_arrows():
+    text = drawing.tikz(dbnav.load("poisson-hmm"), summary=True, frames=2)
+    names = dict(re.findall(r"\((n\d)-0\) at \S+ \{(\w+)\}", text))
+    links = re.findall(r"\((n\d)-(\d)\) -- \((n\d)-(\d)\)", text)
+    within = {("activity", frame, "spikes", frame) for frame in "01"}
+    assert {(names[a], s, names[b], t) for a, s, b, t in links} == within | {("activity", "0", "activity", "1")}
+
+
+def test_tikz_prints_names_and_does_not_obey_them():
+    text = drawing.tikz(dbnav.load({"nodes": {"x": COIN}}), labels={"x": "\\input{a}_%\n$"})
+    assert r"{\textbackslash{}input\{a\}\_\% \$}" in text
+    assert r"\input" not in text
+
+
 def test_training_is_no_difference():
     model = dbnav.load("umbrella")
     trained = model.fit([model.sample(30, seed=0)], max_iter=1)

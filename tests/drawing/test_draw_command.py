@@ -11,7 +11,8 @@ def run(*arguments):
 
 
 @pytest.mark.parametrize(
-    ("name", "start"), [("a.svg", b"<?xml"), ("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF"), ("new/a.dot", b"digraph")]
+    ("name", "start"),
+    [("a.svg", b"<?xml"), ("a.tex", b"% Needs"), ("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF"), ("new/a.dot", b"digraph")],
 )
 def test_each_format_needs_no_other_program(name, start, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", "")
@@ -46,6 +47,7 @@ def test_characters_without_a_font_are_named(tmp_path, capsys):
         (["-o", "a.jpg"], "must end in .svg"),
         (["--hide", "rian"], "Did you mean 'rain'?"),
         (["--label", "rian=R"], "Did you mean 'rain'?"),
+        (["--beside", "chmm", "-o", "a.dot"], "cannot put models side by side"),
         (["--label", "rain"], "NAME=VALUE"),
         (["--label", "rain=" + "r" * 25], "24 characters"),
         (["--frames", "1"], "it takes 2"),

@@ -147,6 +147,40 @@ def documents(draw):
 @given(documents())
 def test_any_graph_is_drawn_cleanly(document):
     assert Picture(drawing.draw(dbnav.load(document))).faults() == []
+    assert Picture(drawing.draw(dbnav.load(document), summary=True)).faults() == []
+
+
+def places(name, **options):
+    """The centres of a drawing's nodes, from its top edge and the first node's column."""
+    picture = Picture(drawing.draw(dbnav.load(name), **options))
+    corner = picture.centres[:, 0].min(), picture.page.height
+    return {tuple(each) for each in (picture.centres - corner).round(3)}
+
+
+def test_summaries_of_variants_line_up():
+    coupled = places("chmm", summary=True)
+    assert len(coupled) == 3 * 4
+    for name in ("avcm", "decision-fusion", "factorial-hmm"):
+        assert places(name, summary=True) == coupled
+    for name in ("audio-only", "multistream-hmm"):
+        assert places(name, summary=True) < coupled
+    for name in ("durational-avcm", "synchrony-avcm", "word-loop"):
+        assert places(name, summary=True) > coupled
+
+
+@pytest.mark.parametrize("summary", [True, False])
+def test_models_side_by_side_have_their_nodes_in_the_same_places(summary):
+    figure = drawing.draw(dbnav.load("video-only"), beside=[dbnav.load("durational-avcm")], summary=summary)
+    picture = Picture(figure)
+    assert picture.faults() == []
+    panels = {"0": {}, "1": {}}
+    for node, box, centre in zip(picture.nodes, picture.boxes, picture.centres, strict=True):
+        _, panel, number = node.get_gid().split("-")
+        panels[panel][number] = next(text for text, place in picture.texts if box.overlaps(place)), centre
+    left, right = panels.values()
+    assert all(label == right[number][0] for number, (label, _) in left.items())
+    shifts = np.array([right[number][1] - centre for number, (_, centre) in left.items()])
+    assert shifts == pytest.approx(np.tile([shifts[0, 0], 0], (len(left), 1)), abs=1e-6)
 
 
 def test_a_complete_graph_is_drawn_cleanly():

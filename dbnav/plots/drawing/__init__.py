@@ -1,11 +1,11 @@
 """Drawings of a model's graph, in the notation of the audio-visual papers.
 
-graph -> sketch (what is shown) -> placement (cells) -> routing (lines) -> painting (a matplotlib figure)
+graph -> sketch (what is shown) -> placement (cells) -> routing (lines) -> painting (a matplotlib figure) or tikz
 """
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -14,21 +14,26 @@ from matplotlib.figure import Figure
 from dbnav.errors import DbnavError
 from dbnav.plots.drawing.graphviz import write_dot
 from dbnav.plots.drawing.labels import labels_of
-from dbnav.plots.drawing.painting import paint
-from dbnav.plots.drawing.sketch import Sketch, check_names, difference, sketch_of
+from dbnav.plots.drawing.painting import Page, paint
+from dbnav.plots.drawing.sketch import Sketch, check_names, difference, sketch_of, union
+from dbnav.plots.drawing.tikz import write_tikz
 from dbnav.plots.figures import printable, save_figure, svg_text
 from dbnav.support.files import atomic_path
 
 if TYPE_CHECKING:
     from dbnav.model import Model
 
-__all__ = ["Options", "dot", "draw", "save", "svg"]
+__all__ = ["Options", "dot", "draw", "save", "svg", "tikz"]
 
 FEW_NAMES = 4
 MAX_FRAMES = 100
 
 
 class Options(TypedDict, total=False):
+    summary: bool
+    """Draw as a textbook does: one state node for each stream, the observations, and the arrows that remain."""
+    beside: "Sequence[Model]"
+    """Further models to draw next to it, with each node in the same place in all."""
     diff: "Model | None"
     """Mark what the drawn model adds to this one, changes in it and removes from it."""
     hide: Collection[str]
@@ -47,7 +52,7 @@ def draw(model: "Model", **options: Unpack[Options]) -> Figure:
     >>> import dbnav
     >>> figure = draw(dbnav.load("avcm"), diff=dbnav.load("chmm"), hide=["last_word"])
     """
-    return paint(*_prepare(model, **options))
+    return paint(Page(*_prepare(model, **options)))
 
 
 def svg(model: "Model", **options: Unpack[Options]) -> str:
@@ -60,46 +65,60 @@ def svg(model: "Model", **options: Unpack[Options]) -> str:
 
 def dot(model: "Model", **options: Unpack[Options]) -> str:
     """The drawing's nodes and arrows in Graphviz's DOT language, with names in full and no positions."""
-    sketch, _, frames = _prepare(model, **options)
+    if options.get("beside"):
+        raise DbnavError("DOT holds one model and no positions, so it cannot put models side by side")
+    [sketch], _, frames = _prepare(model, **options)
     return printable(write_dot(sketch, options.get("labels") or {}, frames))
 
 
+def tikz(model: "Model", **options: Unpack[Options]) -> str:
+    """The drawing as a TikZ picture, for a LaTeX document to `\\input`."""
+    return printable(write_tikz(Page(*_prepare(model, **options))))
+
+
 def save(model: "Model", path: str | os.PathLike[str], **options: Unpack[Options]) -> None:
-    """Write the drawing in the format of the path's suffix: .svg, .png, .pdf or .dot."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".svg", ".png", ".pdf", ".dot"):
-        raise DbnavError(f"{path}: the name of a drawing must end in .svg, .png, .pdf or .dot")
+    """Write the drawing in the format of the path's suffix: .svg, .png, .pdf, .dot, or .tex or .tikz for TikZ."""
+    suffix, writers = Path(path).suffix.lower(), {".svg": svg, ".dot": dot, ".tex": tikz, ".tikz": tikz}
     if suffix in (".png", ".pdf"):
         save_figure(draw(model, **options), path)
-    else:
-        text = (svg if suffix == ".svg" else dot)(model, **options)
+    elif suffix in writers:
+        text = writers[suffix](model, **options)
         with atomic_path(path) as scratch:
             scratch.write_text(text, encoding="utf-8")
+    else:
+        raise DbnavError(f"{path}: the name of a drawing must end in .svg, .png, .pdf, .dot, .tex or .tikz")
 
 
 def _prepare(
     model: "Model",
+    summary: bool = False,
+    beside: "Sequence[Model]" = (),
     diff: "Model | None" = None,
     hide: Collection[str] = (),
     labels: Mapping[str, str] | None = None,
     expand: bool = False,
     frames: int | None = None,
-) -> tuple[Sketch, dict[str, str], int]:
+) -> tuple[list[Sketch], dict[str, str], int]:
+    """The sketch of each model, the text inside their nodes, and the number of frames."""
     hide = [hide] if isinstance(hide, str) else hide
     if hide:
-        check_names(hide, [each.graph for each in (model, diff) if each])
-    sketch = sketch_of(model.graph, hide, expand)
-    if not sketch.symbols:
-        raise DbnavError(f"{model.name}: every node is hidden, so there is nothing to draw")
+        check_names(hide, [each.graph for each in (model, *beside, diff) if each])
+    sketches = [sketch_of(each.graph, hide, expand, summary) for each in (model, *beside)]
+    for sketch in sketches:
+        if not sketch.symbols:
+            raise DbnavError(f"{sketch.title}: every node is hidden, so there is nothing to draw")
     if diff:
-        sketch = difference(sketch, sketch_of(diff.graph, hide, expand))
-    fewest = sketch.longest_lag + 1
+        old = sketch_of(diff.graph, hide, expand, summary)
+        sketches = [difference(sketch, old) for sketch in sketches]
+    whole = union(sketches)
+    fewest = whole.longest_lag + 1
     if frames is None:
-        frames = max(fewest, 3 if len({key.name for key in sketch.symbols}) <= FEW_NAMES else 2)
+        is_small = summary or len({key.name for key in whole.symbols}) <= FEW_NAMES
+        frames = max(fewest, 3 if is_small and not beside else 2)
     elif not fewest <= frames <= MAX_FRAMES:
         cause = f"it takes {fewest} to show every arrow, and {MAX_FRAMES} is the limit"
         raise DbnavError(f"{model.name}: cannot draw {frames} frame(s): {cause}")
-    return sketch, labels_of(sketch, labels or {}), frames
+    return sketches, labels_of(whole, labels or {}), frames
 
 
 def _shortened(tag: re.Match[str]) -> str:

@@ -48,8 +48,9 @@ class Key(NamedTuple):
 class Members:
     """`keys` has every node of the graph, and `captions` every band but the shared one, from top to bottom."""
 
-    def __init__(self, graph: Graph, expand: bool = False) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, expand: bool = False, fold_tangled: bool = True) -> None:
+        """`fold_tangled` makes `MAX_LINKS` count."""
+        self.graph, self._fold_tangled = graph, fold_tangled
         self.keys = {name: Key(SHARED, name) for name in graph.nodes}
         self.captions: dict[Band, str] = {}
         self._positions: dict[str, int] = {}
@@ -61,7 +62,9 @@ class Members:
         dotted = {name: name.partition(".")[0] for name in self._shared() if "." in name}
         counts = Counter(dotted.values())
         streams = dict.fromkeys(each for name, each in dotted.items() if counts[each] > 1 or name in graph.streams)
-        self._add_plate(Plate(".", list(streams), ring=False), expand=True)
+        # If the model has one plate, they belong with its instances: a variant may write one of those out.
+        owner = next(iter(graph.plates)) if len(graph.plates) == 1 else "."
+        self._add_plate(Plate(owner, list(streams), ring=False), expand=True)
         if not expand:
             self._add_numbered()
 
@@ -98,7 +101,8 @@ class Members:
         }
         nodes = self.graph.nodes
         links = sum(owners.get(var.name, own) != own for node, own in owners.items() for var in nodes[node].parents)
-        if expand or len(numbers) <= 2 or (len(numbers) <= MAX_BANDS and links <= MAX_LINKS):
+        is_tangled = self._fold_tangled and len(numbers) > 2 and links > MAX_LINKS
+        if expand or (len(numbers) <= MAX_BANDS and not is_tangled):
             # Two plates may have instances of one name, which then share a band.
             known = {band.name: band for band in self.captions if band.role == "instance"}
             bands = {instance: known.get(instance, Band("instance", instance, name)) for instance in numbers}

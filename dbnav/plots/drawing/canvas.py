@@ -1,6 +1,7 @@
 """The marks of the notation on a matplotlib figure whose unit is the point, with y running down."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -30,6 +31,14 @@ class Canvas:
         self.transform = Affine2D().translate(-left, -bottom).scale(1 / width, -1 / height) + self.figure.transFigure
         self.fonts = fonts
 
+    @contextmanager
+    def moved_to(self, x: float, y: float) -> Iterator[None]:
+        """Within the block, positions count from this point."""
+        outer = self.transform
+        self.transform = Affine2D().translate(x, y) + outer
+        yield
+        self.transform = outer
+
     def text(self, x: float, y: float, text: str, size: float, align: str = "left", colour: str = style.INK) -> None:
         """One line, as typed, with the middle of its capitals at `y`."""
         mark = Text(x, y + 0.36 * size, text, fontproperties=self.fonts.at(size), parse_math=False, usetex=False)
@@ -38,7 +47,7 @@ class Canvas:
 
     def node(self, x: float, y: float, size: float, symbol: Symbol, pen: Pen, name: str | None = None) -> None:
         """`name` becomes the outline's id, in SVG too."""
-        for radius in [size / 2, size / 2 - DOUBLE_GAP][: 1 + symbol.deterministic]:
+        for radius in [size / 2, size / 2 - DOUBLE_GAP] if symbol.deterministic else [size / 2]:
             square = Rectangle((x - radius, y - radius), 2 * radius, 2 * radius)
             shape = square if symbol.discrete else Circle((x, y), radius)
             outer = radius == size / 2

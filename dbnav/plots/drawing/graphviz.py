@@ -22,7 +22,7 @@ def write_dot(sketch: Sketch, labels: Mapping[str, str], frames: int) -> str:
                 look = _attributes(
                     label=labels.get(key.name, key.name),
                     shape="box" if symbol.discrete else "ellipse",
-                    peripheries=1 + symbol.deterministic,
+                    peripheries=2 if symbol.deterministic else 1,
                     style="filled,dashed" if pen.dashed else "filled",
                     fillcolor=style.fill(symbol),
                     color=pen.colour,
@@ -39,7 +39,7 @@ def write_dot(sketch: Sketch, labels: Mapping[str, str], frames: int) -> str:
 
 
 def _name(key: Key, frame: int) -> str:
-    parts = key.band.role * key.band.is_neighbour, key.band.name, key.name
+    parts = key.band.role if key.band.is_neighbour else "", key.band.name, key.name
     return _quoted(f"{'.'.join(filter(None, parts))}@{frame}")
 
 

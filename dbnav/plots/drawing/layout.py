@@ -6,7 +6,7 @@ import numpy as np
 
 from dbnav.errors import DbnavError
 from dbnav.plots.drawing.bands import SHARED, Band, Key
-from dbnav.plots.drawing.placement import FRAME_GAP, place
+from dbnav.plots.drawing.placement import FRAME_GAP, place, place_summary
 from dbnav.plots.drawing.routing import Router
 from dbnav.plots.drawing.sketch import Arrow, Sketch
 
@@ -18,6 +18,7 @@ WIDE_ENOUGH = 1.55
 MAX_STRETCH = 2.0
 GAPS = np.array([5.8, 4.4])
 """The space between columns and between rows, over the root of the node size: large nodes need a little more."""
+SUMMARY_COLUMN_GAP = 18.0
 CENTRE_PADDING = 18.0
 """For the band between two streams, which most arrows cross."""
 
@@ -28,6 +29,8 @@ class Layout:
 
     frames: int
     frame_width: float
+    headings: list[float]
+    """For each frame, the x of its name."""
     height: float
     bands: dict[Band, tuple[float, float]]
     centres: dict[tuple[Key, int], np.ndarray]
@@ -45,15 +48,17 @@ def lay_out(sketch: Sketch, frames: int, node_size: float) -> Layout:
             f"{sketch.title}: {frames} frames have {nodes:,} nodes and {arrows:,} arrows, and a drawing holds at most "
             f"{MAX_NODES:,} and {MAX_ARROWS:,}. Write repeated nodes as a plate, hide some, or export DOT."
         )
-    placement = place(sketch)
+    placement = place_summary(sketch) if sketch.is_summary else place(sketch)
     pitch = node_size + GAPS * np.sqrt(node_size)
-    # A tall drawing is stretched towards the shape of a slide.
-    aspect = frames * (placement.columns + FRAME_GAP) * pitch[0] / (sum(placement.rows.values()) * pitch[1])
-    pitch[0] *= np.clip(WIDE_ENOUGH / aspect, 1, MAX_STRETCH)
+    if sketch.is_summary:
+        pitch[0] = node_size + SUMMARY_COLUMN_GAP
+    else:  # A tall drawing is stretched towards the shape of a slide.
+        aspect = frames * (placement.columns + FRAME_GAP) * pitch[0] / (sum(placement.rows.values()) * pitch[1])
+        pitch[0] *= np.clip(WIDE_ENOUGH / aspect, 1, MAX_STRETCH)
     frame_width = (placement.columns + FRAME_GAP) * pitch[0]
     bands, top = {}, 0.0
     for band, rows in placement.rows.items():
-        padding = CENTRE_PADDING if sketch.mirrored and band == SHARED else BAND_PADDING
+        padding = CENTRE_PADDING if sketch.mirrored and band == SHARED and not sketch.is_summary else BAND_PADDING
         bands[band] = top, top + rows * pitch[1] + 2 * padding
         top = bands[band][1] + BAND_GAP
     centres = {
@@ -74,7 +79,8 @@ def lay_out(sketch: Sketch, frames: int, node_size: float) -> Layout:
         parent, child, lag = arrow
         flows[arrow] = placement.flow[child.band if child.band.plate else parent.band]
         rise = round((centres[child, 0][1] - centres[parent, 0][1]) * flows[arrow])
-        kind = parent.band.plate, parent.name, child.band.plate, child.name, lag, rise
+        run = placement.cells[child][0] - placement.cells[parent][0]
+        kind = parent.band.plate, parent.name, child.band.plate, child.name, lag, rise, run
         families.setdefault(kind, []).append((arrow, frame))
     ends = [
         np.array([(numbers[a.parent, frame - a.lag], numbers[a.child, frame], flows[a]) for a, frame in family])
@@ -85,4 +91,6 @@ def lay_out(sketch: Sketch, frames: int, node_size: float) -> Layout:
         for family, lines in zip(families.values(), router.route(ends), strict=True)
         for member, line in zip(family, lines, strict=True)
     }
-    return Layout(frames, frame_width, extent[1], bands, centres, routes)
+    heading = pitch[0] * (1 + FRAME_GAP) / 2 if sketch.is_summary else frame_width / 2
+    headings = [heading + frame * frame_width for frame in range(frames)]
+    return Layout(frames, frame_width, headings, extent[1], bands, centres, routes)

@@ -16,6 +16,8 @@ FRAME_GAP = 0.5
 """Between frames, in cells."""
 MAX_SINGLE_ROW = 5
 """Up to this many observations of a band, or nodes between two streams, get a row to themselves."""
+SUMMARY_COLUMNS = 2
+"""A summary's frame has room for this many observations side by side, whether or not it has them."""
 STEPS_PER_SLOT = 2000
 MAX_WORK = 1e9
 """Pairs of arrows compared, roughly; it bounds the time that a dense model takes."""
@@ -57,6 +59,31 @@ def place(sketch: Sketch) -> Placement:
     rows = {band: sorted({row for key, (_, row) in found.items() if key.band == band}) for band in sketch.bands}
     packed = {key: (column - left, rows[key.band].index(row)) for key, (column, row) in found.items()}
     return Placement(packed, right - left + 1, {band: len(used) for band, used in rows.items()}, flow)
+
+
+def place_summary(sketch: Sketch) -> Placement:
+    """The textbook's arrangement: inputs, then a row for each hidden node, then the observations.
+
+    Nothing is searched, and the arrows play no part, so variants of a model have their common nodes in the same cells.
+    """
+    streams = [band for band in sketch.bands if band != SHARED]
+    flow = dict.fromkeys(sketch.bands, 1)
+    if sketch.mirrored or (len(sketch.bands) == 1 and streams and streams[0].role == "instance"):
+        flow[streams[0]] = -1
+    cells, counts = {}, {}
+    for band in sketch.bands:
+        own = {key: symbol for key, symbol in sketch.symbols.items() if key.band == band}
+        inputs = [key for key, symbol in own.items() if symbol.given]
+        observed = [key for key, symbol in own.items() if symbol.observed and not symbol.given]
+        hidden = [[key] for key in own if key not in inputs and key not in observed]
+        rows = [row for row in (inputs, *hidden, observed) if row]
+        if not rows or (band.role == "instance" and sketch.mirrored and rows == [observed]):
+            rows.insert(0, [])  # where a variant has a state
+        counts[band] = len(rows)
+        for number, row in enumerate(rows[:: flow[band]]):
+            cells |= {key: (column, number) for column, key in enumerate(row)}
+    columns = max(SUMMARY_COLUMNS, *(column + 1 for column, _ in cells.values()))
+    return Placement(cells, columns, counts, flow)
 
 
 def _slot(key: Key) -> Slot:
@@ -104,7 +131,7 @@ def _search(sketch: Sketch, limits: dict[Slot, Area], flow: dict[Band, int]) -> 
     listed = []
     for (parent, child, lag), frame in sketch.unrolled(frames):
         directed = not lag and parent.band == child.band and not (sketch.mirrored and child.band == SHARED)
-        listed.append((nodes[parent, frame - lag], nodes[child, frame], flow[child.band] * directed))
+        listed.append((nodes[parent, frame - lag], nodes[child, frame], flow[child.band] if directed else 0))
     arrows = np.array(listed, np.intc).reshape(-1, 3)
 
     filled: Counter[int] = Counter()

@@ -1,13 +1,13 @@
 """What a drawing shows, before anything has a position: bands, the symbols in them, and arrows."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from dbnav.errors import DbnavError, suggestion
-from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph
 from dbnav.plots.drawing.bands import SHARED, Band, Key, Members
+from dbnav.plots.drawing.summary import left_out, visible_parents, with_states_merged
 
 Change = Literal["", "added", "changed", "removed"]
 
@@ -39,6 +39,10 @@ class Sketch:
     symbols: Mapping[Key, Symbol]
     arrows: Mapping[Arrow, Change]
     until: str
+    is_summary: bool = False
+    omits_nodes: bool = False
+    """Whether it is a summary that does not show each of the model's nodes."""
+    description: str = ""
 
     @property
     def longest_lag(self) -> int:
@@ -54,23 +58,44 @@ class Sketch:
         return ((arrow, frame) for arrow in self.arrows for frame in range(arrow.lag, frames))
 
 
-def sketch_of(graph: Graph, hide: Collection[str] = (), expand: bool = False) -> Sketch:
-    """The sketch of a graph without the nodes in `hide`, whose children get their parents."""
-    members = Members(graph, expand)
-    hidden = {name for name, key in members.keys.items() if name in hide or key.name in hide}
+def sketch_of(graph: Graph, hide: Collection[str] = (), expand: bool = False, summary: bool = False) -> Sketch:
+    """The sketch of a graph, or of its summary, without the nodes in `hide`, whose children get their parents."""
+    members = Members(graph, expand, fold_tangled=not summary)
+    keys = with_states_merged(graph, members.keys) if summary else members.keys
+    hidden = {name for name in graph.nodes if {name, members.keys[name].name, keys[name].name}.intersection(hide)}
+    links = left_out(graph, members.keys) if summary else set()
+    hidden |= links
+    looks = _symbols(graph, keys, members.keys, links)
     symbols: dict[Key, Symbol] = {}
     arrows: dict[Arrow, Change] = {}
     for name in (name for name in graph.nodes if name not in hidden):
-        child = members.keys[name]
-        if child not in symbols:
-            symbols[child] = _symbol(graph, name)
-        parents = _visible_parents(graph, name, hidden)
-        for var, parent in zip(parents, members.seen_from(name, parents), strict=True):
-            arrows[Arrow(parent, child, var.lag)] = ""
-            if parent not in symbols:
-                symbols[parent] = _symbol(graph, var.name)
-    until = " ".join(graph.until.text.split()) if graph.until else ""
-    return Sketch(graph.name, _stacked(members.captions, symbols), symbols, arrows, until)
+        child = keys[name]
+        symbols.setdefault(child, looks[child])
+        parents = visible_parents(graph, name, hidden)
+        for var, seen in zip(parents, members.seen_from(name, parents), strict=True):
+            parent = Key(seen.band, keys[var.name].name)
+            symbols.setdefault(parent, looks[keys[var.name]])
+            if parent != child or var.lag:
+                arrows[Arrow(parent, child, var.lag)] = ""
+    until = ""
+    if graph.until and all(
+        var.name not in hidden and keys[var.name] == members.keys[var.name] for var in graph.until.reads
+    ):
+        until = " ".join(graph.until.text.split())
+    if summary:  # Its rows follow the model's order, whatever the arrows are.
+        symbols = {key: symbols[key] for key in (*keys.values(), *symbols) if key in symbols}
+    omits_nodes = bool(links) or keys != members.keys
+    bands = _stacked(members.captions, symbols, summary)
+    return Sketch(graph.name, bands, symbols, arrows, until, summary, omits_nodes, graph.description)
+
+
+def union(sketches: Sequence[Sketch]) -> Sketch:
+    """The first sketch with the bands, nodes and arrows of all. Its layout has a place for each of theirs."""
+    symbols = {key: symbol for sketch in sketches for key, symbol in sketch.symbols.items()}
+    arrows = {arrow: change for sketch in sketches for arrow, change in sketch.arrows.items()}
+    captions = {band: caption for sketch in sketches for band, caption in sketch.bands.items()}
+    bands = _stacked(captions, symbols, sketches[0].is_summary)
+    return replace(sketches[0], bands=bands, symbols=symbols, arrows=arrows)
 
 
 def check_names(names: Collection[str], graphs: Collection[Graph]) -> None:
@@ -93,39 +118,44 @@ def difference(new: Sketch, old: Sketch) -> Sketch:
         symbols[key] = replace(symbol, change=change)
     arrows: dict[Arrow, Change] = {arrow: "" if arrow in old.arrows else "added" for arrow in new.arrows}
     arrows |= {arrow: "removed" for arrow in old.arrows if arrow not in new.arrows}
-    bands = _stacked({**old.bands, **new.bands}, symbols)
-    return Sketch(f"{new.title}, compared with {old.title}", bands, symbols, arrows, new.until)
+    bands = _stacked({**old.bands, **new.bands}, symbols, new.is_summary)
+    return replace(new, title=f"{new.title}, compared with {old.title}", bands=bands, symbols=symbols, arrows=arrows)
 
 
-def _symbol(graph: Graph, name: str) -> Symbol:
-    node = graph.nodes[name]
-    alone = replace(graph, nodes={name: node}, inputs={}, until=None, clusters=None)
-    return Symbol(
-        node.states is not None, node.observed, node.given, node.is_deterministic, (alone.structure, node.dim)
-    )
-
-
-def _visible_parents(graph: Graph, name: str, hidden: Collection[str]) -> list[Var]:
-    """A node's parents, with each hidden one replaced by its own. A loop of hidden nodes is not followed round."""
-    passed = {var: frozenset[str]() for var in graph.nodes[name].parents}
-    waiting = [var for var in passed if var.name in hidden]
-    for var in waiting:
-        for parent in (each.earlier(var.lag) for each in graph.nodes[var.name].parents):
-            if parent not in passed and parent.name not in (path := passed[var] | {var.name}):
-                passed[parent] = path
-                if parent.name in hidden:
-                    waiting.append(parent)
-    return [var for var in passed if var.name not in hidden]
+def _symbols(
+    graph: Graph, keys: Mapping[str, Key], unmerged: Mapping[str, Key], links: Collection[str]
+) -> dict[Key, Symbol]:
+    """How each of the `keys` looks. One that merges nodes, or takes in a random link, is not deterministic."""
+    parts: dict[Key, dict[Key, str]] = {}
+    for name, key in keys.items():
+        parts.setdefault(key, {}).setdefault(unmerged[name], name)  # a large plate looks like its first instance
+    functions = {name for name in links if graph.nodes[name].is_deterministic}
+    symbols = {}
+    for key, names in parts.items():
+        nodes = {name: graph.nodes[name] for name in names.values()}
+        first, *others = nodes.values()
+        is_function = first.is_deterministic and not others
+        if is_function and any(var.name in links for var in visible_parents(graph, first.name, functions)):
+            is_function = False
+        alone = replace(graph, nodes=nodes, inputs={}, until=None, clusters=None)
+        definition = alone.structure, first.dim
+        symbols[key] = Symbol(first.states is not None, first.observed, first.given, is_function, definition)
+    return symbols
 
 
 def _is_pair(bands: list[Band]) -> bool:
-    return [band.role for band in bands] == ["instance"] * 2 and bands[0].plate == bands[1].plate
+    return [band.role for band in bands] == ["instance"] * 2
 
 
-def _stacked(captions: Mapping[Band, str], symbols: Collection[Key]) -> dict[Band, str]:
-    """The bands in use. Shared nodes go between two streams, as in the papers, and otherwise on top."""
+def _stacked(captions: Mapping[Band, str], symbols: Collection[Key], summary: bool) -> dict[Band, str]:
+    """The bands in use. Shared nodes go between two streams, as in the papers, and otherwise on top.
+
+    A summary leaves room between two streams even if they share nothing, so that a variant can put a node there.
+    """
     used = {key.band for key in symbols}
     bands = [band for band in captions if band in used and band != SHARED]
-    if SHARED in used:
-        bands.insert(int(_is_pair(bands)), SHARED)
+    if _is_pair(bands) and (summary or SHARED in used):
+        bands.insert(1, SHARED)
+    elif SHARED in used:
+        bands.insert(0, SHARED)
     return {band: captions.get(band, "") for band in bands}

@@ -13,8 +13,8 @@ INTRODUCTION = """# Gallery of models
 
 <!-- Written by docs/make_gallery.py. -->
 
-Every built-in model, as `dbnav draw NAME -o NAME.svg` draws it. Where `--summary` leaves something out, the summary comes first.
-[Drawing models](drawing.md) explains the notation.
+Every built-in model, as `dbnav draw NAME -o NAME.svg` draws it. Where `--summary` leaves something out, the summary
+comes first. [Drawing models](drawing.md) explains the notation.
 """
 
 

@@ -188,6 +188,7 @@ def test_tikz_has_the_nodes_and_arrows():
     assert {(names[a], s, names[b], t) for a, s, b, t in links} == within | {("activity", "0", "activity", "1")}
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")
 def test_tikz_prints_names_and_does_not_obey_them():
     text = drawing.tikz(dbnav.load({"nodes": {"x": COIN}}), labels={"x": "\\input{a}_%\n$"})
     assert r"{\textbackslash{}input\{a\}\_\% \$}" in text

@@ -6,12 +6,13 @@ import numpy as np
 
 from dbnav.errors import DbnavError
 from dbnav.plots.drawing.bands import SHARED, Band, Key
-from dbnav.plots.drawing.placement import FRAME_GAP, place, place_summary
+from dbnav.plots.drawing.placement import FRAME_GAP, place, place_in_rows
 from dbnav.plots.drawing.routing import Router
 from dbnav.plots.drawing.sketch import Arrow, Sketch
 
 MAX_NODES = 1000
 MAX_ARROWS = 3000
+FEW_NODES = 4
 BAND_PADDING = 5.0
 BAND_GAP = 5.0
 WIDE_ENOUGH = 1.55
@@ -48,9 +49,11 @@ def lay_out(sketch: Sketch, frames: int, node_size: float) -> Layout:
             f"{sketch.title}: {frames} frames have {nodes:,} nodes and {arrows:,} arrows, and a drawing holds at most "
             f"{MAX_NODES:,} and {MAX_ARROWS:,}. Write repeated nodes as a plate, hide some, or export DOT."
         )
-    placement = place_summary(sketch) if sketch.is_summary else place(sketch)
+    # A few nodes with long lags need the narrow frames of a summary, or they would not fit a slide.
+    in_rows = sketch.is_summary or (sketch.longest_lag > 2 and len(sketch.symbols) <= FEW_NODES)
+    placement = place_in_rows(sketch) if in_rows else place(sketch)
     pitch = node_size + GAPS * np.sqrt(node_size)
-    if sketch.is_summary:
+    if in_rows:
         pitch[0] = node_size + SUMMARY_COLUMN_GAP
     else:  # A tall drawing is stretched towards the shape of a slide.
         aspect = frames * (placement.columns + FRAME_GAP) * pitch[0] / (sum(placement.rows.values()) * pitch[1])
@@ -91,6 +94,6 @@ def lay_out(sketch: Sketch, frames: int, node_size: float) -> Layout:
         for family, lines in zip(families.values(), router.route(ends), strict=True)
         for member, line in zip(family, lines, strict=True)
     }
-    heading = pitch[0] * (1 + FRAME_GAP) / 2 if sketch.is_summary else frame_width / 2
+    heading = pitch[0] * (1 + FRAME_GAP) / 2 if in_rows else frame_width / 2
     headings = [heading + frame * frame_width for frame in range(frames)]
     return Layout(frames, frame_width, headings, extent[1], bands, centres, routes)

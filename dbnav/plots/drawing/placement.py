@@ -61,7 +61,7 @@ def place(sketch: Sketch) -> Placement:
     return Placement(packed, right - left + 1, {band: len(used) for band, used in rows.items()}, flow)
 
 
-def place_summary(sketch: Sketch) -> Placement:
+def place_in_rows(sketch: Sketch) -> Placement:
     """The textbook's arrangement: inputs, then a row for each hidden node, then the observations.
 
     Nothing is searched, and the arrows play no part, so variants of a model have their common nodes in the same cells.
@@ -70,7 +70,8 @@ def place_summary(sketch: Sketch) -> Placement:
     flow = dict.fromkeys(sketch.bands, 1)
     if sketch.mirrored or (len(sketch.bands) == 1 and streams and streams[0].role == "instance"):
         flow[streams[0]] = -1
-    cells, counts = {}, {}
+    cells: dict[Key, tuple[int, int]] = {}
+    counts = {}
     for band in sketch.bands:
         own = {key: symbol for key, symbol in sketch.symbols.items() if key.band == band}
         inputs = [key for key, symbol in own.items() if symbol.given]

@@ -28,8 +28,8 @@ def write_tikz(page: Page) -> str:
     lines += [f"% {_text(label)}: {_text(name)}" for name, label in page.labels.items() if label != name]
     lines += [
         rf"\begin{{tikzpicture}}[x={SCALE}pt, y=-{SCALE}pt, >=latex, font={_font(LABEL_SIZE)},",
-        f"  variable/.style={{draw, inner sep=0pt, minimum size={page.node_size * SCALE:.1f}pt}},",
-        "  discrete/.style={variable, rectangle}, continuous/.style={variable, circle},",
+        f"  dbn node/.style={{draw, inner sep=0pt, minimum size={page.node_size * SCALE:.1f}pt}},",
+        "  discrete/.style={dbn node, rectangle}, continuous/.style={dbn node, circle},",
         f"  deterministic/.style={{double, double distance=1pt}}, caption/.style={{font={_font(CAPTION_SIZE)}}}]",
     ]
     for sketch, (x, y) in zip(page.sketches, page.origins, strict=True):

@@ -19,7 +19,7 @@ from dbnav.plots import write_report
 from dbnav.plots.accuracy_table import grid, verification_grid
 from dbnav.speakers import Protocol, Training, compare
 
-FOLDS, ENROLMENT_FILES, TEST_FILES = 4, 5, 4
+FOLDS, ENROLMENT_FILES, TEST_FILES = 3, 5, 4
 
 
 def compared(corpus, models, protocol, folder, test=None):

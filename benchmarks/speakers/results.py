@@ -51,9 +51,10 @@ def splits(utterances):
 
 
 def trained(source, seen, protocol, **settings):
-    model = load_for(source, seen, {})
-    front_end = choose_front_end(model, seen, {}).fit(each.recording for each in seen)
-    return Recogniser.train(model, front_end, seen, Training(protocol), **settings)
+    training = Training(protocol)
+    model = training.suited(load_for(source, seen, {}))
+    front_end = training.fitted(choose_front_end(model, seen, {}), seen)
+    return Recogniser.train(model, front_end, seen, training, **settings)
 
 
 def are_right(recogniser, fed, scores):

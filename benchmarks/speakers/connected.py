@@ -56,7 +56,9 @@ def an4(folder, output):
     training, test = (replace(manifest, utterances=tuple(part)) for part in (seen, tested))
     prompts = {"words": {}, "phones": {"lexicon": Path(folder, "an4.dic")}, "units": {"units": 16}}
     for name, prompt in prompts.items():
-        found = compared(training, ["audio-only"], Protocol(snrs_db=[30, 0], **prompt), output / f"an4-{name}", test)
+        found = compared(
+            training, ["audio-only"], Protocol(Training("paper"), snrs_db=[30], **prompt), output / f"an4-{name}", test
+        )
         clean = found.trials[found.trials["snr"] == 30]
         print(f"Of those with an unheard word, {clean['correct'][unheard].sum()} are right at 30 dB.")
 

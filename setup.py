@@ -25,6 +25,7 @@ VECTORISED = [
     Path("dbnav/engine/planned/kernels.pyx"),
     Path("dbnav/cpds/mixtures.pyx"),
     Path("dbnav/cpds/whitening.pyx"),
+    Path("dbnav/engine/gaussian/kalman.pyx"),
 ]
 # Cython's support code is most of a small module. Compiled once for all, it halves the time of a build.
 SUPPORT = "dbnav._cython"

@@ -1,4 +1,4 @@
-from .engine.choosing import ApproximationWarning as ApproximationWarning
+from .engine.results import ApproximationWarning as ApproximationWarning
 from .errors import DbnavError as DbnavError
 from .learning.diagnosis import TrainingWarning as TrainingWarning
 from .loading import load as load

@@ -15,7 +15,7 @@ from dbnav.compiler.planner import Planner
 from dbnav.cpds import Categorical
 from dbnav.cpds.links import linked
 from dbnav.engine import sampling
-from dbnav.engine.choosing import engine_for
+from dbnav.engine.choosing import engine_for, for_online, serving
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
 from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence, with_culprit
 from dbnav.engine.interface import Engine, Parameters
@@ -124,9 +124,14 @@ class Model:
     def smooth(
         self, frames: Any, inputs: AnyInputs = None, *, nodes: Nodes = None, **settings: Unpack[Settings]
     ) -> Any:
-        """p(node at t | all frames), as node -> (frames, states). Naming `nodes` computes just those."""
+        """p(node at t | all frames), as node -> (frames, states); a Gaussian node has a `mean` and a `covariance`.
+
+        Naming `nodes` computes just those. They may include observed Gaussian nodes, to fill their gaps.
+        """
         wanted = self._with_marginals(nodes)
-        return self._infer(lambda engine: engine.smooth(self.distributions, wanted), frames, inputs, settings)
+        return self._infer(
+            lambda engine: serving(engine, wanted).smooth(self.distributions, wanted), frames, inputs, settings
+        )
 
     @overload
     def filter(
@@ -141,7 +146,9 @@ class Model:
     ) -> Any:
         """p(node at t | frames up to t), as `smooth` gives it. It does not use the fact that the sequence ends."""
         wanted = self._with_marginals(nodes)
-        return self._infer(lambda engine: engine.filter(self.distributions, wanted), frames, inputs, settings)
+        return self._infer(
+            lambda engine: serving(engine, wanted).filter(self.distributions, wanted), frames, inputs, settings
+        )
 
     @overload
     def viterbi(self, frames: Frames, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Path: ...
@@ -179,9 +186,13 @@ class Model:
         Hidden nodes that will be given evidence must be listed in `labelled`.
         """
         self._require_numbers()
-        wanted = self._with_marginals(self.graph.enumerated if nodes is None else nodes)
-        engine = self._blank_engine(inputs, settings, self._nodes(labelled or ()))
-        return OnlineFilter(engine, self.distributions, inputs or {}, wanted)
+        wanted = self._with_marginals(
+            [*self.graph.enumerated, *self.graph.hidden_gaussians] if nodes is None else nodes
+        )
+        engine = self._blank_engine(inputs, settings, self._nodes(labelled or (), discrete=False))
+        return OnlineFilter(
+            for_online(serving(engine, wanted), self.distributions), self.distributions, inputs or {}, wanted
+        )
 
     @overload
     def sample(
@@ -455,14 +466,21 @@ class Model:
         """The named nodes, or else all that have marginals, in the graph's order."""
         if nodes is None:
             return self._all_with_marginals
-        names = set(self._nodes(nodes))
+        names = set(self._nodes(nodes, discrete=False))
+        for name in sorted(names):
+            if not (self.graph.nodes[name].states or self.graph.is_gaussian(name)):
+                raise DbnavError(f"node '{name}' is continuous and not a single Gaussian, so it has no marginals")
         if weighted := [name for name in sorted(names) if self.graph.nodes[name].weight]:
             raise DbnavError(f"node '{weighted[0]}' has a `weight`, so it has no marginals")
         return [name for name in self.graph.nodes if name in names]
 
     @cached_property
     def _all_with_marginals(self) -> list[str]:
-        return [name for name, node in self.graph.nodes.items() if node.states and not node.weight]
+        return [
+            name
+            for name, node in self.graph.nodes.items()
+            if (node.states and not node.weight) or name in self.graph.hidden
+        ]
 
 
 def score_models(

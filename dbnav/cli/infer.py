@@ -41,7 +41,7 @@ def infer(
     as_json: options.Json = False,
 ) -> None:
     """Score data under a model, and infer its hidden nodes."""
-    from dbnav.engine.choosing import ApproximationWarning
+    from dbnav.engine.results import ApproximationWarning
     from dbnav.loading import load
     from dbnav.recordings.feeding import feed_ready
     from dbnav.recordings.word_loops import recognised

@@ -42,6 +42,10 @@ class DiagonalGaussian(Gaussian):
     def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         return self.sequence_statistics(Pieces.of(data), rows[None], posteriors)
 
+    def statistics_of_products(self, products: np.ndarray) -> np.ndarray:
+        first, second = products[:, 0, 1:], np.diagonal(products, axis1=1, axis2=2)[:, 1:]
+        return np.stack([np.broadcast_to(products[:, 0, :1], first.shape), first, second], axis=1)
+
     def fitted(self, statistics: np.ndarray, prior: VariancePrior) -> Self:
         present, first, second = statistics.swapaxes(0, 1)
         shift = ratio(first, present, 0)
@@ -67,7 +71,8 @@ class DiagonalGaussian(Gaussian):
 
     def expected_log_prob(self, statistics: np.ndarray) -> float:
         present, _, second = statistics.swapaxes(0, 1)
-        return -0.5 * float((present * np.log(self.variances) + second / self.variances).sum())
+        variances = np.where(self.variances > 0, self.variances, 1)
+        return -0.5 * float((present * np.log(variances) + second / variances).sum())
 
     def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(self.arrays["means"][rows], np.sqrt(self.variances[rows]))

@@ -461,6 +461,8 @@ class Distribution(ABC):
             return bool(((numbers >= 0) & (numbers <= 1)).all())
         if name in self.probabilities:
             return bool((numbers >= 0).all() and np.allclose(numbers.sum(axis=-1), 1))
+        if self.declaration.may_lack_noise and name not in self.for_training:
+            numbers = numbers[numbers != 0]
         return name not in self.positive or bool((numbers >= 1e-300).all())
 
 

@@ -21,13 +21,16 @@ class Reals:
 
 
 class Positives(Reals):
-    """As logarithms."""
+    """As logarithms. Those that are 0 stay so."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.free = array != 0
 
     def unconstrained(self, array: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(array, TINY))
 
     def constrained(self, numbers: np.ndarray) -> np.ndarray:
-        return np.exp(numbers.clip(-LARGEST_LOG, LARGEST_LOG))
+        return np.where(self.free, np.exp(numbers.clip(-LARGEST_LOG, LARGEST_LOG)), 0)
 
 
 class Fractions(Reals):

@@ -7,7 +7,7 @@ import numpy as np
 from dbnav.cpds import weak_priors
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Data
 from dbnav.cpds.domains import Covariances, Reals
-from dbnav.cpds.gaussian import VariancePrior
+from dbnav.cpds.gaussian import NO_PRIOR, VariancePrior
 from dbnav.cpds.linear_gaussian import COMMON_AXES, LinearGaussian
 
 LEAST_SHARE = 1e-10
@@ -30,13 +30,24 @@ class FullGaussian(LinearGaussian):
     def variances(self) -> np.ndarray:
         return np.diagonal(self.covariances, axis1=1, axis2=2)
 
+    @property
+    def is_singular(self) -> bool:
+        """Whether some direction has no noise. Training leaves it so, and has no floor or weak prior for the rest."""
+        return self.declaration.may_lack_noise and not np.diagonal(self.roots, axis1=1, axis2=2).all()
+
     def check(self) -> None:
         if "covariances" not in self.arrays:
             return
         for row, matrix in enumerate(self.covariances):
-            if not (np.allclose(matrix, matrix.T) and _is_positive_definite(matrix)):
+            if self.declaration.may_lack_noise:
+                deviations = np.sqrt(np.abs(matrix.diagonal()))
+                misses = np.abs(self.roots[row] @ self.roots[row].T - matrix)
+                valid, needed = (misses <= 1e-5 * np.outer(deviations, deviations)).all(), "semidefinite"
+            else:
+                valid, needed = np.allclose(matrix, matrix.T) and _is_positive_definite(matrix), "definite"
+            if not valid:
                 where = f" for {self.declaration.describe_row(row)}" if self.declaration.shape else ""
-                cause = f"the covariance{where} is not symmetric positive definite"
+                cause = f"the covariance{where} is not symmetric positive {needed}"
                 raise self.declaration.error(cause, key="covariances")
 
     def flat(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
@@ -60,7 +71,7 @@ class FullGaussian(LinearGaussian):
 
     def log_weak_prior(self) -> float:
         count, spread = self.weak_prior
-        if not count:
+        if not count or self.is_singular:
             return 0.0
         at_best = np.linalg.slogdet(spread).logabsdet + len(spread)
         return -0.5 * count * float((self.misfits(spread, 1.0) - at_best).sum())
@@ -71,6 +82,8 @@ class FullGaussian(LinearGaussian):
     def best_spread(self, scatter: np.ndarray, weights: np.ndarray, prior: VariancePrior) -> dict[str, np.ndarray]:
         if "covariances" in self.declaration.held:
             return {}
+        if self.is_singular:
+            prior = NO_PRIOR
         scatter, seen, weights = (
             scatter + prior.strength * prior.spread,
             weights > MIN_OCCUPANCY,
@@ -81,7 +94,7 @@ class FullGaussian(LinearGaussian):
         found = self.covariances[: len(scatter)].copy()
         for row in np.flatnonzero(seen):
             best = (scatter[row] + scatter[row].T) / (2 * weights[row])
-            floored = self._above_floor(best)
+            floored = best if self.is_singular else self._above_floor(best)
             # On the floor, the last digits of a matrix matter to the likelihood, so a change must be seen to gain.
             if floored is best or self._misfit(floored, best) < self._misfit(found[row], best):
                 found[row] = floored
@@ -102,12 +115,14 @@ class FullGaussian(LinearGaussian):
         return (lifted + lifted.T) / 2
 
     def within_limits(self, before: Self) -> Self:
-        if "floor" not in self.arrays or "covariances" in self.declaration.held:
+        if "floor" not in self.arrays or "covariances" in self.declaration.held or before.is_singular:
             return self
         return self.replace(covariances=np.array([self._above_floor(matrix) for matrix in self.covariances]))
 
     def domain(self, name: str) -> Reals | None:
-        return Covariances(self.covariances) if name == "covariances" else super().domain(name)
+        if name != "covariances":
+            return super().domain(name)
+        return None if self.is_singular else Covariances(self.covariances)
 
     def halves(self) -> tuple[Self, Self]:
         """Each row is cut in two across its principal axis, found with each dimension in units of its noise."""

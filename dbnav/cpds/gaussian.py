@@ -72,6 +72,21 @@ class Gaussian(Distribution):
         """(rows, dim)"""
         return self.arrays["variances"]
 
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        """(rows, dim, 1 + covariates)"""
+        means = self.arrays["means"][..., None]
+        return np.concatenate([means, self.arrays.get("slopes", means[..., :0])], axis=-1, dtype=float)
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        """The covariances' lower Cholesky factors."""
+        return np.sqrt(self.variances)[..., None] * np.eye(self.variances.shape[-1])
+
+    def statistics_of_products(self, products: np.ndarray) -> np.ndarray:
+        """Its statistics, from each row's sum of z z', where z is 1, the covariates and the residual."""
+        return products
+
     def flat(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
         """The arrays other than `means` for a start with this variance everywhere."""
         if self.spherical:
@@ -131,7 +146,7 @@ class Gaussian(Distribution):
         if "variances" in self.declaration.held:
             return self.variances
         found = pooled_variances(squares, weights, prior, self.equal_axes("variances"))
-        return self._floored(np.where(np.isnan(found), self.variances, found), self)
+        return self._floored(np.where(np.isnan(found) | (self.variances == 0), self.variances, found), self)
 
     def _floored(self, variances: np.ndarray, before: "Gaussian") -> np.ndarray:
         """A variance that was given below the floor is not raised, since that could lower the likelihood."""
@@ -226,7 +241,7 @@ def log_variance_prior(prior: VariancePrior, variances: np.ndarray) -> float:
     """0 at the prior's own spread, and negative elsewhere."""
     if not prior.strength:
         return 0.0
-    ratios = prior.spread / variances
+    ratios = np.divide(prior.spread, variances, where=variances > 0, out=np.ones(variances.shape))
     return -0.5 * prior.strength * float((ratios - 1 - np.log(ratios)).sum())
 
 

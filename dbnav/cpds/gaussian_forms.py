@@ -10,13 +10,18 @@ from dbnav.cpds.full_gaussian import FullGaussian
 from dbnav.cpds.gaussian import COVARIANCES, FLOORS, Gaussian, variance_floor
 from dbnav.cpds.linear_gaussian import LinearGaussian
 from dbnav.language.declaration import Declaration
-from dbnav.language.forms import Setting
+from dbnav.language.forms import VARIANCES, Setting
 
 
 class AnyGaussian(Gaussian):
     description = "A Gaussian for each state of the discrete parents. Continuous parents shift its mean."
     settings = {"covariance": Setting.choice("The form of the covariance matrices.", *COVARIANCES), **FLOORS}
     axes = {**LinearGaussian.axes, **FullGaussian.axes}
+
+    @classmethod
+    def keys(cls) -> dict[str, Setting]:
+        found = super().keys()
+        return found | {"variances": found["variances"]._replace(form=VARIANCES)}
 
     @classmethod
     def declare(cls, declaration: Declaration) -> Distribution:

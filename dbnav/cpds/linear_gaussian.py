@@ -1,5 +1,6 @@
 """Gaussians whose means are linear in continuous parents."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Pieces, covaria
 from dbnav.cpds.gaussian import SCALE_AXES, Gaussian, VariancePrior, measure_scales
 from dbnav.cpds.regression import Regression
 
+ROUNDING = 1e-13
 COMMON_AXES = {
     "means": ("rows", "dim"),
     "slopes": ("rows", "dim", "covariates"),
@@ -35,14 +37,10 @@ class LinearGaussian(Gaussian, Affine):
         return self.variances[..., None] * np.eye(self.variances.shape[-1])
 
     @cached_property
-    def coefficients(self) -> np.ndarray:
-        """(rows, dim, 1 + covariates)"""
-        means = self.arrays["means"][..., None]
-        return np.concatenate([means, self.arrays.get("slopes", means[..., :0])], axis=-1, dtype=float)
-
-    @cached_property
     def roots(self) -> np.ndarray:
-        """The covariances' lower Cholesky factors."""
+        """The covariances' lower Cholesky factors. A dimension without noise of its own has a column of zeros."""
+        if self.declaration.may_lack_noise:
+            return semidefinite_roots(self.covariances)
         try:
             return np.linalg.cholesky(self.covariances)
         except np.linalg.LinAlgError:
@@ -51,7 +49,9 @@ class LinearGaussian(Gaussian, Affine):
     @cached_property
     def whiteners(self) -> np.ndarray:
         """The inverses of the `roots`. They turn residuals into independent numbers of variance 1."""
-        return _triangular_inverse(self.roots)
+        if not self.declaration.may_lack_noise:
+            return _triangular_inverse(self.roots)
+        return _triangular_inverse(self.roots + (self.roots == 0) * np.eye(self.roots.shape[-1]))
 
     @cached_property
     def precisions(self) -> np.ndarray:
@@ -98,7 +98,7 @@ class LinearGaussian(Gaussian, Affine):
 
     def precisions_for_weighing(self) -> np.ndarray:
         """As `Regression.fit_all_rows` takes them."""
-        return 1 / self.variances
+        return 1 / np.where(self.variances > 0, self.variances, 1)
 
     def best_spread(self, scatter: np.ndarray, weights: np.ndarray, prior: VariancePrior) -> dict[str, np.ndarray]:
         """The variances or covariances for residuals with these sums of products, and each row's weight."""
@@ -151,6 +151,20 @@ class LinearGaussian(Gaussian, Affine):
         for row, places in zip(distinct, np.split(order, starts[1:]), strict=False):
             maps[places, :, 0] += noise[places] @ self.roots[row].T
         return maps
+
+
+def semidefinite_roots(covariances: np.ndarray) -> np.ndarray:
+    """Cholesky's method, which leaves out a column where no more than rounding is left of a variance."""
+    roots, variances = np.zeros(covariances.shape), np.diagonal(covariances, axis1=1, axis2=2)
+    with suppress(np.linalg.LinAlgError):
+        regular = np.linalg.cholesky(covariances)
+        if (np.diagonal(regular, axis1=1, axis2=2) ** 2 > ROUNDING * variances).all():
+            return regular
+    for k in range(roots.shape[-1]):
+        left = covariances[:, k:, k] - (roots[:, k:, :k] @ roots[:, k, :k, None])[..., 0]
+        noisy = left[:, 0] > ROUNDING * np.abs(variances[:, k])
+        roots[noisy, k:, k] = left[noisy] / np.sqrt(left[noisy, :1])
+    return roots
 
 
 def _triangular_inverse(lower: np.ndarray) -> np.ndarray:

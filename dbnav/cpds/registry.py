@@ -16,10 +16,10 @@ from dbnav.cpds.stationary import Stationary
 from dbnav.cpds.unscored import Unscored
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language import parameters
-from dbnav.language.declaration import Declaration
+from dbnav.language.declaration import STATIONARY, UNSCORED, Declaration
 from dbnav.language.forms import Setting
 from dbnav.language.formulas import Formula, mentions_parameters
-from dbnav.language.nodes import NODE_KEYS, RULE_KEYS, STATIONARY, UNSCORED
+from dbnav.language.nodes import NODE_KEYS, RULE_KEYS
 from dbnav.language.reading import read_python
 from dbnav.language.source import Entry, about_node
 

@@ -13,23 +13,41 @@ from dbnav.compiler.clusters import candidates, hold_everything
 from dbnav.compiler.plan import Plan, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.engine.evidence import Evidence
+from dbnav.engine.gaussian.engine import GaussianEngine
+from dbnav.engine.gaussian.unknowns import needs_integration
 from dbnav.engine.interface import Counts, Engine, Parameters, Stepper
 from dbnav.engine.options import Options
 from dbnav.engine.planned.exact import ExactEngine
 from dbnav.engine.planned.factored import FactoredEngine
 from dbnav.engine.planned.reference import ReferenceEngine
-from dbnav.engine.results import Marginals, Path
+from dbnav.engine.results import ApproximationWarning, Marginals, Path
+from dbnav.errors import DbnavError
 
 Result = TypeVar("Result")
 
 
-class ApproximationWarning(UserWarning):
-    """Inference "auto" found the model too large to be exact, and approximated."""
-
-
 def engine_for(planner: Planner, sequences: Sequence[Evidence], options: Options) -> Engine:
-    """The engine that the setting `inference` names."""
+    """The engine that the setting `inference` names, unless continuous values have to be integrated out."""
+    if needs_integration(planner.graph, sequences):
+        return GaussianEngine(planner, sequences, options)
     return ENGINES[options.inference](planner, sequences, options)
+
+
+def serving(engine: Engine, nodes: Collection[str]) -> Engine:
+    """An engine that gives these nodes' marginals. Only the Gaussian one does so for continuous nodes."""
+    if isinstance(engine, GaussianEngine) or all(engine.graph.nodes[name].states for name in nodes):
+        return engine
+    return GaussianEngine(engine.planner, engine.sequences, engine.options)
+
+
+def for_online(engine: Engine, parameters: Parameters) -> Engine:
+    """A Gaussian parent may go missing at any frame, so the Gaussian engine takes the model if it can."""
+    if any(map(engine.graph.is_gaussian, engine.graph.covariates)):
+        gaussian = GaussianEngine(engine.planner, engine.sequences, engine.options)
+        with suppress(DbnavError):
+            gaussian.stepper(parameters, [])
+            return gaussian
+    return engine
 
 
 def _factored(planner: Planner, sequences: Sequence[Evidence], options: Options) -> Engine:
@@ -105,5 +123,6 @@ ENGINES: dict[str, Callable[[Planner, Sequence[Evidence], Options], Engine]] = {
     "auto": AutoEngine,
     "exact": ExactEngine,
     "ff": _factored,
+    "collapsing": AutoEngine,  # With no Gaussians to merge, there is nothing else to accept.
     "reference": ReferenceEngine,
 }

@@ -197,7 +197,7 @@ class Reader:
                     f"frame {frame} has no value for '{name}', on which other nodes are conditioned", frame
                 )
         for name in self.graph.covariates:
-            if name not in values:
+            if name not in values and name not in self.graph.hidden_gaussians:
                 values[name] = np.full((length, self.graph.nodes[name].dim or 1), np.nan)
         return Evidence(length, values, inputs)
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbnav.engine.evidence import Evidence, Inputs, Reader
+from dbnav.engine.gaussian.stepper import GaussianStepper
+from dbnav.engine.gaussian.unknowns import refuse_gaps
 from dbnav.engine.impossible import ImpossibleFrame, naming_culprit
 from dbnav.engine.interface import Belief, Engine, Parameters, Stepper
 from dbnav.errors import DbnavError, check_number
@@ -89,9 +91,14 @@ class OnlineFilter:
             name: np.vstack([self._recent.get(name, np.full((past, array.shape[1]), np.nan)), array])
             for name, array in new.values.items()
         }
-        belief, marginals = self._step(Evidence(past + count, values, new.inputs), past)
+        together = Evidence(past + count, values, new.inputs)
+        if not isinstance(self._stepper, GaussianStepper):
+            refuse_gaps(graph, together, past)
+        belief, marginals = self._step(together, past)
         first_kept = max(0, past + count - memory)
-        return _Advanced(belief, marginals, {name: values[name][first_kept:] for name in graph.covariates})
+        return _Advanced(
+            belief, marginals, {name: values[name][first_kept:] for name in graph.covariates & values.keys()}
+        )
 
     def _step(self, frames: Evidence, skip: int) -> tuple[Belief, dict[str, Any]]:
         try:

@@ -12,7 +12,7 @@ from dbnav.language.graph import Graph
 from dbnav.language.reading import read_python
 from dbnav.support.parallel import cores
 
-METHODS = ("auto", "exact", "ff", "reference")
+METHODS = ("auto", "exact", "ff", "collapsing", "reference")
 _RANGES = {
     "budget": (1, 2**31 - 1, True),
     "sweeps": (1, 100_000, True),

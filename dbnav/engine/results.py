@@ -4,17 +4,23 @@ A result is plain data. It holds no model and no frames, so it can be copied, pi
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from dbnav.errors import DbnavError, suggestion
+from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.states import States
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CONVERGED = 1e-6
+
+
+class ApproximationWarning(UserWarning):
+    """Inference "auto" could not be exact, and approximated."""
 
 
 class UnknownNode(DbnavError, KeyError):
@@ -58,13 +64,44 @@ class MostlyKnown(NamedTuple):
         return table
 
 
+@dataclass(frozen=True, eq=False)
+class GaussianMarginals:
+    """What is known of a continuous node in each frame. Indexing it picks frames."""
+
+    mean: np.ndarray
+    """(frames, dim)"""
+    covariance: np.ndarray
+    """(frames, dim, dim)"""
+
+    @property
+    def deviation(self) -> np.ndarray:
+        """(frames, dim) standard deviations."""
+        return np.sqrt(np.diagonal(self.covariance, axis1=-2, axis2=-1))
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends between which a Gaussian with these moments has this probability."""
+        check_number("level", level, 1e-9, 1 - 1e-9)
+        reach = NormalDist().inv_cdf(0.5 + level / 2) * self.deviation
+        return self.mean - reach, self.mean + reach
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """What a table shows of it: (frames, dim) arrays by their names."""
+        return {"mean": self.mean, "deviation": self.deviation}
+
+    def __getitem__(self, frames: Any) -> Self:
+        return replace(self, **{name: array[frames] for name, array in vars(self).items()})
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+
 def expanded(marginals: Any) -> Any:
     """One node's marginals as users get them, whichever form they are kept in."""
     return marginals.expanded() if isinstance(marginals, FewStates | MostlyKnown) else marginals
 
 
-class Marginals(Mapping[str, np.ndarray]):
-    """Each discrete node's (frames, states) probabilities."""
+class Marginals(Mapping[str, Any]):
+    """Each discrete node's (frames, states) probabilities, and each continuous node's `GaussianMarginals`."""
 
     def __init__(
         self,
@@ -88,13 +125,16 @@ class Marginals(Mapping[str, np.ndarray]):
         """Whether another sweep would change nothing that matters. Converged is not the same as exact."""
         return not self.changes or self.changes[-1] < CONVERGED
 
-    def __getitem__(self, name: str) -> np.ndarray:
+    def __getitem__(self, name: str) -> Any:
         if name not in self.kept:
             raise UnknownNode(name, self)
         return expanded(self.kept[name])
 
     def to_pandas(self, nodes: Collection[str] | str | None = None) -> "pd.DataFrame":
-        """A row for each frame, and a column for each (node, state). `table["rain"]` has one node's columns."""
+        """A row for each frame, and a column for each (node, state). `table["rain"]` has one node's columns.
+
+        A continuous node has the columns `mean` and `deviation`; or with more dimensions, `mean0`, `mean1` and so on.
+        """
         import pandas as pd
 
         if nodes is None:
@@ -102,8 +142,15 @@ class Marginals(Mapping[str, np.ndarray]):
         names = [nodes] if isinstance(nodes, str) else list(nodes)
         if not names:
             raise DbnavError("there are no nodes to put in the table")
-        values = np.hstack([self[name] for name in names])
-        columns = [(name, label) for name in names for label in self._states[name].labels.tolist()]
+        blocks, columns = [], []
+        for name in names:
+            if isinstance(own := self[name], GaussianMarginals):
+                blocks += own.columns().values()
+                columns += [(name, label) for kind in own.columns() for label in _numbered(kind, own.mean.shape[1])]
+            else:
+                blocks.append(own)
+                columns += [(name, label) for label in self._states[name].labels.tolist()]
+        values = np.hstack(blocks)
         index = pd.RangeIndex(len(values), name="frame")
         return pd.DataFrame(values, index, pd.MultiIndex.from_tuples(columns, names=["node", "state"]))
 
@@ -121,18 +168,21 @@ class Marginals(Mapping[str, np.ndarray]):
 
 
 class Path(Mapping[str, np.ndarray]):
-    """Each hidden node's state at every frame: its name, or its value."""
+    """Each hidden node's state at every frame: its name, or its value. A hidden Gaussian has (frames, dim) values."""
 
     def __init__(
         self, indices: Mapping[str, np.ndarray], states: Mapping[str, States], log_probability: float, exact: bool
     ) -> None:
         self.indices, self._states = indices, states
         """The same path, as positions among each node's states."""
+        self.continuous: dict[str, np.ndarray] = {}
         self.log_probability = log_probability
-        """log p(this path, frames)"""
+        """log p(this path, frames), with the hidden Gaussian nodes integrated out."""
         self.exact = exact
 
     def __getitem__(self, name: str) -> np.ndarray:
+        if name in self.continuous:
+            return self.continuous[name]
         if name not in self.indices:
             raise UnknownNode(name, self)
         return self._states[name].labels_of(self.indices[name])
@@ -141,13 +191,20 @@ class Path(Mapping[str, np.ndarray]):
         """A row for each frame, and a column for each node."""
         import pandas as pd
 
-        return pd.DataFrame(dict(self)).rename_axis("frame")
+        columns = {name: self[name] for name in self.indices}
+        for name, values in self.continuous.items():
+            columns.update(zip(_numbered(name, values.shape[1]), values.T, strict=True))
+        return pd.DataFrame(columns).rename_axis("frame")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.indices)
+        return iter([*self.indices, *self.continuous])
 
     def __len__(self) -> int:
-        return len(self.indices)
+        return len(self.indices) + len(self.continuous)
 
     def __repr__(self) -> str:
         return f"Path({list(self)}, log_probability={self.log_probability:.6g}, exact={self.exact})"
+
+
+def _numbered(name: str, dim: int) -> list[str]:
+    return [name] if dim == 1 else [f"{name}{k}" for k in range(dim)]

@@ -7,8 +7,8 @@ import numpy as np
 
 from dbnav.cpds import Categorical, Distribution
 from dbnav.cpds.named import NamedParameter
+from dbnav.language.declaration import UNSCORED
 from dbnav.language.graph import Graph, Node, Rule
-from dbnav.language.nodes import UNSCORED
 from dbnav.language.source import Entry
 from dbnav.model import Model
 

@@ -9,6 +9,7 @@ from dbnav.language import plates
 from dbnav.language.declaration import Declaration
 from dbnav.language.expressions import Expression
 from dbnav.language.graph import Graph, Node, unique
+from dbnav.language.hidden_gaussians import with_hidden_gaussians
 from dbnav.language.nodes import MAX_DIM, NODE_KEYS, RULE_KEYS, NodeReader, read_prior, read_states
 from dbnav.language.parameters import read_parameters
 from dbnav.language.parsing import parse_condition, read_integer
@@ -62,6 +63,7 @@ def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
     for node in nodes.values():
         _check_weight(node, graph)
         _check_constant_parents(node, graph)
+    graph = with_hidden_gaussians(graph)
     return replace(graph, clusters=read_clusters(top["clusters"], graph)) if "clusters" in top else graph
 
 

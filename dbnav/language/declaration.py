@@ -17,6 +17,8 @@ from dbnav.language.scope import MAX_ALL_NUMBERS, Scope
 from dbnav.language.source import Entry, ModelError, about_node
 from dbnav.language.states import States
 
+STATIONARY, UNSCORED = "stationary start", "unscored frames"
+"""The kinds of the distributions that `initial: stationary`, `initial: given` and `static` stand for."""
 MAX_MAGNITUDE = 1e100
 """Below this, sums of squares and their ratios stay finite."""
 SUM_TOLERANCE = 1e-4
@@ -57,6 +59,8 @@ class Declaration:
     """The arrays that follow from named parameters. `entry` then has their numbers at the parameters' starts."""
     follows: Transitions | None = None
     """For a stationary start."""
+    may_lack_noise: bool = False
+    """Whether variances may be 0. They may where inference integrates, and so never asks for a density."""
     own_axes: int = 0
     """How many of the last `parents` are no nodes, but axes of the numbers, such as a mixture's components."""
 
@@ -92,6 +96,11 @@ class Declaration:
     @property
     def settings(self) -> dict[str, Entry]:
         return self.entry.value if isinstance(self.entry.value, dict) else {}
+
+    @property
+    def is_linear_gaussian(self) -> bool:
+        """Whether the node's value is a linear function of its continuous parents, plus any Gaussian noise."""
+        return self.kind == UNSCORED or (self.kind == "gaussian" and not self.settings.keys() & {"mixtures", "weights"})
 
     @property
     def says_learn(self) -> bool:
@@ -219,7 +228,7 @@ class Declaration:
             raise entry.error(
                 f"the numbers have shape {array.shape}, but {expected} is needed", _comma_hint(entry) or hint
             )
-        if positive and (array < 1 / MAX_MAGNITUDE).any():
+        if positive and ((array < 1 / MAX_MAGNITUDE) & ~(self.may_lack_noise & (array == 0))).any():
             raise entry.error(f"every number must be above 0 (at least {1 / MAX_MAGNITUDE:g}), not {array.min():g}")
         return array.reshape(self.rows, *own)
 

@@ -37,6 +37,7 @@ LEARN: Form = {"enum": ["learn"], "description": "Training finds the numbers."}
 FLAG = one_of({"type": "boolean"}, {"enum": ["yes", "no"]})
 COUNT = number("integer", minimum=1)
 NUMBERS, POSITIVE, PROBABILITIES = ref("numbers"), ref("positive"), ref("probabilities")
+VARIANCES = ref("variances")
 
 
 class Setting(NamedTuple):

@@ -116,6 +116,17 @@ class Graph:
         return (self.until,) if self.until else ()
 
     @cached_property
+    def hidden_gaussians(self) -> tuple[str, ...]:
+        """The hidden nodes that are continuous."""
+        return tuple(name for name in self.hidden if self.nodes[name].states is None)
+
+    @cached_property
+    def integrated(self) -> tuple[str, ...]:
+        """The hidden Gaussian nodes and their children, which inference treats as one linear system."""
+        hidden = set(self.hidden_gaussians)
+        return tuple(name for name, node in self.nodes.items() if hidden & {name, *(v.name for v in node.parents)})
+
+    @cached_property
     def with_children(self) -> frozenset[str]:
         """The nodes that another node or one of the `conditions` reads."""
         parents = unique(*(node.parents for node in self.nodes.values()), *(each.reads for each in self.conditions))
@@ -168,7 +179,7 @@ class Graph:
     @cached_property
     def required(self) -> tuple[str, ...]:
         """The nodes that need a value in every frame: given ones, and continuous parents of what is enumerated."""
-        enumerated = (node for name, node in self.nodes.items() if not self.is_leaf_observation(name))
+        enumerated = (self.nodes[name] for name in self.enumerated)
         parents = {var.name for node in enumerated for rule in node.all_rules for var in rule.covariates}
         return tuple(name for name, node in self.nodes.items() if node.given or name in parents)
 
@@ -176,8 +187,15 @@ class Graph:
         """Whether inference can score the node's value without enumerating its states."""
         node = self.nodes[name]
         if node.states is None:
-            return not node.given
+            return node.observed and not node.given
         return node.observed and name not in self.with_children
+
+    def is_gaussian(self, name: str) -> bool:
+        """Whether a node is a single linear Gaussian, so that unknown values of it or its parents can be integrated."""
+        node = self.nodes[name]
+        if node.states or node.given or node.weight:
+            return False
+        return all(self.declarations[rule.parameter or ""].is_linear_gaussian for rule in node.all_rules)
 
     def states(self, name: str) -> States:
         states = self.nodes[name].states

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbnav.language.declaration import MAX_MAGNITUDE, Declaration, Transitions
+from dbnav.language.declaration import MAX_MAGNITUDE, STATIONARY, UNSCORED, Declaration, Transitions
 from dbnav.language.expressions import Expression, Term, Var
 from dbnav.language.graph import Node, Rule
 from dbnav.language.parsing import parse_condition, parse_expression, read_integer, read_number, resolve
@@ -17,8 +17,6 @@ from dbnav.language.states import MAX_STATES, States
 NODE_KEYS = ("description", "states", "dim", "observed", "given", "static", "initial", "cases", "weight")
 RULE_KEYS = ("parents", "equals", "tie", "fixed", "shared", "prior")
 GIVEN_KEYS = ("description", "states", "dim", "given", "static")
-STATIONARY, UNSCORED = "stationary start", "unscored frames"
-"""The kinds of the distributions that `initial: stationary`, `initial: given` and `static` stand for."""
 MAX_DIM = 100_000
 MAX_PARENTS = 60
 """A distribution has an axis for each discrete parent and up to three of its own, and NumPy allows 64."""
@@ -77,9 +75,9 @@ class NodeReader:
     def read(self, entry: Entry) -> Node:
         parts = entry.mapping()
         observed, given = ("observed" in parts and parts["observed"].flag(), "given" in parts and parts["given"].flag())
-        if self.states is None and not (observed or given):
-            cause = "it has no `states`, so it is continuous, and a continuous node must be observed or given"
-            raise entry.key_error(cause, "Add `states`, or `observed: true`.")
+        if self.states is None and self.dims[self.name] is None and not (observed or given):
+            cause = "it has no `states`, so it is continuous, and a hidden continuous node must state its `dim`"
+            raise entry.key_error(cause, "Add `states`, `dim`, or `observed: true`.")
         for key, part in parts.items():
             if given and key not in GIVEN_KEYS and not (key == "parents" and not part.items()):
                 raise part.key_error(f"a given node has no distribution, so it cannot have `{key}`")

@@ -63,6 +63,7 @@ def model_schema(drawn: Mapping[str, Setting]) -> Form:
         "states": one_of(COUNT, {"type": "array", "items": SCALAR, "minItems": 1, "uniqueItems": True}, ends),
         "numbers": one_of(number(), {"type": "array", "items": forms.NUMBERS}),
         "positive": one_of(number(exclusiveMinimum=0), {"type": "array", "items": forms.POSITIVE}),
+        "variances": one_of(number(minimum=0), {"type": "array", "items": forms.VARIANCES}),
         "probabilities": one_of(number(minimum=0, maximum=1), {"type": "array", "items": forms.PROBABILITIES}),
     }
     return {

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbnav.cpds import Categorical, Data, Distribution
+from dbnav.cpds.full_gaussian import FullGaussian
 from dbnav.cpds.mixture import Mixture
 from dbnav.cpds.table import Table
 from dbnav.engine.evidence import Evidence
@@ -162,7 +163,7 @@ def _shares(distribution: Distribution, node: Node, rule: Rule, sequences: Seque
             return None
         return np.exp(distribution.log_entries(rows, np.arange(distribution.size)[:, None]))
     having = [each for each in sequences if node.name in each.values]
-    if not having or len(rows) * COMPARED_FRAMES > MOST_COMPARED:
+    if not having or distribution.declaration.may_lack_noise or len(rows) * COMPARED_FRAMES > MOST_COMPARED:
         return None
     parts = [each.data(node.name, rule) for each in having[:: -(-len(having) // 8)]]
     stride = -(-sum(len(part.values) for part in parts) // COMPARED_FRAMES)
@@ -192,11 +193,13 @@ def _floor_notes(distribution: Distribution) -> Iterator[Note]:
     arrays, declared = family.arrays, distribution.declaration
     if "floor" not in arrays:
         return
+    if isinstance(family, FullGaussian) and family.is_singular:
+        return
     if "covariances" in arrays:
         scaled = arrays["covariances"] / np.sqrt(np.outer(arrays["floor"], arrays["floor"]))
         resting, where = np.linalg.eigvalsh(scaled)[:, 0] < 1.05, ""
     elif "variances" in arrays:
-        cells = np.atleast_2d(arrays["variances"] < 1.05 * arrays["floor"])
+        cells = np.atleast_2d((arrays["variances"] > 0) & (arrays["variances"] < 1.05 * arrays["floor"]))
         resting, columns = np.asarray(cells.any(axis=1)), np.flatnonzero(cells.any(axis=0))
         where = f" in dimension {_listed(list(map(str, columns)))}" if cells.shape[1] > 1 else ""
     else:

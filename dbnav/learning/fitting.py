@@ -16,6 +16,7 @@ from dbnav.engine.interface import Engine, Parameters
 from dbnav.errors import DbnavError
 from dbnav.learning.diagnosis import TrainingWarning, notes_on, undecided, unvisited_rows
 from dbnav.learning.em import Callback, History, Limits, Result, train
+from dbnav.learning.gaussian_starts import GaussianStarts, starts_from_guessed_values
 from dbnav.learning.objective import Objective, Point
 from dbnav.learning.preparing import declared_priors, prepared
 from dbnav.learning.progress import Progress
@@ -35,7 +36,8 @@ def fit(
     progress: Progress,
 ) -> tuple[Parameters, History]:
     """The best of `restarts` runs of EM. `guessed` are the engine's sequences with rough labels, or empty."""
-    open_names = [name for name, each in parameters.items() if each.open]
+    guesses_values = starts_from_guessed_values(engine)
+    open_names = [name for name, each in parameters.items() if each.open or (guesses_values and not each.ready)]
     if restarts > 1 and not open_names:
         raise DbnavError(
             "restarts would all be alike: every distribution has its numbers. Write `learn` to leave one open."
@@ -47,7 +49,10 @@ def fit(
     ready = prepared(engine.graph, parameters, engine.sequences, weights)
     priors = declared_priors(engine.graph, engine.sequences, weights)
     objective = Objective(engine, weights, trained_names(ready), priors, progress)
-    starts, results = Starts(objective, ready, open_names, guessed), []
+    starts: Starts | GaussianStarts = Starts(objective, ready, open_names, guessed)
+    if guesses_values:
+        starts = GaussianStarts(objective, parameters, ready, open_names, guessed)
+    results = []
     with renumbered(positions), _naming_culprits(engine, ready):
         for number, rng in enumerate(np.random.default_rng(seed).spawn(restarts)):
             progress.task = f"start {number + 1} of {restarts}, " if restarts > 1 else ""
@@ -88,6 +93,8 @@ def _escape(
     objective: Objective, ready: Parameters, searched: Sequence[str], rng: np.random.Generator, point: Point
 ) -> Point | None:
     """EM cannot part states that are alike. If a model's own numbers have led there, they are searched as open ones."""
+    if objective.engine.graph.hidden_gaussians:
+        return None
     stuck = undecided(objective, point.parameters)
     if stuck <= set(searched):
         return None

@@ -8,10 +8,12 @@ from dbnav import cpds
 from dbnav.cpds import Data, Distribution, Prior
 from dbnav.cpds.links import linked
 from dbnav.engine.evidence import Evidence
+from dbnav.engine.gaussian.unknowns import needs_integration
 from dbnav.engine.interface import Parameters
 from dbnav.errors import DbnavError
 from dbnav.language.assignment import Assignment
 from dbnav.language.graph import Graph, Node, Rule
+from dbnav.learning.gaussian_guesses import with_guessed_values, with_unknown_noise
 
 MAX_REPEATED_VALUES = 10_000_000
 
@@ -24,7 +26,19 @@ def prepared(
     The result does not depend on the order of the sequences or on frames that are missing, and a sequence's weight
     of 2 equals listing it twice.
     """
-    return linked({name: prepare(graph, each, sequences, weights) for name, each in parameters.items()})
+    sequences = _with_scales(graph, parameters, sequences)
+    found = {name: prepare(graph, each, sequences, weights) for name, each in parameters.items()}
+    for name, each in parameters.items():
+        if each.declaration.may_lack_noise and not each.prepared:
+            found[name] = with_unknown_noise(found[name])
+    return linked(found)
+
+
+def _with_scales(graph: Graph, parameters: Parameters, sequences: Sequence[Evidence]) -> Sequence[Evidence]:
+    """Hidden Gaussian nodes and missing parents have no values to take scales from, so they get guesses."""
+    if not needs_integration(graph, sequences):
+        return sequences
+    return with_guessed_values(graph, parameters, sequences, np.random.default_rng(0))
 
 
 def prepare(
@@ -41,7 +55,8 @@ def declared_priors(graph: Graph, sequences: Sequence[Evidence], weights: np.nda
     priors = {}
     for name, declaration in graph.declarations.items():
         if declaration.prior and not declaration.fixed:
-            centre = prepare(graph, cpds.declare(declaration), sequences, weights)
+            scaled = _with_scales(graph, cpds.declare_all(graph.declarations), sequences)
+            centre = prepare(graph, cpds.declare(declaration), scaled, weights)
             priors[name] = Prior(fully_grown(centre), declaration.prior)
     return priors
 

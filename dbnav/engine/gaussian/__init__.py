@@ -1,0 +1,1 @@
+"""Inference with unknown continuous values: the Kalman filter and smoother, and their switching forms."""

@@ -1,0 +1,154 @@
+"""Sequences end to end, in the form that the kernels take."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from dbnav.cpds import Data
+from dbnav.engine.evidence import Evidence
+from dbnav.engine.gaussian.arcs import MOST_CELLS, Arcs, Variables, distinct_rows, too_large
+from dbnav.engine.gaussian.layout import GIVEN, Layout
+from dbnav.language.expressions import Var
+from dbnav.language.graph import Graph, Rule
+
+BATCH_CELLS = 1 << 18
+"""A batch has at most this many frames times arcs, unless it is a single sequence."""
+KEPT_ARCS = 16
+
+
+class Task(NamedTuple):
+    """All that decides a `Scheme`, beside the graph and the lengths of the inputs."""
+
+    unknown: frozenset[str]
+    """The continuous nodes that are integrated out."""
+    free: frozenset[str]
+    """The discrete nodes that are summed over."""
+    dims: tuple[tuple[str, int], ...]
+    wanted: tuple[Var, ...] = ()
+    """Variables of earlier frames that a frame must still know."""
+
+
+class Scheme:
+    """The continuous and the discrete variables of a task. It depends on no data and no parameters."""
+
+    def __init__(self, graph: Graph, task: Task) -> None:
+        self.graph, self.task = graph, task
+        self.layout = Layout(graph, dict(task.dims), task.unknown, task.wanted)
+        self.variables = Variables(graph, task.free, self.layout.nodes, task.wanted)
+        self._arcs: dict[tuple[bytes, ...], Arcs] = {}
+
+    @property
+    def work(self) -> int:
+        """The size of a frame's matrices, over all its arcs."""
+        return self.variables.combinations * max(1, self.layout.states + self.layout.size) ** 2
+
+    def arcs(self, contexts: np.ndarray, inputs: Mapping[str, np.ndarray]) -> Arcs:
+        key = contexts.tobytes(), *(values.tobytes() for values in inputs.values())
+        if (found := self._arcs.get(key)) is None:
+            found = Arcs(self.variables, contexts, inputs, self.layout.nodes)
+            if found.allowed.size <= BATCH_CELLS:
+                self._arcs = dict(list(self._arcs.items())[-KEPT_ARCS:]) | {key: found}
+        return found
+
+
+class Batch:
+    """Sequences that have the same inputs. `members` are their positions in the call."""
+
+    def __init__(
+        self, scheme: Scheme, sequences: Sequence[Evidence], members: Sequence[int], skip: int = 0, before: int = 0
+    ) -> None:
+        """For the online filter: the first `skip` frames serve only as parents, and `before` have been taken."""
+        self.graph, self.layout, self.variables = scheme.graph, scheme.layout, scheme.variables
+        self.sequences, self.members, self.skip, self.before = sequences, members, skip, before
+        self.lengths = np.array([sequence.length - skip for sequence in sequences])
+        self.bounds = np.concatenate([[0], self.lengths.cumsum()]).astype(np.intp)
+        self.frames = int(self.bounds[-1])
+        self._columns: dict[str, np.ndarray] = {}
+        numbers = np.arange(before, before + self.frames) - self.bounds[:-1].repeat(self.lengths)
+        columns = [np.minimum(numbers, self.variables.order), *map(self.states, self.variables.known)]
+        examples, self.contexts = distinct_rows(columns, self.frames)
+        self.arcs = scheme.arcs(np.array([column[examples] for column in columns]).T, sequences[0].inputs)
+        if self.frames * self.arcs.size > MOST_CELLS:
+            raise too_large(self.graph, f"{self.arcs.size:,} arcs in each of {self.frames:,} frames", MOST_CELLS)
+        self.values = np.full((self.frames, self.layout.size), np.nan)
+        for name, place in self.layout.values.items():
+            if self.has(name):
+                self.values[:, place] = self.column(Var(name))
+        self.known = np.ones((self.frames, self.layout.knowns))
+        for var, place in self.layout.known.items():
+            self.known[:, place] = _or_zero(self.column(Var(var.name) if var.lag == GIVEN else var))
+
+    def has(self, name: str) -> bool:
+        """Whether the node has any value."""
+        given = any(name in sequence.values for sequence in self.sequences)
+        return given and not np.isnan(self.column(Var(name))).all()
+
+    def column(self, var: Var) -> np.ndarray:
+        """A variable's (frames, dim) values. Those from before the start of a sequence are of no use."""
+        if var.name not in self._columns:
+            dim = self.layout.dims.get(var.name, 1)
+            self._columns[var.name] = np.concatenate([each.data(var.name, None, dim).values for each in self.sequences])
+        whole = self._columns[var.name]
+        return (np.roll(whole, var.lag, axis=0) if var.lag else whole)[self.skip :]
+
+    def states(self, var: Var) -> np.ndarray:
+        """A known variable's state in each frame."""
+        return _or_zero(self.column(var)[:, 0]).astype(np.intp)
+
+    def data(self, name: str, rule: Rule, state: int | None = None) -> Data:
+        """What a rule's distribution sees, or would see if the node were always in this state."""
+        values = self.column(Var(name)) if state is None else np.full((self.frames, 1), float(state))
+        covariates = np.hstack([values[:, :0], *map(self.column, rule.covariates)])
+        return Data(np.where(np.isnan(covariates).any(axis=1, keepdims=True), np.nan, values), covariates)
+
+    def split(self, array: np.ndarray) -> list[np.ndarray]:
+        """Each sequence's part of an array over frames."""
+        edges = self.bounds.tolist()
+        return [array[start:stop] for start, stop in pairwise(edges)]
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """For a single arc: a number for each frame's system and pattern of missing values."""
+        missing = np.isnan(self.values)
+        varying = np.flatnonzero((missing != missing[0]).any(axis=0)) if (missing != missing[0]).any() else []
+        return distinct_rows([self.arcs.systems[self.contexts, 0], *missing.T[varying]], self.frames)[1]
+
+    @cached_property
+    def absences(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """A number for each frame's set of absent leaves, and for each leaf whether it is present in each set."""
+        absent = {
+            name: np.isnan(self.values[:, place]).all(axis=1)
+            for name, place in self.layout.values.items()
+            if name not in self.layout.unknown
+        }
+        examples, numbers = distinct_rows(list(absent.values()), self.frames)
+        return numbers, {name: ~own[examples] for name, own in absent.items()}
+
+
+def groups(sequences: Sequence[Evidence]) -> Collection[list[int]]:
+    """The positions of the sequences that have the same inputs."""
+    found: dict[tuple[bytes, ...], list[int]] = {}
+    for number, sequence in enumerate(sequences):
+        found.setdefault(tuple(values.tobytes() for values in sequence.inputs.values()), []).append(number)
+    return found.values()
+
+
+def make_batches(scheme: Scheme, sequences: Sequence[Evidence], members: Sequence[int]) -> Iterator[Batch]:
+    """One group's sequences, cut by their lengths alone."""
+    taken: list[int] = []
+    cells = 0
+    for number in members:
+        own = sequences[number].length * scheme.variables.combinations
+        if taken and cells + own > BATCH_CELLS:
+            yield Batch(scheme, [sequences[each] for each in taken], taken)
+            taken, cells = [], 0
+        taken.append(number)
+        cells += own
+    yield Batch(scheme, [sequences[each] for each in taken], taken)
+
+
+def _or_zero(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), 0, values)

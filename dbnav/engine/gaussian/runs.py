@@ -1,0 +1,176 @@
+"""One batch under one set of parameters: the calls of the kernels."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dbnav import simd
+from dbnav.cpds.gaussian import Gaussian
+from dbnav.engine.gaussian import others
+from dbnav.engine.gaussian.batches import Batch
+from dbnav.engine.gaussian.layout import Maps
+from dbnav.engine.impossible import impossible_ending, impossible_frame
+from dbnav.engine.interface import Parameters
+from dbnav.engine.planned.counting import add_statistics
+from dbnav.engine.results import GaussianMarginals
+from dbnav.language.expressions import Var
+
+MOST_SUMS = 1 << 21
+"""Past this many numbers, sums are not kept apart by which leaves are absent."""
+
+
+class Posteriors(NamedTuple):
+    arcs: np.ndarray
+    """(frames, arcs) probabilities."""
+    gaussian: GaussianMarginals
+    """Of the variables that were asked for, end to end."""
+
+
+class Run:
+    """After any method, `log_likelihoods` and `exact` have an entry for each sequence."""
+
+    def __init__(self, batch: Batch, parameters: Parameters, maps: Maps | None = None) -> None:
+        self.batch, self.parameters, self.layout, self.arcs = batch, parameters, batch.layout, batch.arcs
+        self.maps = maps or self.layout.maps(parameters, self.arcs.uses, self.arcs.system_count)
+        self.kernels = simd.kernel("kalman", max(self.layout.size, self.layout.states))
+        self.log_likelihoods = np.zeros(len(batch.members))
+        self.first_impossible = np.full(len(batch.members), -1)
+        self.exact = np.ones(len(batch.members), dtype=bool)
+
+    def score(self) -> None:
+        self._pass(self._systems(self.maps.of([]), smooths=False), None, ending=True)
+
+    def posteriors(self, variables: Sequence[Var], smooths: bool) -> Posteriors:
+        """Smoothed or filtered, with the joint Gaussian of some continuous variables."""
+        systems = self._systems(self.maps.of(variables), smooths)
+        results = self.kernels.Results(systems, 0)
+        shares = self._pass(systems, results, ending=smooths)
+        self._require_possible(ending=smooths)
+        return Posteriors(shares, GaussianMarginals(results.means, results.covariances))
+
+    def advance(self, variables: Sequence[Var], start: Any) -> tuple[Posteriors, Any]:
+        """Filter one sequence from a belief, and return the next belief too."""
+        systems = self._systems(self.maps.of(variables), smooths=False)
+        results, kernel = self.kernels.Results(systems, 0), self._switching(systems, self._scores(ending=False))
+        shares = kernel.run(results, start)
+        self._note(kernel)
+        self._require_possible(ending=False)
+        return Posteriors(shares, GaussianMarginals(results.means, results.covariances)), kernel.last_belief()
+
+    def count(self, names: Collection[str], weights: np.ndarray) -> dict[str, Any]:
+        """The statistics of the distributions `names`.
+
+        A leaf that is absent from a frame should learn nothing there, so each system has a copy for each set of
+        absent leaves. If those would be too many, absent leaves count as hidden, which only slows EM.
+        """
+        count, total = self.arcs.system_count, self.layout.total
+        sets, present = self.batch.absences
+        copies = int(sets.max()) + 1
+        if copies > 1 and count * copies * total**2 > MOST_SUMS:
+            sets, present, copies = np.zeros_like(sets), {}, 1
+        systems = self._systems(np.eye(total)[None], smooths=True, copies=copies)
+        results = self.kernels.Results(systems, count * copies, weights)
+        shares = self._pass(systems, results, ending=True, sets=sets if copies > 1 else None)
+        self._require_possible(ending=True)
+        sums = results.sums.reshape(count, copies, total, total)
+        found: dict[str, Any] = {}
+        for use in self.arcs.uses:
+            if use.rule.parameter in names and isinstance(self.parameters[use.rule.parameter], Gaussian):
+                moments = sums[:, present.get(use.node, slice(None))].sum(axis=1)
+                own = self.layout.statistics(self.parameters, self.maps, use, moments)
+                add_statistics(found, use.rule.parameter, own)
+        weighted = shares * weights.repeat(self.batch.lengths)[:, None]
+        for name, part in others.statistics(self.batch, self.parameters, names, weighted):
+            add_statistics(found, name, part)
+        return found
+
+    def best_arcs(self) -> np.ndarray:
+        """Each frame's arc on the best path. `log_likelihoods` are then those of the paths with the frames."""
+        if self.arcs.size == 1:
+            self.score()
+            path = np.zeros(self.batch.frames, dtype=np.intp)
+        else:
+            kernel = self._switching(self._systems(self.maps.of([]), smooths=False), self._scores(ending=True))
+            path = kernel.best_path()
+            self._note(kernel)
+        self._require_possible(ending=True)
+        return path
+
+    def along(self, path: np.ndarray, variables: Sequence[Var], rng: np.random.Generator | None = None) -> np.ndarray:
+        """The variables' smoothed means, given each frame's arc; or with `rng`, a draw from their posterior."""
+        systems = self._systems(self.maps.of(variables), smooths=True)
+        chosen, results = self.arcs.systems[self.batch.contexts, path], self.kernels.Results(systems, 0)
+        draws = rng.standard_normal((len(path), self.layout.states + self.layout.size)) if rng else None
+        self.kernels.Kalman(systems, chosen, self.batch.kinds * self.arcs.system_count + chosen).run(results, draws)
+        return np.asarray(results.means)
+
+    def predictions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each frame and arc: its source's log probability, and each value's innovation and 1 / its deviation."""
+        kernel = self._switching(self._systems(self.maps.of([]), smooths=False), self._scores(ending=False))
+        found = kernel.predict()
+        self._note(kernel)
+        self._require_possible(ending=False)
+        return found
+
+    def _systems(self, readout: np.ndarray, smooths: bool, copies: int = 1) -> Any:
+        maps = [self.maps.values, self.maps.state, np.broadcast_to(readout, (len(self.maps.state), *readout.shape[1:]))]
+        if copies > 1:
+            maps = [each.repeat(copies, axis=0) for each in maps]
+        batch = self.batch
+        return self.kernels.Systems(*maps, self.layout.copies, batch.values, batch.known, batch.bounds, smooths)
+
+    def _scores(self, ending: bool) -> np.ndarray:
+        return others.arc_scores(self.batch, self.parameters, ending)
+
+    def _switching(self, systems: Any, scores: np.ndarray, sets: np.ndarray | None = None) -> Any:
+        arcs, chosen, contexts = self.arcs, self.arcs.systems, self.batch.contexts
+        if sets is not None:
+            copies = sets.max() + 1
+            chosen = (chosen[:, None] * copies + np.arange(copies)[:, None]).reshape(-1, arcs.size)
+            contexts = contexts * copies + sets
+        states = self.batch.variables.states
+        return self.kernels.Switching(systems, arcs.sources, arcs.targets, states, chosen, contexts, scores)
+
+    def _pass(self, systems: Any, results: Any, ending: bool, sets: np.ndarray | None = None) -> np.ndarray:
+        """Run the kernel that suits the batch, and return the arcs' posteriors."""
+        scores = self._scores(ending)
+        if self.batch.variables.combinations > 1 or not scores.min() > -np.inf:
+            kernel = self._switching(systems, scores, sets)
+            shares = kernel.run(results)
+            self._note(kernel)
+            return np.asarray(shares)
+        chosen, kinds = self.arcs.systems[:, 0][self.batch.contexts], self.batch.kinds
+        kernel = self.kernels.Kalman(systems, chosen if sets is None else chosen * (sets.max() + 1) + sets, kinds)
+        kernel.run(results)
+        self.log_likelihoods = kernel.log_likelihoods + np.add.reduceat(scores[:, 0], self.batch.bounds[:-1])
+        self.first_impossible = kernel.first_impossible
+        return np.ones_like(scores)
+
+    def _note(self, kernel: Any) -> None:
+        self.log_likelihoods, self.first_impossible = kernel.log_likelihoods, kernel.first_impossible
+        self.exact = kernel.exact.astype(bool)
+
+    def _require_possible(self, ending: bool) -> None:
+        if self.first_impossible.max() < 0:
+            return
+        own = int(np.argmax(self.first_impossible >= 0))
+        sequence, frame = self.batch.members[own], int(self.first_impossible[own])
+        if ending and self.arcs.ends is not None and frame == self.batch.lengths[own] - 1:
+            raise impossible_ending(sequence, frame + 1)
+        raise impossible_frame(sequence, self.batch.before + frame)
+
+
+def node_marginals(run: Run, nodes: Sequence[str], posteriors: Posteriors) -> dict[str, Any]:
+    """Each node's marginals in all the batch's frames. The posteriors' Gaussian is that of the continuous `nodes`."""
+    found: dict[str, Any] = {}
+    start = 0
+    for name in nodes:
+        if run.batch.graph.nodes[name].states:
+            found[name] = others.marginals(run.batch, run.parameters, name, posteriors.arcs)
+        else:
+            own = slice(start, start := start + run.layout.dims[name])
+            found[name] = GaussianMarginals(
+                posteriors.gaussian.mean[:, own], posteriors.gaussian.covariance[:, own, own]
+            )
+    return found

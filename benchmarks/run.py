@@ -22,7 +22,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from speed import chains, emissions, front_ends, hmms, machine, sentences, tables, workloads
+from speed import chains, emissions, front_ends, hmms, kalman, machine, sentences, tables, workloads
 from speed.measuring import isolated
 from speed.reporting import ABSENT, print_table
 
@@ -35,13 +35,14 @@ SECTIONS = {
     "w9": emissions.w9,
     "w12": tables.w12,
     "emissions": emissions.emissions,
+    "w15": kalman.w15,
     "gaussians": machine.gaussians,
     "cores": machine.cores,
     "short": hmms.short,
     "million": machine.million,
     "startup": machine.startup,
 }
-LIBRARIES = "numpy hmmlearn pomegranate torch dynamax jax pyAgrum pgmpy librosa praat-parselmouth"
+LIBRARIES = "numpy hmmlearn pomegranate torch dynamax jax statsmodels pyAgrum pgmpy librosa praat-parselmouth"
 
 
 def version(library):

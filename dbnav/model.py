@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeGuard, TypeVar, Unpack, overload
 
 import numpy as np
@@ -17,8 +17,10 @@ from dbnav.cpds.links import linked
 from dbnav.engine import sampling
 from dbnav.engine.choosing import engine_for, for_online, serving
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
+from dbnav.engine.forecasting import forecasts
 from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence, with_culprit
 from dbnav.engine.interface import Engine, Parameters
+from dbnav.engine.joints import read_variables
 from dbnav.engine.online import OnlineFilter, blank_sequence
 from dbnav.engine.options import Settings, read_options
 from dbnav.engine.results import Marginals, Path
@@ -177,6 +179,51 @@ class Model:
         engine = self._checked_engine(frames, inputs, settings)
         with renumbered([0] * count):
             return engine.on([*engine.sequences] * count).sampled_paths(self.distributions, _seed(seed))
+
+    def joint(self, frames: Any, nodes: Sequence[str], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Any:
+        """p(the nodes at t, together | all frames). `prev(x)` names a node in the frame before.
+
+        Discrete nodes give an array with an axis for time and one for each node. Gaussian nodes give a `mean` and a
+        `covariance` of all their dimensions end to end. Frames whose past is too short have 0 and NaN respectively.
+        """
+        wanted = read_variables(self.graph, nodes)
+        names = [var.name for var in wanted]
+        return self._infer(
+            lambda each: serving(each, names).joint(self.distributions, wanted), frames, inputs, settings
+        )
+
+    def forecast(
+        self,
+        frames: Any,
+        steps: int,
+        inputs: AnyInputs = None,
+        *,
+        given: Any = None,
+        nodes: Nodes = None,
+        seed: int | None = 0,
+        **settings: Unpack[Settings],
+    ) -> Any:
+        """p(node in each of the next `steps` frames | frames), as `smooth` gives it, for nodes of any family.
+
+        A continuous node has a `mean`, a `covariance` and an `interval(level)`. `given` holds the given nodes' values
+        in those frames: one dictionary, or one for each sequence.
+        """
+        asked = [name for name, node in self.graph.nodes.items() if not (node.given or (node.states and node.weight))]
+        names = asked if nodes is None else self._nodes(nodes, discrete=False)
+        ask = partial(forecasts, parameters=self.distributions, steps=steps, given=given, nodes=names, seed=_seed(seed))
+        return self._infer(ask, frames, inputs, settings)
+
+    def residuals(
+        self, frames: Any, inputs: AnyInputs = None, *, seed: int | None = 0, **settings: Unpack[Settings]
+    ) -> Any:
+        """Each observed continuous node's (frames, dim) residuals, given all that comes before each value.
+
+        If the model is right they are independent and standard normal, whatever its families.
+        """
+        from dbnav.engine.residuals import residuals  # SciPy is slow to import
+
+        rng = np.random.default_rng(_seed(seed))
+        return self._infer(lambda engine: residuals(engine, self.distributions, rng), frames, inputs, settings)
 
     def online(
         self, inputs: Inputs | None = None, *, nodes: Nodes = None, labelled: Nodes = None, **settings: Unpack[Settings]

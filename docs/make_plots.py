@@ -6,7 +6,15 @@ from pathlib import Path
 
 import dbnav
 from dbnav.corpora import read_manifest, simulate
-from dbnav.plots import plot_factored, plot_lattice, plot_leads, plot_learning, plot_posteriors, save_figure
+from dbnav.plots import (
+    plot_factored,
+    plot_lattice,
+    plot_leads,
+    plot_learning,
+    plot_posteriors,
+    plot_residuals,
+    save_figure,
+)
 from dbnav.recordings import fit_recordings, load_for, word_times
 
 DPI = 85
@@ -20,6 +28,11 @@ def main(folder: Path) -> None:
         "posteriors": plot_posteriors(umbrella, seen, simulated=True),
         "factored": plot_factored(chains, sensors, nodes=["chain0.x", "chain1.x"], simulated=True),
     }
+    tracker = dbnav.load("tracker")
+    walk = {name: values for name, values in tracker.sample(150, seed=0).items() if name in ("bearing", "position")}
+    figures["tracker"] = plot_posteriors(tracker, walk, simulated=True, inference="collapsing")
+    days = {"humidity": umbrella.sample(200, seed=0)["humidity"]}
+    figures["residuals"] = plot_residuals(umbrella.residuals(days), title="umbrella: residuals", simulated=True)
     with tempfile.TemporaryDirectory() as corpus:
         said = read_manifest(simulate(corpus, speakers=3, repetitions=2)).utterances
         trained = [fit_recordings(load_for(name, said, {}), said, {}) for name in ("chmm", "avcm", "durational-avcm")]

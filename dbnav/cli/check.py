@@ -16,6 +16,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Validate a model, and say what it is and what inference will cost."""
+    from dbnav.engine.gaussian.plan import GaussianPlan
     from dbnav.loading import load
 
     loaded = load(model, options.constants(constants))
@@ -41,6 +42,7 @@ def check(
         "clusters": len(plan.sizes),
         "arcs": plan.arcs,
         "exact": plan.exact,
+        "gaussian_state": plan.scheme.layout.states if isinstance(plan, GaussianPlan) else None,
     }
     if as_json:
         print_json(report)
@@ -62,5 +64,13 @@ def _described(report: dict[str, Any]) -> str:
         "frontier": f"{frontier}, {counted(report['arcs'], 'arc')} a frame" + (f", for {inputs}" if inputs else ""),
         "inference": "exact" if report["exact"] else "approximate (factored frontier)",
     }
+    if (size := report["gaussian_state"]) is not None:
+        each = (
+            f"{counted(report['frontier_states'], 'discrete state')}, each with "
+            if report["frontier_states"] > 1
+            else ""
+        )
+        rows["frontier"] = f"{each}a Gaussian of {counted(size, 'dimension')}"
+        rows["inference"] = "exact (Kalman filter)" if report["exact"] else "approximate (collapsing filter)"
     title = f"{report['name']} is valid. {report['description']}".strip()
     return "\n".join([title, *(f"  {label:<17}{value}" for label, value in rows.items() if value)])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dbnav.cli import _answers as answers
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
 from dbnav.cli._outputs import check_outputs, corpus_files, model_files
@@ -67,6 +68,8 @@ def infer(
     with plain_warnings() as caught, found.naming_places():
         scores = loaded.score(found.frames, found.inputs, **settings).tolist()
         exact = not (beam or ApproximationWarning in caught.values())
+        if settings["inference"] == "collapsing":
+            exact = all(each.exact for each in loaded.filter(found.frames, found.inputs, nodes=[], **settings))
         if settings["inference"] == "ff":
             exact = all(loaded.plan(own, **settings).exact for own in found.inputs)
         results: dict[str, Any] = {}
@@ -77,7 +80,9 @@ def infer(
         recognises = loaded.graph.roles.word_start and -math.inf not in scores
         if viterbi or recognises:
             results["viterbi"] = loaded.viterbi(found.frames, found.inputs, **settings)
-        tables = {kind: [{name: each[name] for name in nodes} for each in results[kind]] for kind in outputs}
+        tables = {
+            kind: [answers.columns({name: each[name] for name in nodes}) for each in results[kind]] for kind in outputs
+        }
     for kind, path in outputs.items():
         _write(path, loaded, tables[kind], found, times)
 
@@ -92,10 +97,10 @@ def infer(
 
 
 def _nodes(model: "Model", asked: list[str] | None) -> list[str]:
-    discrete = [name for name, node in model.graph.nodes.items() if node.states]
-    if unknown := set(asked or ()) - set(discrete):
+    known = [name for name, node in model.graph.nodes.items() if node.states or model.graph.is_gaussian(name)]
+    if unknown := set(asked or ()) - set(known):
         name = min(unknown)
-        raise DbnavError(f"model '{model.name}' has no discrete node '{name}'. {suggestion(name, discrete)}")
+        raise DbnavError(f"model '{model.name}' has no discrete or Gaussian node '{name}'. {suggestion(name, known)}")
     if not (nodes := asked or list(model.graph.hidden)):
         raise DbnavError(f"model '{model.name}' has no hidden nodes. Name the nodes to write with --node.")
     return nodes
@@ -109,7 +114,8 @@ def _write(
     from dbnav.sequences import write_sequences
 
     states: dict[str, Sequence[Any]] = {}
-    for name in (name for name, array in tables[0].items() if array.ndim == 2):
+    discrete = {name for name, node in model.graph.nodes.items() if node.states}
+    for name in (name for name, array in tables[0].items() if array.ndim == 2 and name in discrete):
         if model.graph.states(name).length_of:  # A shorter sentence never reaches the later places.
             states[name] = range(widest := max(table[name].shape[1] for table in tables))
             for table in tables:

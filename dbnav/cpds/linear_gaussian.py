@@ -160,7 +160,7 @@ def semidefinite_roots(covariances: np.ndarray) -> np.ndarray:
         regular = np.linalg.cholesky(covariances)
         if (np.diagonal(regular, axis1=1, axis2=2) ** 2 > ROUNDING * variances).all():
             return regular
-    for k in range(roots.shape[-1]):
+    for k in range(covariances.shape[-1]):
         left = covariances[:, k:, k] - (roots[:, k:, :k] @ roots[:, k, :k, None])[..., 0]
         noisy = left[:, 0] > ROUNDING * np.abs(variances[:, k])
         roots[noisy, k:, k] = left[noisy] / np.sqrt(left[noisy, :1])

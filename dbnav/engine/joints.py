@@ -7,13 +7,34 @@ from dataclasses import replace
 import numpy as np
 
 from dbnav.compiler.planner import Planner
-from dbnav.errors import DbnavError
+from dbnav.errors import DbnavError, suggestion
 from dbnav.language.expressions import Expression, Term, Var
 from dbnav.language.graph import Graph, Node, Rule
 from dbnav.language.states import MAX_STATES, States
 
 JOINT = "(joint)"
 KEPT_PLANNERS = 64
+
+
+def read_variables(graph: Graph, names: Sequence[str] | str) -> list[Var]:
+    """Nodes as a user lists them, such as ["rain", "prev(rain)"]. They must be all discrete or all Gaussian."""
+    found = []
+    for text in [names] if isinstance(names, str) else names:
+        name, lag = str(text).strip(), 0
+        while name not in graph.nodes and name.startswith("prev(") and name.endswith(")"):
+            name, lag = name[5:-1].strip(), lag + 1
+        if name not in graph.nodes:
+            raise DbnavError(f"the model has no node '{name}'. {suggestion(name, graph.nodes)}")
+        if graph.nodes[name].weight or not (graph.nodes[name].states or graph.is_gaussian(name)):
+            raise DbnavError(
+                f"a joint posterior takes discrete nodes and single Gaussians without a `weight`, not '{name}'"
+            )
+        found.append(Var(name, lag))
+    if not found or len(set(found)) < len(found):
+        raise DbnavError("a joint posterior needs at least one node, and each only once")
+    if len({graph.nodes[var.name].states is None for var in found}) > 1:
+        raise DbnavError("the nodes of a joint posterior must be all discrete or all Gaussian")
+    return found
 
 
 def with_joint_node(planner: Planner, variables: Sequence[Var]) -> Planner:

@@ -142,7 +142,8 @@ class Marginals(Mapping[str, Any]):
         names = [nodes] if isinstance(nodes, str) else list(nodes)
         if not names:
             raise DbnavError("there are no nodes to put in the table")
-        blocks, columns = [], []
+        blocks: list[np.ndarray] = []
+        columns = []
         for name in names:
             if isinstance(own := self[name], GaussianMarginals):
                 blocks += own.columns().values()

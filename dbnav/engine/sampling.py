@@ -1,7 +1,7 @@
 """Drawing sequences from a model. The nodes on which others depend go frame by frame, in `walking.pyx`; the rest are
 drawn afterwards, for all frames at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -27,16 +27,25 @@ def sample(
 ) -> list[dict[str, np.ndarray]]:
     """`count` sequences of at most `given.length` frames, as state labels and (frames, dim) values."""
     sampler = _Sampler(graph, parameters, given, count, rng)
-    graph = sampler.graph
-    lengths = sampler.walk([node for name, node in graph.nodes.items() if name in graph.with_children])
-    for name in graph.covariates:
-        if not (np.abs(sampler.values[..., sampler.columns[name]]) <= MAX_MAGNITUDE).all():
-            raise DbnavError(f"the samples of node '{name}' grow past {MAX_MAGNITUDE:g}: its `slopes` are unstable")
-    frames, sequences = np.nonzero(np.arange(lengths.max())[:, None] < lengths)
-    for name, node in graph.nodes.items():
-        if not node.given and name not in graph.with_children:
-            sampler.draw_everywhere(node, frames, sequences)
-    return [sampler.sequence(number, length) for number, length in enumerate(lengths)]
+    return [sampler.sequence(number, length) for number, length in enumerate(sampler.draw_from(0))]
+
+
+def continued(
+    graph: Graph,
+    parameters: Parameters,
+    given: Evidence,
+    last: Mapping[Var, np.ndarray],
+    start: int,
+    count: int,
+    rng: np.random.Generator,
+) -> dict[str, np.ndarray]:
+    """Each node's (frames, count, dim) values from frame `start` on. `last` has those of the frames just before."""
+    sampler = _Sampler(graph, parameters, given, count, rng)
+    for (name, lag), values in last.items():
+        if lag < start:
+            sampler.values[start - 1 - lag, :, sampler.columns[name]] = values
+    sampler.draw_from(start)
+    return {name: sampler.values[start:, :, columns] for name, columns in sampler.columns.items()}
 
 
 class _Sampler:
@@ -69,7 +78,20 @@ class _Sampler:
         for name in (name for name, node in self.graph.nodes.items() if node.given):
             self.values[..., self.columns[name]] = self.given.values[name][:frames, None]
 
-    def walk(self, nodes: list[Node]) -> np.ndarray:
+    def draw_from(self, start: int) -> np.ndarray:
+        """Draw every node from this frame on, and return the sequences' lengths."""
+        graph = self.graph
+        lengths = self.walk([node for name, node in graph.nodes.items() if name in graph.with_children], start)
+        for name in graph.covariates:
+            if not (np.abs(self.values[..., self.columns[name]]) <= MAX_MAGNITUDE).all():
+                raise DbnavError(f"the samples of node '{name}' grow past {MAX_MAGNITUDE:g}: its `slopes` are unstable")
+        frames, sequences = np.nonzero(np.arange(start, lengths.max())[:, None] < lengths)
+        for name, node in graph.nodes.items():
+            if not node.given and name not in graph.with_children:
+                self.draw_everywhere(node, start + frames, sequences)
+        return lengths
+
+    def walk(self, nodes: list[Node], start: int) -> np.ndarray:
         """Draw the nodes up to the end of each sequence, and return the lengths."""
         nodes, limit, ending = [node for node in nodes if not node.given], self.given.length, []
         if self.graph.until:
@@ -79,7 +101,7 @@ class _Sampler:
             ]
         first = [self.drawer(node, node.initial or node.rules) for node in nodes]
         later = [self.drawer(node, node.rules) for node in nodes]
-        lengths, start = np.full(self.count, limit, dtype=np.intp), 0
+        lengths = np.full(self.count, limit, dtype=np.intp)
         while start < lengths.max():
             if start == len(self.values):
                 self.reserve(min(2 * start, limit))

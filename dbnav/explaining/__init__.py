@@ -6,9 +6,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from dbnav.engine.evidence import Frames, Inputs
+from dbnav.engine.gaussian.plan import GaussianPlan
 from dbnav.engine.options import Settings, read_options
 from dbnav.explaining.forward import forward_steps
 from dbnav.explaining.frontier import plan_facts
+from dbnav.explaining.kalman import kalman_steps, system_facts
 from dbnav.explaining.rules import rule_facts
 from dbnav.explaining.text import as_text
 from dbnav.model import Model
@@ -48,9 +50,13 @@ def explain(
         "inputs": {name: _words(value) for name, value in used.items()},
         "example_inputs": [name for name in used if name not in given],
         **rule_facts(model),
-        **plan_facts(model, plan, read_options(model.graph, settings)),
-        "forward": None if frames is None else forward_steps(model, frames, used, settings),
     }
+    if isinstance(plan, GaussianPlan):
+        facts |= system_facts(plan)
+        facts["forward"] = None if frames is None else kalman_steps(model, frames, used, settings)
+    else:
+        facts |= plan_facts(model, plan, read_options(model.graph, settings))
+        facts["forward"] = None if frames is None else forward_steps(model, frames, used, settings)
     return Explanation(as_text(facts), facts)
 
 

@@ -33,7 +33,7 @@ def forward_steps(model: Model, frames: Frames, inputs: Inputs, settings: Settin
     has_joint = plan.exact and (online.exact or settings.get("beam"))
     steps = []
     for number in range(min(evidence.length, MOST_FRAMES)):
-        frame, before = _frame(plan.graph, evidence, number), online.log_likelihood
+        frame, before = frame_of(plan.graph, evidence, number), online.log_likelihood
         ahead = copy.copy(online)
         expected = ahead.update({name: frame[name] for name in graph.required})
         found = online.update(frame)
@@ -62,7 +62,7 @@ def forward_steps(model: Model, frames: Frames, inputs: Inputs, settings: Settin
     return {"frames": evidence.length, "steps": steps, "score": model.score(frames, inputs, **settings)}
 
 
-def _frame(graph: Graph, evidence: Evidence, number: int) -> dict[str, Any]:
+def frame_of(graph: Graph, evidence: Evidence, number: int) -> dict[str, Any]:
     """One frame's labels and numbers, without the nodes that it lacks."""
     frame = {}
     for name, values in evidence.values.items():

@@ -17,6 +17,10 @@ Facts = Mapping[str, Any]
 def as_text(facts: Facts) -> str:
     sections = {"Nodes": _nodes, "Frontier": _frontier, "Stages": _stages, "Cost": _cost}
     sections |= {"Step by step": _forward} if facts["forward"] else {}
+    if "kalman" in facts:
+        sections = {"Nodes": _nodes, "Inference": _kalman} | (
+            {"Step by step": _kalman_steps} if facts["forward"] else {}
+        )
     lines = list(_heading(facts))
     for title, section in sections.items():
         lines += ["", title, "-" * len(title), *section(facts)]
@@ -122,6 +126,48 @@ def _forward(facts: Facts) -> Iterator[str]:
         if abs(step["carried"] - 1) > 1e-9:
             total += f", after a factor of {step['carried']:.6g} for getting here"
         yield f"  {total};  log p(frames so far) = {step['log_likelihood']:.6f}"
+    yield from _whole_sequence(facts)
+
+
+def _kalman(facts: Facts) -> Iterator[str]:
+    system, frontier = facts["kalman"], facts["frontier"]
+    carried = _listed([*system["state"], *frontier["variables"]]) or "nothing"
+    yield _wrapped(f"The future depends on the past only through: {carried}.")
+    yield _wrapped(
+        f"Each frame's nodes are one Gaussian of dimension {system['frame_size']:,}: {_listed(system['nodes'])}. "
+        "A Kalman step predicts them from the frames before, and then conditions them on the values that are present. "
+        f"It carries on a mean and a covariance of dimension {system['state_size']:,}."
+    )
+    if not system["switches"]:
+        yield "Inference is exact."
+        return
+    yield _wrapped(
+        f"Which Gaussian it is depends on {_listed(system['switches'])}, so the posterior is a mixture that grows "
+        f"with every frame. Inference is approximate: the collapsing filter takes up to {system['steps']:,} Kalman "
+        f"steps a frame, and merges their results into one Gaussian for each of {frontier['states']:,} discrete states."
+    )
+
+
+def _kalman_steps(facts: Facts) -> Iterator[str]:
+    yield "predicted: given earlier frames;  filtered: given this frame too;  a Gaussian is its mean +- its deviation"
+    for step in facts["forward"]["steps"]:
+        seen = [f"{name} = {_observed(value)}" for name, value in step["observed"].items()]
+        yield from ["", _wrapped(f"Frame {step['frame']}: {_listed(seen, 6) or 'nothing is observed'}")]
+        rows = [[name, *map(_belief, each.values())] for name, each in step["marginals"].items()]
+        yield from _table(["", "predicted", "filtered"], rows, "<<<")
+        total = f"p(this frame | earlier frames) = {_exp(step['log_total'])}"
+        yield f"  {total};  log p(frames so far) = {step['log_likelihood']:.6f}"
+    yield from _whole_sequence(facts)
+
+
+def _belief(belief: Facts) -> str:
+    if "states" in belief:
+        return _likeliest(belief["states"], belief["probabilities"])
+    return _listed([f"{m:.5g} +- {d:.4g}" for m, d in zip(belief["mean"], belief["deviation"], strict=True)], 2)
+
+
+def _whole_sequence(facts: Facts) -> Iterator[str]:
+    forward, steps = facts["forward"], facts["forward"]["steps"]
     yield ""
     if len(steps) < forward["frames"]:
         yield f"These are the first {len(steps)} of {forward['frames']:,} frames."

@@ -8,4 +8,7 @@ from .leads import plot_leads as plot_leads
 from .learning import plot_learning as plot_learning
 from .posteriors import plot_factored as plot_factored
 from .posteriors import plot_posteriors as plot_posteriors
+from .predictions import plot_forecast as plot_forecast
+from .predictions import plot_joint as plot_joint
+from .predictions import plot_residuals as plot_residuals
 from .sizes import plot_sizes as plot_sizes

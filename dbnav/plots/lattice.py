@@ -40,6 +40,8 @@ class Lattice:
 
 def lattice_of(model: Model, inputs: Inputs | None = None, sides: Sequence[Sequence[str] | str] = ()) -> Lattice:
     """The exact frontier, seen from two `sides`: by default, the frontier's nodes behind the first two observations."""
+    if model.graph.hidden_gaussians:
+        raise DbnavError(f"model '{model.name}' has hidden Gaussian nodes, so its states form no lattice")
     used = model.graph.example_inputs() | dict(inputs or {})
     plan, numbers = model.plan(used, inference="reference"), Reader(model.graph, model.distributions).inputs(used)
     nodes = _sides(plan, sides)

@@ -13,12 +13,13 @@ from matplotlib.ticker import MaxNLocator
 from dbnav.cpds.distribution import standardised
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader
 from dbnav.engine.options import Settings
-from dbnav.engine.results import Marginals
+from dbnav.engine.results import GaussianMarginals, Marginals
 from dbnav.errors import DbnavError
 from dbnav.model import Model
-from dbnav.plots.figures import BLUE, GREY, ORANGE, finish, open_sides, state_names
+from dbnav.plots.figures import BLUE, GREEN, GREY, ORANGE, finish, open_sides, state_names
 
 DEFAULT_NODES, MOST_NODES, MOST_OBSERVED, MOST_CURVES, MOST_TICKS = 5, 24, 3, 6, 14
+CURVE_COLOURS = (BLUE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "black")
 MOST_FRAMES = 100_000
 VISIBLE = 1e-3
 """Of a node with many states, those that never get this likely are left out."""
@@ -36,34 +37,40 @@ def plot_posteriors(
 ) -> Figure:
     """The observations, and under them each node's smoothed probabilities with the best path.
 
-    A node with two states also shows its filtered probability. `nodes` are by default the frontier's first five, and
-    `times` are the frames' centres in seconds.
+    A Gaussian node shows its mean and 95% interval. A node with two states also shows its filtered probability.
+    `nodes` are by default the frontier's first five, and `times` are the frames' centres in seconds.
     """
-    evidence, names = _evidence(model, frames, inputs, times), _nodes(model, inputs, nodes, DEFAULT_NODES, settings)
+    evidence, names = (
+        checked_evidence(model, frames, inputs, times),
+        _nodes(model, inputs, nodes, DEFAULT_NODES, settings),
+    )
     smoothed = model.smooth(frames, inputs, nodes=names, **settings)
-    tables = {name: _table(smoothed, name) for name in names}
-    binary = [name for name in names if tables[name].shape[1] == 2]
+    tables = {name: table_of(smoothed, name) for name in names if model.graph.nodes[name].states}
+    binary = [name for name in tables if tables[name].shape[1] == 2]
     filtered = model.filter(frames, inputs, nodes=binary, **settings) if binary else {}
     path = model.viterbi(frames, inputs, **settings)
     seen = [name for name in evidence.values if name not in names]
     seen = sorted(seen, key=lambda name: not any(var.name in names for var in model.graph.nodes[name].parents))
     seen = seen[:MOST_OBSERVED]
 
-    heights = [0.8] * len(seen) + [_height(tables[name]) for name in names]
+    heights = [0.8] * len(seen) + [_height(tables[name]) if name in tables else 1.6 for name in names]
     figure = Figure((9, 1.2 + sum(heights) + 0.35 * len(heights)), layout="constrained")
     panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    x = _clock(panels[-1], evidence.length, times)
+    x = clock(panels[-1], evidence.length, times)
     for axes, name in zip(panels, seen, strict=False):
         _observations(axes, x, evidence.values[name], model.graph.nodes[name].states, name)
     for axes, name in zip(panels[len(seen) :], names, strict=True):
-        table, shown = tables[name], _shown(tables[name])
+        if name not in tables:
+            gaussian_band(axes, x, smoothed[name], name, "smoothed: given all frames")
+            continue
+        table, shown = tables[name], shown_states(tables[name])
         labels = state_names(model.graph, evidence.inputs, name, table.columns[shown].tolist())
-        _probabilities(axes, x, table, shown, name, labels, "smoothed: given all frames")
+        probabilities(axes, x, table, shown, name, labels, "smoothed: given all frames")
         if name in binary:
             axes.plot(x, filtered[name][:, 1], "--", color="black", lw=0.9, label="filtered: given frames so far")
         if name in path:
             _best(axes, x, table.columns[shown].get_indexer(pd.Index(path[name])), name in binary)
-    _key(figure, list(panels[len(seen) :]))
+    key(figure, list(panels[len(seen) :]))
     how = "exact" if smoothed.exact else "approximate"
     return finish(figure, f"{model.name}: posteriors, {how}", simulated)
 
@@ -83,24 +90,26 @@ def plot_factored(
     The error is the total variation: the largest difference in the probability of any set of the node's states.
     `settings` such as `clusters` and `sweeps` go to the factored frontier.
     """
-    evidence = _evidence(model, frames, inputs, times)
+    evidence = checked_evidence(model, frames, inputs, times)
+    if model.graph.hidden_gaussians:
+        raise DbnavError(f"model '{model.name}' has hidden Gaussian nodes, which the factored frontier does not take")
     whole: Any = {**settings, "inference": "exact", "clusters": None}
     parts: Any = {**settings, "inference": "ff"}
     names = _nodes(model, inputs, nodes, DEFAULT_NODES - 1, whole)
     exact, factored = (model.smooth(frames, inputs, nodes=names, **each) for each in (whole, parts))
-    pairs = {name: [_table(each, name) for each in (exact, factored)] for name in names}
+    pairs = {name: [table_of(each, name) for each in (exact, factored)] for name in names}
     errors = {name: np.abs(exact[name] - factored[name]).sum(axis=1) / 2 for name in names}
 
     heights = [_height(left) for left, _ in pairs.values()]
     figure = Figure((11, 1.7 + sum(heights) + 0.35 * len(heights)), layout="constrained")
     grid = figure.subplots(len(names), 3, sharex=True, squeeze=False, height_ratios=heights, width_ratios=[3, 3, 2])
-    x, *_ = [_clock(axes, evidence.length, times) for axes in grid[-1]]
+    x, *_ = [clock(axes, evidence.length, times) for axes in grid[-1]]
     top = max(0.01, 1.1 * max(error.max() for error in errors.values()))
     for (left, middle, right), (name, tables) in zip(grid, pairs.items(), strict=True):
-        shown = _shown(*tables)
+        shown = shown_states(*tables)
         labels = state_names(model.graph, evidence.inputs, name, tables[0].columns[shown].tolist())
-        _probabilities(left, x, tables[0], shown, name, labels)
-        _probabilities(middle, x, tables[1], shown, name, labels)
+        probabilities(left, x, tables[0], shown, name, labels)
+        probabilities(middle, x, tables[1], shown, name, labels)
         if tables[0].shape[1] == 2:
             middle.plot(x, tables[0].iloc[:, 1], "--", color="black", lw=0.9, label="exact")
         middle.tick_params(labelleft=False)
@@ -118,11 +127,11 @@ def plot_factored(
     ]
     for axes, head in zip(grid[0], heads, strict=True):
         axes.annotate(head, (0.5, 1), (0, 24), "axes fraction", "offset points", ha="center", size=11)
-    _key(figure, list(grid.ravel()))
+    key(figure, list(grid.ravel()))
     return finish(figure, f"{model.name}: exact and factored marginals", simulated)
 
 
-def _evidence(model: Model, frames: Frames, inputs: Inputs | None, times: np.ndarray | None) -> Evidence:
+def checked_evidence(model: Model, frames: Frames, inputs: Inputs | None, times: np.ndarray | None) -> Evidence:
     evidence = Reader(model.graph, model.distributions).sequence(frames, inputs or {})
     if evidence.length > MOST_FRAMES:
         raise DbnavError(f"a plot shows at most {MOST_FRAMES:,} frames, and this sequence has {evidence.length:,}")
@@ -142,10 +151,10 @@ def _nodes(
     held = {var.name for cluster in model.plan(inputs, **settings).frontier for var in cluster}
     if not hidden:
         raise DbnavError(f"model '{model.name}' has no hidden nodes, so name the nodes to plot")
-    return ([name for name in hidden if name in held] or hidden)[:most]
+    return ([name for name in hidden if name in held or name in model.graph.hidden_gaussians] or hidden)[:most]
 
 
-def _clock(axes: Axes, length: int, times: np.ndarray | None) -> np.ndarray:
+def clock(axes: Axes, length: int, times: np.ndarray | None) -> np.ndarray:
     x = np.arange(length) if times is None else np.asarray(times, dtype=float)
     axes.set(xlabel="frame" if times is None else "time, s", xlim=_ends(x))
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=times is None, steps=[1, 2, 5, 10], min_n_ticks=1))
@@ -157,21 +166,21 @@ def _ends(x: np.ndarray) -> tuple[float, float]:
     return x[0] - half, x[-1] + half
 
 
-def _table(marginals: Marginals, name: str) -> pd.DataFrame:
+def table_of(marginals: Marginals, name: str) -> pd.DataFrame:
     return marginals.to_pandas(name).droplevel("node", axis="columns")
 
 
-def _shown(*tables: pd.DataFrame) -> np.ndarray:
+def shown_states(*tables: pd.DataFrame) -> np.ndarray:
     """The positions of the states that get a row."""
     peaks = np.max([table.max() for table in tables], axis=0)
     return np.flatnonzero((peaks >= min(VISIBLE, peaks.max())) | (len(peaks) <= MOST_TICKS))
 
 
 def _height(table: pd.DataFrame) -> float:
-    return 1.1 if table.shape[1] == 2 else float(np.clip(0.2 * len(_shown(table)), 0.7, 2.2))
+    return 1.1 if table.shape[1] == 2 else float(np.clip(0.2 * len(shown_states(table)), 0.7, 2.2))
 
 
-def _probabilities(
+def probabilities(
     axes: Axes, x: np.ndarray, table: pd.DataFrame, shown: np.ndarray, name: str, states: list[str], label: str = ""
 ) -> None:
     """A curve for two states, and otherwise a row of shades for each of those `shown`, named `states`."""
@@ -186,6 +195,39 @@ def _probabilities(
         axes.imshow(table.to_numpy().T[shown], "Blues", aspect="auto", vmin=0, vmax=1, origin="lower", extent=box)
         _state_ticks(axes, states)
     axes.set_title(name, loc="left", fontsize=10)
+
+
+def gaussian_band(
+    axes: Axes, x: np.ndarray, marginals: GaussianMarginals, name: str, label: str, level: float = 0.95
+) -> None:
+    """The mean and the interval of each of a continuous node's first dimensions."""
+    (lower, upper), dim = marginals.interval(level), marginals.mean.shape[1]
+    for k, colour in zip(range(dim), CURVE_COLOURS, strict=False):
+        band = f"{level * 100:g}% interval" if k == 0 else ""
+        axes.fill_between(x, lower[:, k], upper[:, k], color=colour, alpha=0.2, lw=0, label=band)
+        axes.plot(
+            x,
+            marginals.mean[:, k],
+            color=colour,
+            lw=1.4,
+            label="" if k else label,
+            marker="o" if len(x) <= 20 else "",
+            ms=3,
+        )
+        if dim > 1:
+            place = (x[-1], marginals.mean[-1, k])
+            axes.annotate(
+                f"[{k}]",
+                place,
+                (6, 0),
+                textcoords="offset points",
+                color=colour,
+                va="center",
+                size=9,
+                annotation_clip=False,
+            )
+    axes.set_title(name if dim <= MOST_CURVES else f"{name}: {MOST_CURVES} of {dim}", loc="left", fontsize=10)
+    open_sides(axes)
 
 
 def _best(axes: Axes, x: np.ndarray, rows: np.ndarray, binary: bool) -> None:
@@ -224,11 +266,11 @@ def _state_ticks(axes: Axes, labels: Sequence[Any], most: int = MOST_TICKS) -> N
     axes.set_yticks(places, [str(labels[place]) for place in places], fontsize=9)
 
 
-def _key(figure: Figure, panels: list[Axes]) -> None:
+def key(figure: Figure, panels: list[Axes], shade: str = "smoothed probability") -> None:
     """One legend for all the panels, and one colour bar for those with shades."""
     lines = {label: line for axes in panels for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     if lines:
         figure.legend(lines.values(), lines, loc="outside lower center", ncols=3, frameon=False)
     if any(axes.images for axes in panels):
         shades = ScalarMappable(cmap="Blues")
-        figure.colorbar(shades, ax=panels, label="smoothed probability", fraction=0.015, pad=0.015, aspect=25)
+        figure.colorbar(shades, ax=panels, label=shade, fraction=0.015, pad=0.015, aspect=25)

@@ -68,7 +68,7 @@ class Picked(NamedTuple):
 class Choices(NamedTuple):
     """The distinct ways in which one node gets its value."""
 
-    index: np.ndarray
+    numbers: np.ndarray
     """(contexts, arcs): which of them applies."""
     picked: list[Picked]
 
@@ -108,7 +108,7 @@ class Arcs:
         self.size = len(kept)
         self.allowed = on_arcs(allowed)
         self.ends = on_arcs(everything.holds("", graph.until, False)) if graph.until else None
-        self.choices = {name: own._replace(index=on_arcs(own.index)) for name, own in found.items()}
+        self.choices = {name: own._replace(numbers=on_arcs(own.numbers)) for name, own in found.items()}
         self.columns = {var: column[kept] for var, column in columns.items()}
         self.sources = self._numbers([var.earlier(1) for var in variables.frontier])
         self.targets = self._numbers(variables.frontier)
@@ -144,10 +144,10 @@ class Arcs:
 
     def _systems(self, gaussians: Sequence[str]) -> tuple[np.ndarray, int, list[Use]]:
         """Each arc's system in each context, the number of systems, and what the Gaussian nodes use in them."""
-        examples, systems = distinct_rows([self.choices[name].index.ravel() for name in gaussians], self.allowed.size)
+        examples, systems = distinct_rows([self.choices[name].numbers.ravel() for name in gaussians], self.allowed.size)
         uses = []
         for name in gaussians:
-            own = self.choices[name].index.ravel()[examples]
+            own = self.choices[name].numbers.ravel()[examples]
             for rule, choices, rows, _ in self.choices[name].picked:
                 using = np.flatnonzero((own >= choices.start) & (own < choices.stop))
                 uses.append(Use(name, rule, using, rows[own[using] - choices.start]))

@@ -113,7 +113,7 @@ class Batch:
     def kinds(self) -> np.ndarray:
         """For a single arc: a number for each frame's system and pattern of missing values."""
         missing = np.isnan(self.values)
-        varying = np.flatnonzero((missing != missing[0]).any(axis=0)) if (missing != missing[0]).any() else []
+        varying = (missing != missing[0]).any(axis=0)
         return distinct_rows([self.arcs.systems[self.contexts, 0], *missing.T[varying]], self.frames)[1]
 
     @cached_property

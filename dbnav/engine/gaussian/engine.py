@@ -130,6 +130,19 @@ class GaussianEngine(Engine):
         scheme = self.scheme(task._replace(unknown=unknown, free=frozenset(free)), self.sequences[0].inputs)
         return GaussianStepper(scheme, parameters, nodes, self.note_approximation)
 
+    def last_frames(self, parameters: Parameters, count: int, rng: np.random.Generator) -> dict[Var, np.ndarray]:
+        """(count, dim) joint draws of all that is unknown in the first sequence's last frames and matters later."""
+        batch = self.batches(self.task(parameters))[0]
+        log_weights, means, roots = Run(batch, parameters).advance([], None)[1]
+        states = rng.choice(len(log_weights), count, p=np.exp(log_weights) / np.exp(log_weights).sum())
+        values = means[states]
+        for state in np.unique(states):
+            values[states == state] += rng.standard_normal(values[states == state].shape) @ roots[state].T
+        found = {var: own[states, None] for var, own in batch.variables.combined(batch.variables.frontier).items()}
+        for (name, lag), place in batch.layout.state.items():
+            found[Var(name, lag - 1)] = values[:, place.start - batch.layout.knowns : place.stop - batch.layout.knowns]
+        return found
+
     def task(self, parameters: Parameters | None, wanted: Sequence[Var] = ()) -> Task:
         """What the sequences leave unknown, and the `wanted` variables too."""
         dims = []

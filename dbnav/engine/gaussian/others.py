@@ -20,16 +20,14 @@ def scored_nodes(batch: Batch) -> list[str]:
     return [name for name in others if name in batch.variables.free or batch.has(name)]
 
 
-def arc_scores(batch: Batch, parameters: Parameters, ending: bool, without: str | None = None) -> np.ndarray:
-    """(frames, arcs) logarithms. With `ending`, `until` must hold in each last frame. One node may be left out."""
+def arc_scores(batch: Batch, parameters: Parameters, ending: bool) -> np.ndarray:
+    """(frames, arcs) logarithms. With `ending`, `until` must hold in each last frame."""
     arcs = batch.arcs
     scores = np.where(arcs.allowed, 0.0, -np.inf)[batch.contexts]
     for name in scored_nodes(batch):
-        if name != without:
-            scores += _node_scores(batch, parameters, name)
-    for name in batch.variables.free:
-        if name != without and batch.has(name):
-            scores[np.abs(batch.column(Var(name)) - arcs.columns[Var(name)]) > 0] = -np.inf
+        scores += node_scores(batch, parameters, name)
+    for name in filter(batch.has, batch.variables.free):
+        scores += evidence_scores(batch, name)
     if ending and arcs.ends is not None:
         last = batch.bounds[1:] - 1
         scores[last] += np.where(arcs.ends[batch.contexts[last]], 0, -np.inf)
@@ -61,7 +59,7 @@ def statistics(
 def by_choice(batch: Batch, name: str, posteriors: np.ndarray) -> np.ndarray:
     """(frames, choices): the sums of the arcs' posteriors for each of a node's choices."""
     choices = batch.arcs.choices[name]
-    return summed(posteriors, choices.index[batch.contexts], choices.size)
+    return summed(posteriors, choices.numbers[batch.contexts], choices.size)
 
 
 def summed(posteriors: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
@@ -90,14 +88,19 @@ def marginals(batch: Batch, parameters: Parameters, name: str, posteriors: np.nd
     return found
 
 
-def _node_scores(batch: Batch, parameters: Parameters, name: str) -> np.ndarray:
+def evidence_scores(batch: Batch, name: str) -> np.ndarray:
+    """(frames, arcs): -inf where a free node's state is not the one that the data give, and otherwise 0."""
+    return np.where(np.abs(batch.column(Var(name)) - batch.arcs.columns[Var(name)]) > 0, -np.inf, 0)
+
+
+def node_scores(batch: Batch, parameters: Parameters, name: str) -> np.ndarray:
     """(frames, arcs) log p(the node's value | its parents)."""
     choices = batch.arcs.choices[name]
     parts = [_choice_scores(batch, parameters, name, picked) for picked in choices.picked]
     if all(part.ndim == 1 for part in parts):
-        return np.concatenate(parts)[choices.index][batch.contexts]
+        return np.concatenate(parts)[choices.numbers][batch.contexts]
     table = np.hstack([np.broadcast_to(part, (batch.frames, part.shape[-1])) for part in parts])
-    scores = np.take_along_axis(table, choices.index[batch.contexts], axis=1)
+    scores = np.take_along_axis(table, choices.numbers[batch.contexts], axis=1)
     weights = _stream_weights(batch, name)
     return scores if weights is None else np.where(weights > 0, scores, 0) * weights
 

@@ -76,10 +76,11 @@ class Run:
         sums = results.sums.reshape(count, copies, total, total)
         found: dict[str, Any] = {}
         for use in self.arcs.uses:
-            if use.rule.parameter in names and isinstance(self.parameters[use.rule.parameter], Gaussian):
+            name = use.rule.parameter or ""
+            if name in names and isinstance(self.parameters[name], Gaussian):
                 moments = sums[:, present.get(use.node, slice(None))].sum(axis=1)
                 own = self.layout.statistics(self.parameters, self.maps, use, moments)
-                add_statistics(found, use.rule.parameter, own)
+                add_statistics(found, name, own)
         weighted = shares * weights.repeat(self.batch.lengths)[:, None]
         for name, part in others.statistics(self.batch, self.parameters, names, weighted):
             add_statistics(found, name, part)

@@ -106,7 +106,10 @@ def by_scipy(kind, frames):
 def test_scores_with_missing_values(kind):
     model = chain(NODES[kind])
     frames = observed(model, draw(model, 40))
-    frames["x"][np.random.default_rng(1).random(frames["x"].shape) < 0.15] = np.nan
+    gaps = np.random.default_rng(1).random(frames["x"].shape) < 0.15
+    if kind == "autoregressive":  # A value that is a parent has to be integrated out, which tests/gaussian checks.
+        gaps[:-1], gaps[-1, 0] = False, True
+    frames["x"][gaps] = np.nan
     expected = forward(by_scipy(kind, frames))
     assert model.score(frames) == pytest.approx(expected, rel=1e-12)
     online = model.online()

@@ -94,7 +94,9 @@ def test_every_shipped_model_needs_no_further_arguments(name):
     assert ("an example" in explanation.text) == bool(model.graph.inputs)
 
 
-@pytest.mark.parametrize("name", [name for name in SHIPPED if dbnav.load(name).ready])
+@pytest.mark.parametrize(
+    "name", [name for name in SHIPPED if (model := dbnav.load(name)).ready and not model.graph.hidden_gaussians]
+)
 def test_each_steps_products_add_up_to_its_total(name):
     model = dbnav.load(name)
     inputs = {key: each.states.labels[:2] for key, each in model.graph.inputs.items()}

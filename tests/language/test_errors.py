@@ -52,7 +52,7 @@ MISTAKES = [
     ("    initial: {equals: 0}\n", "", r":14:3: node 'days': it depends on prev\(days\), so its first frame needs an `initial`"),
     ("{equals: 0}", "{equals: prev(days)}", r":16:.*no earlier frame"),
     ("    states: 3\n", "", r"node 'coat': `table` needs a node with `states`"),
-    ("    states: 4\n", "", r"node 'days'.*a continuous node must be observed"),
+    ("    states: 4\n", "", r"node 'days'.*a hidden continuous node must state"),
     ("[dry, wet]", "[dry, dry]", r":3:.*each state once"),
     ("states: 4", "states: 4000000000", r":15:.*whole number from 1 to 1,000,000"),
     ("    observed: true", "\tobserved: true", r":11:.*spaces, not tabs"),

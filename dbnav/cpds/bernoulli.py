@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from dbnav.cpds.densities import LOGIT, Arrays, axes_of
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, log, ratio, weighted_sum
-from dbnav.cpds.family import LOGIT, Arrays, Family, axes_of
+from dbnav.cpds.family import Family
 from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.language.declaration import Declaration
 

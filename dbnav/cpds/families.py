@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import betaln, digamma, gammaln, i0e, i1e
 
-from dbnav.cpds.family import LOG, LOGIT, ZERO_MASS, Arrays, Family, Spread, axes_of
+from dbnav.cpds.densities import LOG, LOGIT, ZERO_MASS, Arrays, axes_of
+from dbnav.cpds.family import Family, Spread
 from dbnav.cpds.poisson import MAX_COUNT, no_counts
 from dbnav.language.declaration import MAX_MAGNITUDE
 

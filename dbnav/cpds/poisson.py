@@ -5,8 +5,9 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
+from dbnav.cpds.densities import LOG, ZERO_MASS, Arrays, axes_of
 from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, moments, ratio
-from dbnav.cpds.family import LOG, ZERO_MASS, Arrays, Family, axes_of
+from dbnav.cpds.family import Family
 from dbnav.cpds.weak_priors import STRENGTH
 from dbnav.language.declaration import Declaration
 

@@ -113,7 +113,7 @@ class NodeReader:
 
     def named_initial(self, entry: Entry, node: Node) -> Rule:
         """`initial: stationary` or `initial: given`."""
-        word, name, main, before = entry.text(), f"{self.name}/initial", node.rules[0], Var(self.name, 1)
+        word, name, main, before = entry.text().lower(), f"{self.name}/initial", node.rules[0], Var(self.name, 1)
         if word == "given":
             if self.states is not None or not node.observed or not node.order:
                 raise entry.error(

@@ -16,6 +16,7 @@ from dbnav.cpds.free_numbers import FreeNumbers
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.errors import DbnavError
 from dbnav.learning.diagnosis import TrainingWarning
+from dbnav.learning.preparing import declared_priors, prepared
 
 MAX_FREE_NUMBERS = 500
 """The work is that of scoring the data about this many squared times."""
@@ -62,7 +63,9 @@ class _Surface:
     """The log-likelihood about the parameters, as a function of moves of their vector."""
 
     def __init__(self, engine: Engine, parameters: Parameters) -> None:
+        parameters = prepared(engine.graph, parameters, engine.sequences)
         self.engine, self.parameters, self.free = engine, parameters, FreeNumbers(parameters)
+        self.priors = declared_priors(engine.graph, engine.sequences, np.ones(len(engine.sequences)))
         if self.free.size > MAX_FREE_NUMBERS:
             raise DbnavError(
                 f"the model has {self.free.size:,} free parameters, and standard errors are limited to "
@@ -92,6 +95,10 @@ class _Surface:
             found.append(np.where([each is not None for each in sets], scores, -np.inf))
         return np.concatenate(found)
 
+    def log_prior(self, move: np.ndarray) -> float:
+        moved = self.at(move) or self.parameters
+        return sum(moved[name].log_prior(self.priors.get(name)) for name in self.free.parts)
+
     def numbers(self, parameters: Parameters) -> np.ndarray:
         arrays = [array.ravel() for each in parameters.values() for array in each.shaped().values()]
         return np.concatenate([np.empty(0), *arrays])
@@ -114,10 +121,9 @@ class _Surface:
             moves, gradient = turn @ moves, turn @ gradient
             if (values > WEAK).all():
                 break
-        if (values < -10 * WEAK).any():
-            raise _no_maximum()
         firm = values > WEAK
         bends = self.bend * values[firm]
+        _refuse_slopes(gradient[values < -WEAK], -self.bend * values[values < -WEAK])
         if (gain := float((gradient[firm] ** 2 / bends).sum()) / 2) > 1:
             cause = f"the model is about {gain:.1f} nats below its maximum on these frames"
             warnings.warn(f"{cause}; standard errors are meant for the frames of a finished fit", TrainingWarning, 4)
@@ -132,7 +138,8 @@ class _Surface:
         return False
 
     def measure(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The moves along which it is a parabola, scaled; minus its Hessian and its gradient in them; the others."""
+        """The moves along which it is a parabola, scaled; minus its Hessian in them; the gradient of the objective of
+        training, which has the priors too; and the other moves."""
 
         def over(basis: np.ndarray) -> Callable[[Iterable[np.ndarray]], np.ndarray]:
             return lambda points: self.values(point @ basis for point in points)
@@ -142,13 +149,15 @@ class _Surface:
         moves, bends = moves * along.steps[:, None], along.above + along.below
         at_half = self.values(moves / 2) + self.values(-moves / 2) - 2 * self.value
         parabola = (np.abs(bends) > 1e-3 * self.bend) & (np.abs(4 * at_half - bends) < 0.1 * np.abs(bends))
-        gradient = (along.above - along.below) / 2
-        if (parabola & (bends > 0) & (gradient**2 > bends)).any():
-            raise _no_maximum()
+        of_prior = [self.log_prior(move / 100) - self.log_prior(-move / 100) for move in moves]
+        gradient = (along.above - along.below) / 2 + 50 * np.array(of_prior)
+        _refuse_slopes(gradient[parabola & (bends > 0)], bends[parabola & (bends > 0)])
         good = parabola & (bends < 0)
         kept = along._replace(steps=np.ones(good.sum()), above=along.above[good], below=along.below[good])
         return moves[good], -hessian(over(moves[good]), origin[good], self.value, kept), gradient[good], moves[~good]
 
 
-def _no_maximum() -> DbnavError:
-    return DbnavError("the model is not at a maximum of the likelihood of these frames: `fit` it to them first")
+def _refuse_slopes(gradient: np.ndarray, bends: np.ndarray) -> None:
+    """Where the likelihood bends upwards, a prior may be what holds the numbers. If nothing does, it is no maximum."""
+    if (gradient**2 > bends).any():
+        raise DbnavError("the model is not at a maximum of the likelihood of these frames: `fit` it to them first")

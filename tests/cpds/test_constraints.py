@@ -10,6 +10,7 @@ import dbnav
 from dbnav import DbnavError
 from dbnav.cpds.free_numbers import FreeNumbers
 from dbnav.explaining import explain
+from dbnav.plots.drawing import svg
 
 RNG = np.random.default_rng(0)
 LABELS, U = RNG.integers(3, size=150), RNG.normal(1, 1, (150, 1))
@@ -165,6 +166,7 @@ def test_a_static_node_is_drawn_once_and_its_evidence_is_one_value():
     )
     assert trained.free_parameters == 7
     assert "Once for the whole sequence, it is drawn from a table" in str(explain(model))
+    assert "static" in svg(model)
 
 
 def test_named_parameters_are_shared_between_nodes_and_reach_the_maximum(tmp_path):

@@ -81,3 +81,10 @@ def test_the_command_prints_and_writes_the_summary(trained, tmp_path, capsys):
     )
     make_app()(["summary", str(model), str(data), "--json"], standalone_mode=False)
     assert json.loads(capsys.readouterr().out)["aic"] == pytest.approx(trained.aic(FRAMES))
+
+
+def test_numbers_that_a_prior_holds_do_not_stand_in_the_way():
+    model = dbnav.load("autoregressive-hmm")  # its `initial` Gaussians see one frame between them
+    frames = {"x": model.sample(200, seed=0)["x"]}
+    errors = model.fit(frames).standard_errors(frames)
+    assert all(np.isfinite(array).all() for array in errors["x"].values())

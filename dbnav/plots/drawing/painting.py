@@ -125,6 +125,8 @@ def _key(sketches: Sequence[Sketch], labels: Mapping[str, str]) -> list[_Entry]:
     entries = [_Entry(label, name) for name, label in sorted(labels.items(), key=lambda pair: pair[1]) if label != name]
     if len(sketches) == 1 and sketches[0].until:
         entries.append(_Entry("until", sketches[0].until))
+    if static := sorted({key.name for sketch in sketches for key, symbol in sketch.symbols.items() if symbol.static}):
+        entries.append(_Entry("static", ", ".join(static)))
     if entries:
         entries.append(_Entry("", ""))
     symbols = [symbol for sketch in sketches for symbol in sketch.symbols.values()]

@@ -27,6 +27,7 @@ class Symbol:
     given: bool = False
     deterministic: bool = False
     definition: Hashable = None
+    static: bool = False
     change: Change = ""
 
 
@@ -139,7 +140,7 @@ def _symbols(
             is_function = False
         alone = replace(graph, nodes=nodes, inputs={}, until=None, clusters=None)
         definition = alone.structure, first.dim
-        symbols[key] = Symbol(first.states is not None, first.observed, first.given, is_function, definition)
+        symbols[key] = Symbol(first.states is not None, first.observed, first.given, is_function, definition, first.static)
     return symbols
 
 

@@ -1,0 +1,47 @@
+"""What a distribution is given: a node's frames, and a prior."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Data(NamedTuple):
+    """One node's frames. A discrete node's value is its state's index, and NaN is a missing value."""
+
+    values: np.ndarray
+    """(frames, dim)"""
+    covariates: np.ndarray
+    """(frames, total dimension of the continuous parents)"""
+
+
+class Pieces:
+    """One node's frames in several sequences. They count as lying end to end, at `bounds`, but are not copied."""
+
+    def __init__(self, values: list[np.ndarray], covariates: list[np.ndarray], bounds: np.ndarray) -> None:
+        """`covariates` is empty if there are none."""
+        self.values, self.covariates, self.bounds = values, covariates, bounds
+        self._joined: Data | None = None
+
+    @classmethod
+    def of(cls, data: Data, bounds: np.ndarray | None = None) -> "Pieces":
+        whole = np.array([0, len(data.values)], dtype=np.intp) if bounds is None else bounds
+        return cls([np.ascontiguousarray(data.values, dtype=float)], [data.covariates], whole)
+
+    def joined(self) -> Data:
+        if self._joined is None:
+            values = _join(self.values)
+            self._joined = Data(values, _join(self.covariates) if self.covariates else values[:, :0])
+        return self._joined
+
+
+class Prior(NamedTuple):
+    """Imagined data: in every row, `strength` observations drawn from `centre`."""
+
+    centre: Any
+    strength: float
+    shares: np.ndarray | None = None
+    """For the components of a mixture: the part of `strength` that each row gets."""
+
+
+def _join(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

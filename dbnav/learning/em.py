@@ -15,6 +15,8 @@ ROUNDING = 1e-10
 """A fall of the objective by less than this share of its size is rounding."""
 PATIENCE = 3
 """Approximate steps can lower the objective and then recover, so they get this many tries to beat their best."""
+SHORT_FRAMES = 2000
+"""With fewer frames the tolerance shrinks in proportion. Steps are cheap there, and estimates are read to the digit."""
 PLAIN_STEPS = 10
 """Leaps begin after this many steps, or sooner if EM is all but still. A short run is the textbook's EM."""
 
@@ -69,6 +71,8 @@ def train(
     [start] = objective.expect([parameters])
     exact, least = start.exact, limits.tolerance * objective.frames
     accelerates = limits.accelerate and exact and least > 0
+    if accelerates:
+        least *= min(1.0, objective.frames / SHORT_FRAMES)
     climb, statistics = Climb(objective, start), start.statistics
     best_step, best = 0, start
 

@@ -42,10 +42,10 @@ def fitted(name):
 @pytest.mark.parametrize(
     ("name", "published", "parameters", "within"),
     [
-        ("hamilton", -181.26339, 9, 2e-4),  # `fit` stops at gains of 1e-6 nats a frame
-        ("filardo", -586.5718, 11, 5e-4),
+        ("hamilton", -181.26339, 9, 3e-5),
+        ("filardo", -586.5718, 11, 1e-4),
         ("federal-funds", -508.636, 5, 5e-4),
-        ("federal-funds-lag", -264.71069, 7, 2e-4),
+        ("federal-funds-lag", -264.71069, 7, 3e-5),
         ("elk", -1887.446, 15, 5e-4),
     ],
 )
@@ -65,7 +65,7 @@ def test_hamiltons_estimates_have_the_published_likelihood_and_standard_errors()
     }
     published = dbnav.load("hamilton").with_parameters(estimates)
     assert published.score(series("hamilton")) == pytest.approx(-181.26339, abs=5e-6)
-    for model, within in ((published, 1e-4), (fitted("hamilton"), 5e-4)):
+    for model in (published, fitted("hamilton")):
         errors, order = model.standard_errors(series("hamilton")), model.parameters["mu"]["value"].argsort()
-        assert_allclose(errors["regime"]["table"][order, 0], [0.0965, 0.0377], atol=within)
-        assert_allclose(errors["mu"]["value"][order], [0.2645, 0.0745], atol=within)
+        assert_allclose(errors["regime"]["table"][order, 0], [0.0965, 0.0377], atol=1e-4)
+        assert_allclose(errors["mu"]["value"][order], [0.2645, 0.0745], atol=1e-4)

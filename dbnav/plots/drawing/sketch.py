@@ -140,7 +140,9 @@ def _symbols(
             is_function = False
         alone = replace(graph, nodes=nodes, inputs={}, until=None, clusters=None)
         definition = alone.structure, first.dim
-        symbols[key] = Symbol(first.states is not None, first.observed, first.given, is_function, definition, first.static)
+        symbols[key] = Symbol(
+            first.states is not None, first.observed, first.given, is_function, definition, first.static
+        )
     return symbols
 
 

@@ -15,7 +15,7 @@ from dbnav.compiler.planner import Planner
 from dbnav.cpds import Categorical
 from dbnav.cpds.links import linked
 from dbnav.engine import sampling
-from dbnav.engine.choosing import engine_for, for_online, serving
+from dbnav.engine.choosing import confirm_training, engine_for, for_online, ranked_paths, serving
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
 from dbnav.engine.forecasting import forecasts
 from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence, with_culprit
@@ -37,6 +37,7 @@ AnyInputs = Inputs | Sequence[Inputs] | None
 Nodes = Collection[str] | str | None
 Result = TypeVar("Result")
 TOLERANCE = 1e-6
+MOST_PATHS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,6 +162,19 @@ class Model:
     def viterbi(self, frames: Any, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Any:
         """The jointly most likely hidden states. Mixture components and missing observations are summed over."""
         return self._infer(lambda engine: engine.best_paths(self.distributions), frames, inputs, settings)
+
+    @overload
+    def best_paths(
+        self, frames: Frames, count: int, inputs: AnyInputs = None, **settings: Unpack[Settings]
+    ) -> list[Path]: ...
+    @overload
+    def best_paths(
+        self, frames: Sequence[Frames], count: int, inputs: AnyInputs = None, **settings: Unpack[Settings]
+    ) -> list[list[Path]]: ...
+    def best_paths(self, frames: Any, count: int, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Any:
+        """The `count` most likely paths, best first; all that are possible, if those are fewer."""
+        check_number("count", count, 1, MOST_PATHS, whole=True)
+        return self._infer(lambda engine: ranked_paths(engine, self.distributions, count), frames, inputs, settings)
 
     def sample_paths(
         self,
@@ -322,6 +336,8 @@ class Model:
                 guessed=() if guesses is None else self._with_guesses(frames, inputs, guesses),
                 progress=line,
             )
+        if not history.exact:
+            confirm_training(engine, trained)
         return replace(self, distributions=trained, history=history)
 
     def _with_guesses(self, frames: Any, inputs: AnyInputs, guesses: Any) -> list[Evidence]:
@@ -345,6 +361,8 @@ class Model:
         check_number("strength", strength, 1e-9, 1e300)
         engine = self._training_engine(frames, inputs, max_iter, TOLERANCE, settings)
         adapted, history = fitting.adapt(engine, self.distributions, strength, Limits(max_iter, TOLERANCE, False))
+        if not history.exact:
+            confirm_training(engine, adapted)
         return replace(self, distributions=adapted, history=history)
 
     @property
@@ -491,7 +509,8 @@ class Model:
     ) -> Engine:
         check_number("max_iter", max_iter, 0, whole=True)
         check_number("tolerance", tolerance, 0)
-        return self._checked_engine(frames, inputs, settings)
+        engine = self._checked_engine(frames, inputs, settings)
+        return engine_for(self.planner, engine.sequences, replace(engine.options, training=True))
 
     def _blank_engine(
         self, inputs: Inputs | None, settings: Mapping[str, Any], labelled: Collection[str] = ()

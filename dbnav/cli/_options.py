@@ -13,11 +13,15 @@ if TYPE_CHECKING:
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A YAML file, a saved model or a built-in's name.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
-Inference = Annotated[str, typer.Option(metavar="auto|exact|ff|collapsing", help="ff is the factored frontier.")]
+Inference = Annotated[
+    str, typer.Option(metavar="auto|exact|ff|sparse|collapsing", help="ff is the factored frontier.")
+]
 Sweeps = Annotated[
     int | None, typer.Option(help="The most sweeps of the factored frontier: 1, or 2 if clusters overlap.")
 ]
 Beam = Annotated[float | None, typer.Option(help="Drop states this many nats behind the best; approximate.")]
+Budget = Annotated[int | None, typer.Option(help="The most work in a frame, in arcs.")]
+MaxError = Annotated[float | None, typer.Option(help="The largest estimated error that auto accepts.  [default: 0.02]")]
 Workers = Annotated[int | None, typer.Option(help="How many cores to use.  [default: all]")]
 Constants = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Override a constant.")]
 Features = Annotated[
@@ -60,5 +64,17 @@ def constants(items: list[str] | None) -> dict[str, Any]:
     return {name: read_yaml(text, f"--set {name}").plain() for name, text in pairs("--set", items).items()}
 
 
-def settings(inference: str, sweeps: int | None, beam: float | None, workers: int | None) -> "Settings":
-    return {"inference": inference.lower(), "sweeps": sweeps, "beam": beam, "workers": workers}
+def settings(
+    inference: str,
+    sweeps: int | None,
+    beam: float | None,
+    workers: int | None,
+    budget: int | None = None,
+    max_error: float | None = None,
+) -> "Settings":
+    found: Settings = {"inference": inference.lower(), "sweeps": sweeps, "beam": beam, "workers": workers}
+    if budget is not None:
+        found["budget"] = budget
+    if max_error is not None:
+        found["max_error"] = max_error
+    return found

@@ -37,14 +37,14 @@ def print_json(report: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def plain_warnings() -> Iterator[dict[str, type[Warning]]]:
-    """Prints each distinct warning as a plain line, and yields the texts so far with their categories."""
-    shown: dict[str, type[Warning]] = {}
+def plain_warnings() -> Iterator[dict[str, Warning | str]]:
+    """Prints each distinct warning as a plain line, and yields the texts so far with their warnings."""
+    shown: dict[str, Warning | str] = {}
 
-    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in shown:
             say([str(message)])
-        shown[str(message)] = category
+        shown[str(message)] = message
 
     with warnings.catch_warnings(action="always", category=UserWarning):
         warnings.simplefilter("ignore", DeprecationWarning)  # some libraries' are a UserWarning too

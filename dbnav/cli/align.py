@@ -30,6 +30,8 @@ def align(
     inference: options.Inference = "auto",
     sweeps: options.Sweeps = None,
     beam: options.Beam = None,
+    budget: options.Budget = None,
+    max_error: options.MaxError = None,
     workers: options.Workers = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -46,7 +48,10 @@ def align(
     utterances, simulated = data.utterances([source], text, video, landmarks)
     pipelines = options.pairs("--features", features)
     loaded = prompting.load_for(model, utterances, options.constants(constants), silence)
-    streams, settings = list(alignment.stream_positions(loaded)), options.settings(inference, sweeps, beam, workers)
+    streams, settings = (
+        list(alignment.stream_positions(loaded)),
+        options.settings(inference, sweeps, beam, workers, budget, max_error),
+    )
     if plot:
         from dbnav.plots import figures, leads
 

@@ -17,6 +17,7 @@ def check(
 ) -> None:
     """Validate a model, and say what it is and what inference will cost."""
     from dbnav.engine.gaussian.plan import GaussianPlan
+    from dbnav.compiler.plan import SparsePlan
     from dbnav.loading import load
 
     loaded = load(model, options.constants(constants))
@@ -43,6 +44,7 @@ def check(
         "arcs": plan.arcs,
         "exact": plan.exact,
         "gaussian_state": plan.scheme.layout.states if isinstance(plan, GaussianPlan) else None,
+        "sparse": isinstance(plan, SparsePlan),
     }
     if as_json:
         print_json(report)
@@ -54,7 +56,10 @@ def _described(report: dict[str, Any]) -> str:
     free, inputs = report["free_parameters"], ", ".join(f"{k} = '{v}'" for k, v in report["inputs"].items())
     untrained = "no, but it has all its numbers" if report["ready"] else "no; `dbnav fit` finds its numbers"
     frontier = counted(report["frontier_states"], "state")
-    if not report["exact"]:
+    method = "exact" if report["exact"] else "approximate (factored frontier)"
+    if report["sparse"]:
+        frontier, method = f"at most {frontier}", "approximate (sparse frontier)"
+    elif not report["exact"]:
         frontier += f" in {report['clusters']:,} clusters"
     rows = {
         **{kind: listed(report[kind]) for kind in ("hidden", "observed", "given")},
@@ -62,7 +67,7 @@ def _described(report: dict[str, Any]) -> str:
         "free parameters": "not known until training gives each node its `dim`" if free is None else f"{free:,}",
         "trained": f"yes (stopped: {report['stopped']})" if report["trained"] else untrained,
         "frontier": f"{frontier}, {counted(report['arcs'], 'arc')} a frame" + (f", for {inputs}" if inputs else ""),
-        "inference": "exact" if report["exact"] else "approximate (factored frontier)",
+        "inference": method,
     }
     if (size := report["gaussian_state"]) is not None:
         each = (

@@ -39,6 +39,8 @@ def fit(
     inference: options.Inference = "auto",
     sweeps: options.Sweeps = None,
     beam: options.Beam = None,
+    budget: options.Budget = None,
+    max_error: options.MaxError = None,
     workers: options.Workers = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -50,7 +52,7 @@ def fit(
     check_outputs([output], files, model_files(model), pipeline_files(*pipelines.values()))
     if output.suffix.lower() in (".yaml", ".yml", ".csv"):
         raise DbnavError(f"{output}: a trained model is one binary file. Give it a name such as trained.dbn.")
-    loaded, engine = load(model, overrides), options.settings(inference, sweeps, beam, workers)
+    loaded, engine = load(model, overrides), options.settings(inference, sweeps, beam, workers, budget, max_error)
     limits = {"max_iter": max_iter, "tolerance": tolerance, "restarts": restarts, "seed": seed}
     settings: dict[str, Any] = {**engine, **{key: value for key, value in limits.items() if value is not None}}
     shared = data.shared_inputs(loaded, inputs, text)

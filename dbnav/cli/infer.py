@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,9 +16,13 @@ if TYPE_CHECKING:
     import numpy as np
 
     from dbnav.model import Model
-    from dbnav.sequences import Sequences
 
 SHOWN_SEQUENCES = 20
+ACCURACY = {
+    "error_nats": "Estimated error of a sequence's log-likelihood: {:.2g} nats",
+    "error": "Estimated error of the marginals and paths: {:.2g}",
+    "dropped": "Probability dropped in an average frame: {:.2g}",
+}
 
 
 def infer(
@@ -29,6 +33,9 @@ def infer(
     ] = None,
     filtered: Annotated[Path | None, typer.Option(help="Write p(node | frames so far).")] = None,
     viterbi: Annotated[Path | None, typer.Option(help="Write the most likely path.")] = None,
+    paths: Annotated[
+        int | None, typer.Option(min=1, help="Find this many best paths, and write them all to --viterbi.")
+    ] = None,
     node: Annotated[list[str] | None, typer.Option(help="A node to write.  [default: the hidden ones]")] = None,
     labels: options.Labels = True,
     ignore: options.Ignore = None,
@@ -38,6 +45,8 @@ def infer(
     inference: options.Inference = "auto",
     sweeps: options.Sweeps = None,
     beam: options.Beam = None,
+    budget: options.Budget = None,
+    max_error: options.MaxError = None,
     workers: options.Workers = None,
     as_json: options.Json = False,
 ) -> None:
@@ -48,7 +57,10 @@ def infer(
     from dbnav.recordings.word_loops import recognised
     from dbnav.sequences import is_npz
 
-    loaded, settings = load(model, options.constants(constants)), options.settings(inference, sweeps, beam, workers)
+    loaded, settings = (
+        load(model, options.constants(constants)),
+        options.settings(inference, sweeps, beam, workers, budget, max_error),
+    )
     data.require_numbers(loaded)
     asked = {"smoothed": smoothed, "filtered": filtered, "viterbi": viterbi}
     outputs = {kind: path for kind, path in asked.items() if path}
@@ -67,7 +79,8 @@ def infer(
 
     with plain_warnings() as caught, found.naming_places():
         scores = loaded.score(found.frames, found.inputs, **settings).tolist()
-        exact = not (beam or ApproximationWarning in caught.values())
+        approximations = [each for each in caught.values() if isinstance(each, ApproximationWarning)]
+        exact = not (beam or approximations or settings["inference"] == "sparse")
         if settings["inference"] == "collapsing":
             exact = all(each.exact for each in loaded.filter(found.frames, found.inputs, nodes=[], **settings))
         if settings["inference"] == "ff":
@@ -78,22 +91,45 @@ def infer(
         if filtered:
             results["filtered"] = loaded.filter(found.frames, found.inputs, nodes=nodes, **settings)
         recognises = loaded.graph.roles.word_start and -math.inf not in scores
-        if viterbi or recognises:
+        ranked = loaded.best_paths(found.frames, paths, found.inputs, **settings) if paths else []
+        if ranked:
+            results["viterbi"] = [path for own in ranked for path in own]
+        elif viterbi or recognises:
             results["viterbi"] = loaded.viterbi(found.frames, found.inputs, **settings)
         tables = {
             kind: [answers.columns({name: each[name] for name in nodes}) for each in results[kind]] for kind in outputs
         }
     for kind, path in outputs.items():
-        _write(path, loaded, tables[kind], found, times)
+        if kind == "viterbi" and ranked:
+            places = [(number, rank) for number, own in enumerate(ranked) for rank in range(1, len(own) + 1)]
+            names = [f"{found.names[number]}#{rank}" for number, rank in places]
+            _write(path, loaded, tables[kind], names, times and [times[number] for number, _ in places])
+        else:
+            _write(path, loaded, tables[kind], found.names, times)
 
     rows = [
         {"name": name, "frames": frames, "log_likelihood": score}
         for name, frames, score in zip(found.names, found.lengths, scores, strict=True)
     ]
-    for row, best in zip(rows, results["viterbi"] if recognises else (), strict=False):
-        row["words"] = " ".join(recognised(loaded, best))
+    for row, own in zip(rows, ranked, strict=False):
+        row["paths"] = [{"log_probability": path.log_probability} for path in own]
+    if recognises:
+        for row, own in zip(rows, ranked or [[best] for best in results["viterbi"]], strict=True):
+            sentences = [" ".join(recognised(loaded, path)) for path in own]
+            row["words"] = sentences[0]
+            for described, words in zip(row.get("paths", ()), sentences, strict=False):
+                described["words"] = words
     exact = exact and all(each.exact for result in results.values() for each in result)
-    _report(rows, exact, outputs, as_json)
+    accuracy = {
+        "error_nats": _largest(each.nats for each in approximations),
+        "error": _largest(each.error for result in results.values() for each in result),
+        "dropped": _largest(each.dropped for result in results.values() for each in result),
+    }
+    _report(rows, exact, {} if exact else accuracy, outputs, as_json)
+
+
+def _largest(values: Iterable[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
 
 
 def _nodes(model: "Model", asked: list[str] | None) -> list[str]:
@@ -107,7 +143,7 @@ def _nodes(model: "Model", asked: list[str] | None) -> list[str]:
 
 
 def _write(
-    path: Path, model: "Model", tables: list[dict[str, "np.ndarray"]], found: "Sequences", times: Sequence[Any] | None
+    path: Path, model: "Model", tables: list[dict[str, "np.ndarray"]], names: Sequence[str], times: Sequence[Any] | None
 ) -> None:
     import numpy as np
 
@@ -124,24 +160,37 @@ def _write(
             states[name] = model.states(name)
     if times is not None:
         tables = [{"time_s": own, **table} for own, table in zip(times, tables, strict=True)]
-    write_sequences(path, tables, names=found.names, states=states)
+    write_sequences(path, tables, names=names, states=states)
 
 
-def _report(rows: list[dict[str, Any]], exact: bool, outputs: Mapping[str, Path], as_json: bool) -> None:
+def _report(
+    rows: list[dict[str, Any]],
+    exact: bool,
+    accuracy: Mapping[str, float | None],
+    outputs: Mapping[str, Path],
+    as_json: bool,
+) -> None:
     total, frames = sum(row["log_likelihood"] for row in rows), sum(row["frames"] for row in rows)
     if impossible := [row["name"] for row in rows if row["log_likelihood"] == -math.inf]:
         say([f"Impossible under the model: {listed(impossible)}. With --smoothed, the error names the frame."])
     if as_json:
         written = {kind: str(path) for kind, path in outputs.items()}
-        print_json({"log_likelihood": total, "exact": exact, "frames": frames, "sequences": rows, **written})
+        print_json(
+            {"log_likelihood": total, "exact": exact, **accuracy, "frames": frames, "sequences": rows, **written}
+        )
         return
     size = f"{counted(len(rows), 'sequence')}, {counted(frames, 'frame')}"
     print(f"Log-likelihood: {total:.6f} ({'exact' if exact else 'approximate'}; {size})")
+    for key, value in accuracy.items():
+        if value is not None:
+            print(ACCURACY[key].format(value))
     shown = rows[:SHOWN_SEQUENCES] if len(rows) > 1 else []
-    if "words" in rows[0]:
+    if "words" in rows[0] or "paths" in rows[0]:
         shown = rows
     for row in shown:
         print(f"  {row['name']}: {row['log_likelihood']:.6f}  {row.get('words', '')}".rstrip())
+        for rank, described in enumerate(row.get("paths", ()), 1):
+            print(f"    path {rank}: {described['log_probability']:.6f}  {described.get('words', '')}".rstrip())
     if 0 < len(shown) < len(rows):
         print(f"  ... --json lists all {len(rows):,}")
     for path in outputs.values():

@@ -1,7 +1,6 @@
 """Dividing the frontier into clusters, which may overlap as those of a junction tree do."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dbnav.compiler.plan import Clusters
@@ -97,48 +96,3 @@ def neighbours(timing: Timing) -> dict[str, set[str]]:
                         stack.append(var.name)
         found[name] = seen & carried
     return found
-
-
-def candidates(timing: Timing) -> Iterator[Clusters]:
-    """Ever finer clusters of neighbouring nodes, starting with the coarsest that is expected to fit the budget."""
-    import networkx as nx
-
-    parents, sizes = neighbours(timing), dict.fromkeys((var.name for var in timing.frontier), 1)
-    for var in timing.frontier:
-        sizes[var.name] *= len(timing.graph.states(var.name))
-    links = nx.empty_graph(sizes)
-    for name, found in parents.items():
-        if family := [node for node in (name, *sorted(found)) if node in sizes]:
-            nx.add_star(links, family)
-    order, budget = list(nx.utils.cuthill_mckee_ordering(links)), timing.request.budget
-
-    def arcs(cluster: Sequence[str]) -> int:
-        read = {*cluster, *(parent for name in cluster for parent in parents[name])}
-        return math.prod(sizes[name] for name in read) * sum(sizes[name] for name in cluster)
-
-    last = None
-    for power in range(budget.bit_length(), 0, -1):
-        clusters = tuple(_grow(links, order, sizes, 2**power))
-        if clusters != last and len(clusters) > 1 and sum(map(arcs, clusters)) <= budget:
-            last = clusters
-            yield clusters
-    yield ()
-
-
-def _grow(
-    links: Mapping[str, Mapping[str, object]], order: list[str], sizes: dict[str, int], limit: int
-) -> Iterator[tuple[str, ...]]:
-    """Clusters that grow breadth first from each node that is still free, up to `limit` states."""
-    free = set(order)
-    for start in order:
-        if start not in free:
-            continue
-        cluster, states = [start], sizes[start]
-        free.remove(start)
-        for member in cluster:
-            for name in links[member]:
-                if name in free and states * sizes[name] <= limit:
-                    free.remove(name)
-                    cluster.append(name)
-                    states *= sizes[name]
-        yield tuple(cluster)

@@ -282,3 +282,26 @@ class FactoredPlan(Plan):
     @cached_property
     def states(self) -> int:
         return sum(self.sizes) + sum(factor.size for factor in self.by_kind["message"])
+
+
+@dataclass(eq=False)
+class SparsePlan(Plan):
+    """The sparse frontier lists nothing beforehand, so it has no steps. Its `sizes` and `arcs` are limits."""
+
+    exact = False
+
+    width: int = 0
+    """The most rows that each of a step's `branchings` makes."""
+    branchings: int = 0
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return (min(self.width, math.prod(len(self.graph.states(var.name)) for var in self.frontier[0])),)
+
+    @cached_property
+    def arcs(self) -> int:
+        return self.width * self.branchings
+
+    @cached_property
+    def states(self) -> int:
+        return self.arcs

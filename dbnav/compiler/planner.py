@@ -131,7 +131,7 @@ class Planner:
     def _refusal(self, request: Request, size: str) -> str:
         """The message for a request that is past its budget."""
         if request.clusters is None:
-            what, advice = "exact inference", 'Use inference "ff" (the factored frontier) or "auto", or raise `budget`.'
+            what, advice = "exact inference", 'Use inference "auto", "ff" or "sparse", or raise `budget`.'
         elif request.clusters:
             what, advice = "these clusters", "Use smaller clusters or fewer parents per node, or raise `budget`."
         else:

@@ -244,6 +244,13 @@ class Distribution(ABC):
             lower, upper = array - step, array + step
         return self.replace(**{name: lower}), self.replace(**{name: upper})
 
+    def rough_log_prob(self, value: np.ndarray, states: Mapping[int, np.ndarray]) -> np.ndarray | None:
+        """A guess at log p(one frame's value | some of the discrete parents), up to a constant; None if it has none.
+
+        `states` has those parents' states, by their positions. The sparse frontier prunes by it until all are known.
+        """
+        return None
+
     def mixture_kernel(self, log_weights: np.ndarray) -> Any:
         """A faster way to score and count mixtures of its rows, like `diagonal_gaussian.Kernel`, or None."""
         return None

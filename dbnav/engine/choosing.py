@@ -1,29 +1,31 @@
 """Which engine serves a call."""
 
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
-from dbnav.compiler.clusters import candidates, hold_everything
+from dbnav.compiler.clusters import hold_everything
 from dbnav.compiler.plan import Plan, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.gaussian.engine import GaussianEngine
 from dbnav.engine.gaussian.unknowns import needs_integration
 from dbnav.engine.interface import Counts, Engine, Parameters, Stepper
-from dbnav.engine.options import Options
+from dbnav.engine.options import Options, Pruning
 from dbnav.engine.planned.exact import ExactEngine
 from dbnav.engine.planned.factored import FactoredEngine
 from dbnav.engine.planned.reference import ReferenceEngine
-from dbnav.engine.results import ApproximationWarning, Marginals, Path
+from dbnav.engine.results import Marginals, Path
+from dbnav.engine.sparse.engine import SparseEngine
 from dbnav.errors import DbnavError
 
 Result = TypeVar("Result")
+FAST_BEAM_ARCS = 500_000
+"""A beam saves a compiled plan little, so with one, "auto" gives larger models than this to the sparse frontier."""
 
 
 def engine_for(planner: Planner, sequences: Sequence[Evidence], options: Options) -> Engine:
@@ -58,18 +60,52 @@ def _factored(planner: Planner, sequences: Sequence[Evidence], options: Options)
     return FactoredEngine(planner, sequences, replace(options, clusters=clusters))
 
 
+def _sparse(planner: Planner, sequences: Sequence[Evidence], options: Options) -> Engine:
+    """A beam says how much to keep. Without one, the sparse frontier finds that out."""
+    if options.beam:
+        return SparseEngine(planner, sequences, options)
+    from dbnav.engine.approximate.engine import WideningEngine  # most runs never need it
+
+    return WideningEngine(planner, sequences, options)
+
+
+def ranked_paths(engine: Engine, parameters: Parameters, count: int) -> list[list[Path]]:
+    """Each sequence's `count` best paths. Exact ones come from the sparse frontier too, with nothing dropped."""
+    options = engine.options
+    if options.inference in ("ff", "sparse"):
+        return engine.ranked_paths(parameters, count)
+    if options.beam:
+        return SparseEngine(engine.planner, engine.sequences, options).ranked_paths(parameters, count)
+    unpruned = SparseEngine(engine.planner, engine.sequences, replace(options, pruning=Pruning(allowed=False)))
+    if options.inference != "auto":
+        return unpruned.ranked_paths(parameters, count)
+    with suppress(TooLarge):
+        return unpruned.ranked_paths(parameters, count)
+    return engine.ranked_paths(parameters, count)
+
+
+def confirm_training(engine: Engine, trained: Parameters) -> None:
+    """Training under "auto" goes on where approximations are poor. At its result, poor ones are refused."""
+    if engine.options.inference == "auto" and not engine.options.beam:
+        engine_for(engine.planner, engine.sequences, replace(engine.options, training=False)).counts([trained], [])
+
+
 class AutoEngine(Engine):
-    """Hands each call to exact inference if that fits the budget, and otherwise to an approximation."""
+    """Hands each call to exact inference if that fits the budget, and otherwise to checked approximations."""
 
     def __init__(self, planner: Planner, sequences: Sequence[Evidence], options: Options) -> None:
         super().__init__(planner, sequences, options)
-        self._exact = ExactEngine(planner, sequences, options)
+        exact = replace(options, budget=min(options.budget, FAST_BEAM_ARCS)) if options.beam else options
+        self._exact = ENGINES["exact"](planner, sequences, exact)
+
+    def on(self, sequences: Sequence[Evidence]) -> Self:
+        other = super().on(sequences)
+        if "_approximate" in vars(self):  # It may have learnt which approximation serves.
+            other._approximate = self._approximate.on(sequences)
+        return other
 
     def plan(self) -> Plan:
-        try:
-            return self._exact.plan()
-        except TooLarge:
-            return self._approximate.plan()
+        return self._ask(lambda engine: engine.plan())
 
     def log_likelihoods(self, sets: Sequence[Parameters]) -> np.ndarray:
         return self._ask(lambda engine: engine.log_likelihoods(sets))
@@ -88,6 +124,9 @@ class AutoEngine(Engine):
     def best_paths(self, parameters: Parameters) -> list[Path]:
         return self._ask(lambda engine: engine.best_paths(parameters))
 
+    def ranked_paths(self, parameters: Parameters, count: int) -> list[list[Path]]:
+        return self._approximate.ranked_paths(parameters, count)
+
     def sampled_paths(self, parameters: Parameters, seed: int | None) -> list[Path]:
         return self._exact.sampled_paths(parameters, seed)
 
@@ -99,24 +138,16 @@ class AutoEngine(Engine):
         try:
             return question(self._exact)
         except TooLarge:
-            engine = self._approximate
-        message = (
-            f"model '{self.graph.name}' is too large for exact inference within {self.options.budget:,} arcs a frame, "
-            "so results are approximate: they come from the factored frontier"
-        )
-        warnings.warn(message, ApproximationWarning, stacklevel=5)
-        return question(engine)
+            pass
+        return question(self._approximate)
 
     @cached_property
     def _approximate(self) -> Engine:
-        """The factored frontier with the given clusters, or the model's, or the coarsest that fit the budget."""
-        if self.options.clusters is None and self.graph.clusters is None:
-            for clusters in candidates(self.planner.timing(self.plain_request, self.sequences[0].inputs)):
-                engine = FactoredEngine(self.planner, self.sequences, replace(self.options, clusters=clusters))
-                with suppress(TooLarge):
-                    engine.plan()
-                    return engine
-        return _factored(self.planner, self.sequences, self.options)
+        if self.options.beam:
+            return SparseEngine(self.planner, self.sequences, self.options)
+        from dbnav.engine.approximate.engine import CheckedEngine  # most runs never need it
+
+        return CheckedEngine(self.planner, self.sequences, self.options)
 
 
 ENGINES: dict[str, Callable[[Planner, Sequence[Evidence], Options], Engine]] = {
@@ -124,5 +155,6 @@ ENGINES: dict[str, Callable[[Planner, Sequence[Evidence], Options], Engine]] = {
     "exact": ExactEngine,
     "ff": _factored,
     "collapsing": AutoEngine,  # With no Gaussians to merge, there is nothing else to accept.
+    "sparse": _sparse,
     "reference": ReferenceEngine,
 }

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +30,11 @@ class Counts(NamedTuple):
     statistics: dict[str, Any]
     """The expected statistics of each distribution that the data reach, in the form that its `update` takes."""
     exact: bool
+
+
+def add_statistics(sums: dict[Any, Any], key: Any, statistics: Any) -> None:
+    """Add to the statistics under a key, or start them."""
+    sums[key] = sums[key] + statistics if key in sums else statistics
 
 
 class Belief(NamedTuple):
@@ -115,6 +121,20 @@ class Engine(ABC):
     def sampled_paths(self, parameters: Parameters, seed: int | None) -> list[Path]:
         """One path from each sequence's posterior."""
         raise DbnavError("`sample_paths` needs exact inference")
+
+    def ranked_paths(self, parameters: Parameters, count: int) -> list[list[Path]]:
+        """The `count` most likely paths of each sequence, best first, or all if it has fewer."""
+        raise DbnavError('the factored frontier finds only one path. For more, use inference "auto" or "sparse"')
+
+    def without_missing(
+        self, parameters: Parameters, sequence: Evidence, indices: dict[str, np.ndarray], log_probability: float
+    ) -> tuple[dict[str, np.ndarray], float]:
+        """A path of all enumerated nodes and its probability, with missing observations taken out and summed over."""
+        if missing := sequence.incomplete(self.graph.observed_parents):
+            indices = {name: states for name, states in indices.items() if name not in missing}
+            values = {**sequence.values, **{name: states[:, None].astype(float) for name, states in indices.items()}}
+            log_probability = float(self.on([replace(sequence, values=values)]).log_likelihoods([parameters])[0, 0])
+        return indices, log_probability
 
     def sequence_counts(self, parameters: Parameters, names: Collection[str]) -> list[Counts]:
         """Each sequence's own statistics."""

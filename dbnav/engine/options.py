@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypedDict
 
 from dbnav.compiler.plan import BUDGET, PRODUCT_BUDGET, Clusters
 from dbnav.errors import DbnavError, check_number, suggestion
@@ -12,12 +12,13 @@ from dbnav.language.graph import Graph
 from dbnav.language.reading import read_python
 from dbnav.support.parallel import cores
 
-METHODS = ("auto", "exact", "ff", "collapsing", "reference")
+METHODS = ("auto", "exact", "ff", "sparse", "collapsing", "reference")
 _RANGES = {
     "budget": (1, 2**31 - 1, True),
     "sweeps": (1, 100_000, True),
     "damping": (0, 0.999, False),
     "beam": (1e-3, math.inf, False),
+    "max_error": (1e-9, 1, False),
     "workers": (1, 4096, True),
 }
 
@@ -31,7 +32,19 @@ class Settings(TypedDict, total=False):
     sweeps: int | None
     damping: float
     beam: float | None
+    max_error: float
     workers: int | None
+
+
+class Pruning(NamedTuple):
+    """How one run of the sparse frontier prunes."""
+
+    arcs: int | None = None
+    """The most arcs a frame, if that is less than the budget allows."""
+    seed: int | None = None
+    """With a seed, some of the less likely states are drawn to stand for those that are dropped."""
+    allowed: bool = True
+    """If it is not allowed, a model that needs it is too large."""
 
 
 @dataclass(slots=True)
@@ -42,9 +55,14 @@ class Options:
     sweeps: int | None = None
     damping: float = 0.0
     beam: float | None = None
+    max_error: float = 0.02
     workers: int | None = None
     product_budget: int = PRODUCT_BUDGET
     """The budget for full products of tables. The setting `budget` replaces both defaults."""
+    pruning: Pruning = field(default_factory=Pruning)
+    """No setting of users: `inference` "auto" and "sparse" choose it."""
+    training: bool = False
+    """No setting of users: the parameters are on their way, so a poor approximation is no reason to refuse."""
 
     @property
     def threads(self) -> int:

@@ -20,7 +20,15 @@ CONVERGED = 1e-6
 
 
 class ApproximationWarning(UserWarning):
-    """Inference "auto" could not be exact, and approximated."""
+    """Inference "auto" could not be exact, and approximated.
+
+    `error` is the largest of the results' estimates. For scores, `nats` is the same for their log-likelihoods.
+    Either is None if no estimate was made.
+    """
+
+    def __init__(self, message: str, error: float | None = None, nats: float | None = None) -> None:
+        super().__init__(message)
+        self.error, self.nats = error, nats
 
 
 class UnknownNode(DbnavError, KeyError):
@@ -110,6 +118,7 @@ class Marginals(Mapping[str, Any]):
         log_likelihood: float,
         exact: bool,
         changes: Sequence[float] = (),
+        dropped: float | None = None,
     ) -> None:
         """`kept` holds arrays, or the forms `FewStates` and `MostlyKnown`, which take far less memory."""
         self.kept, self._states = kept, states
@@ -119,6 +128,10 @@ class Marginals(Mapping[str, Any]):
         """Whether every value in the result is exact."""
         self.changes = tuple(changes)
         """For each sweep of factored smoothing, the most that it moved any probability."""
+        self.dropped = dropped
+        """For the sparse frontier, the share of the probability that it dropped in an average frame."""
+        self.error = 0.0 if exact else None
+        """An estimate of the probability that an average marginal has in the wrong states; None if none was made."""
 
     @property
     def converged(self) -> bool:
@@ -172,7 +185,12 @@ class Path(Mapping[str, np.ndarray]):
     """Each hidden node's state at every frame: its name, or its value. A hidden Gaussian has (frames, dim) values."""
 
     def __init__(
-        self, indices: Mapping[str, np.ndarray], states: Mapping[str, States], log_probability: float, exact: bool
+        self,
+        indices: Mapping[str, np.ndarray],
+        states: Mapping[str, States],
+        log_probability: float,
+        exact: bool,
+        dropped: float | None = None,
     ) -> None:
         self.indices, self._states = indices, states
         """The same path, as positions among each node's states."""
@@ -180,6 +198,10 @@ class Path(Mapping[str, np.ndarray]):
         self.log_probability = log_probability
         """log p(this path, frames), with the hidden Gaussian nodes integrated out."""
         self.exact = exact
+        self.dropped = dropped
+        """For the sparse frontier, the share of the probability that it dropped in an average frame."""
+        self.error = 0.0 if exact else None
+        """An estimate of the share of its states that are not those of the best path; None if none was made."""
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name in self.continuous:

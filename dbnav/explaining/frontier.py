@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from dbnav.compiler.plan import Edge, Factor, Plan, Stage
+from dbnav.compiler.plan import Edge, Factor, Plan, SparsePlan, Stage
 from dbnav.compiler.products import ProductPlan, ProductStage
 from dbnav.engine.options import Options
 from dbnav.explaining.rules import generic_name
@@ -45,6 +45,7 @@ def plan_facts(model: Model, plan: Plan, options: Options) -> dict[str, Any]:
     scoring = None if None in work else sum(filter(None, work))
     return {
         "exact": plan.exact and not options.beam,
+        "sparse": isinstance(plan, SparsePlan),
         "inference": options.inference,
         "budget": options.product_budget if plan.request.products else options.budget,
         "frontier": {

@@ -62,6 +62,12 @@ def _frontier(facts: Facts) -> Iterator[str]:
     frontier, clusters = facts["frontier"], facts["clusters"]
     count = sum(cluster["count"] for cluster in clusters)
     yield _wrapped(f"The future depends on the past only through: {_listed(frontier['variables']) or 'nothing'}.")
+    if facts["sparse"]:
+        yield _wrapped(
+            f"They have {frontier['combinations']} combinations. Inference is approximate: the sparse frontier keeps "
+            f"the likeliest, at most {frontier['states']:,} of them, and makes their successors as they are reached."
+        )
+        return
     if count == 1:
         yield f"Of their {frontier['combinations']} combinations, {frontier['states']:,} can be reached."
         beam = "the beam drops unlikely states"
@@ -73,12 +79,17 @@ def _frontier(facts: Facts) -> Iterator[str]:
         f"Inference is approximate ({why}). The factored frontier keeps a product of {count:,} clusters, with "
         f"{frontier['states']:,} states in all, and after each frame forgets how the clusters depend on each other."
     )
+    if facts["inference"] == "auto":
+        yield "This is what is tried first. The frames decide whether larger clusters or the sparse frontier answer."
     rows = [[f"{each['count']:,}", f"{each['states']:,}", _listed(each["variables"], 4)] for each in clusters]
     yield from _table(["clusters", "states each", "variables of the first"], rows[:MOST_GROUPS], ">><")
     yield from _rest(rows, MOST_GROUPS, "kinds of cluster")
 
 
 def _stages(facts: Facts) -> Iterator[str]:
+    if facts["sparse"]:
+        yield "The stages depend on which states are kept, so they are made anew in every frame."
+        return
     yield "A stage moves probability along its arcs, then multiplies in what it observes. Each later frame runs:"
     for step in facts["steps"][:MOST_GROUPS]:
         if len(facts["steps"]) > 1 or step["count"] > 1:
@@ -96,6 +107,9 @@ def _stages(facts: Facts) -> Iterator[str]:
 
 def _cost(facts: Facts) -> Iterator[str]:
     cost = facts["cost"]
+    if facts["sparse"]:
+        yield f"A frame has at most {cost['arcs']:,} arcs, and scores only the rows that they reach."
+        return
     yield _wrapped(cost["rule"])
     rows = [["arcs", f"{cost['arcs']:,}"], ["rows scored", f"{cost['rows_scored']:,}"]]
     if cost["scoring_operations"] is not None:

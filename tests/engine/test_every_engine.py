@@ -32,6 +32,8 @@ class Setup(NamedTuple):
     exact: bool = True
     """Whether its results say that they are exact. If not, it samples no paths, and its best ones are tested apart."""
     one_cluster: bool = False
+    traces: bool = True
+    """If exact: whether it also samples paths, and sums exactly over a missing parent in its best path."""
 
     def options(self, tiny):
         return self.settings | ({"clusters": [list(tiny.hidden)]} if self.one_cluster else {})
@@ -47,6 +49,7 @@ ENGINES = {
         },
     ),
     "reference": Setup({"inference": "reference"}),
+    "sparse": Setup({"inference": "sparse"}, traces=False),
     "factored": Setup(
         {"inference": "ff"}, {"dbnav.engine.choosing.hold_everything": lambda *_: False}, exact=False, one_cluster=True
     ),
@@ -93,7 +96,7 @@ def test_score_marginals_and_best_path(engine, tiny):
     own, top = tiny.log_summed(paths, best)
     assert own > -np.inf
     assert_allclose(best.log_probability, own, **TIGHT)
-    if engine.exact:
+    if engine.exact and (engine.traces or best.exact or not model.graph.observed_parents):
         assert best.exact
         assert_allclose(own, top, **TIGHT)
 
@@ -244,7 +247,7 @@ def test_windows_with_checkpoints_change_nothing(tiny, memory):
 @settings(max_examples=15)
 @given(tiny=tiny_models())
 def test_sampled_paths_follow_the_posterior(engine, tiny):
-    if not engine.exact:
+    if not (engine.exact and engine.traces):
         with pytest.raises(dbnav.DbnavError, match="needs exact inference"):
             dbnav.load(tiny.spec()).sample_paths(tiny.frames, **engine.options(tiny))
         return

@@ -3,7 +3,6 @@
 import json
 import math
 import tracemalloc
-import warnings
 
 import numpy as np
 import pytest
@@ -124,18 +123,6 @@ def test_an_observation_of_several_clusters_informs_each_in_its_own_frame():
     for name in "ab":
         assert_allclose(model.filter(frames, inference="ff")[name], model.filter(frames)[name], atol=1e-12)
     assert model.score(frames, inference="ff") == pytest.approx(model.score(frames), abs=1e-12)
-
-
-def test_auto_is_exact_within_the_budget_and_announces_the_coarsest_clusters_beyond_it():
-    _, model, frames = coupled(12, 0, length=5)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert model.smooth(frames).exact
-    with pytest.warns(dbnav.ApproximationWarning, match="factored frontier"):
-        assert not model.smooth(frames, budget=20_000).exact
-    plans = [model.plan(budget=budget) for budget in (500, 3_000, 30_000)]
-    assert [plan.arcs <= budget for plan, budget in zip(plans, (500, 3_000, 30_000), strict=True)] == [True] * 3
-    assert len(plans[0].frontier) > len(plans[1].frontier) > len(plans[2].frontier) > 1
 
 
 def test_the_plan_grows_linearly_with_the_chains():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dbnav.engine.interface import Parameters
+from dbnav.engine.interface import Parameters, add_statistics
 from dbnav.engine.planned.batches import Batch
 from dbnav.engine.planned.marginals import Posteriors
 from dbnav.engine.planned.scores import Window
@@ -45,8 +45,3 @@ class Tally:
             for use in binding.tables:
                 if use.name in self.names:
                     add_statistics(sums, use.name, binding.statistics(use, parameters, own))
-
-
-def add_statistics(sums: dict[Any, Any], key: Any, statistics: Any) -> None:
-    """Add to the statistics under a key, or start them."""
-    sums[key] = sums[key] + statistics if key in sums else statistics

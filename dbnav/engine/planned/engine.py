@@ -11,10 +11,10 @@ import numpy as np
 from dbnav.compiler.plan import Plan, Request
 from dbnav.compiler.planner import Planner
 from dbnav.engine.evidence import Evidence
-from dbnav.engine.interface import Counts, Engine, Parameters, Stepper
+from dbnav.engine.interface import Counts, Engine, Parameters, Stepper, add_statistics
 from dbnav.engine.options import Options
 from dbnav.engine.planned.batches import Batch, make_batches, sharing_a_plan
-from dbnav.engine.planned.counting import Tally, add_statistics
+from dbnav.engine.planned.counting import Tally
 from dbnav.engine.planned.kernel_runs import BeamTooNarrow
 from dbnav.engine.planned.marginals import Posteriors, node_marginals, uncertain
 from dbnav.engine.planned.runs import Run

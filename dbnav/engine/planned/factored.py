@@ -68,10 +68,7 @@ class FactoredEngine(PlanEngine):
 
     def _path(self, parameters: Parameters, sequence: Evidence, indices: dict[str, np.ndarray], total: float) -> Path:
         """The result for a possible path, with any missing observations taken out of it and summed over."""
-        if missing := sequence.incomplete(self.graph.observed_parents):
-            indices = {name: states for name, states in indices.items() if name not in missing}
-            values = {**sequence.values, **{name: states[:, None].astype(float) for name, states in indices.items()}}
-            total = float(self.on([replace(sequence, values=values)]).log_likelihoods([parameters])[0, 0])
+        indices, total = self.without_missing(parameters, sequence, indices, total)
         return Path(indices, self.graph.sized(sequence.inputs).states_of(indices), total, False)
 
     def _decode_again(self, parameters: Parameters, failed: list[int], blamed: Collection[str]) -> list[Path]:

@@ -14,11 +14,10 @@ from dbnav.engine.interface import Parameters
 from dbnav.engine.planned.batches import Batch
 from dbnav.engine.planned.packing import Observation, packs
 from dbnav.engine.planned.picking import Part, Picked, each_state
+from dbnav.engine.weights import stream_weights
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Rule
-
-MAX_WEIGHT = 1_000_000
 
 
 class Window:
@@ -85,11 +84,7 @@ class Window:
             return None
         continuous = [var for var in weight.reads if self.graph.nodes[var.name].states is None]
         assignment = self._assignment(factor, {var: self.data(var.name).joined().values for var in continuous})
-        weights = assignment.evaluate(weight)
-        if (wrong := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
-            objection = f"but a weight must be at least 0, and at most {MAX_WEIGHT:,}"
-            raise assignment.error(factor.node, weight, wrong, objection)
-        return weights
+        return stream_weights(factor.node, assignment)
 
     def picked(self, factor: Factor) -> Picked:
         """The factor with its rows worked out for each frame."""

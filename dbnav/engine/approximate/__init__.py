@@ -1,0 +1,1 @@
+"""Approximation that checks itself: ever better approximations are run until two of them agree."""

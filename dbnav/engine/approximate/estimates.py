@@ -1,0 +1,124 @@
+"""How far an approximate answer is from the exact one, judged by how far it is from other approximations.
+
+benchmarks/inference chose the constants on its seeds 0 and 1, and reports on others.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from dbnav.engine.approximate.ladders import Rung
+from dbnav.engine.results import FewStates, Marginals, MostlyKnown, Path, expanded
+
+Answer = TypeVar("Answer", Marginals, list[Path])
+
+SPARSE_FACTOR = 0.6
+"""The wider of two sparse runs has about this share of their difference as its error."""
+FACTORED_FACTOR = 1.8
+"""The same for two sets of clusters, if the better cuts as many links as only one of the two cuts."""
+SHARED_MISS, MOST_SHARED_MISS = 0.1, 0.015
+"""Two sparse runs that drop much can miss the same better path. So this share of what they drop counts as error."""
+LIKELIHOOD_NOISE = 2.0
+"""In nats. A sparse log-likelihood is hardly ever this much above the true one."""
+
+
+class Attempt(NamedTuple, Generic[Answer]):
+    rung: Rung
+    answer: Answer
+
+
+class Verdict(NamedTuple, Generic[Answer]):
+    """The best of some attempts."""
+
+    attempt: Attempt[Answer]
+    error: float
+    """Infinite if there is nothing to compare it with."""
+    nats: float = math.inf
+    """How far its log-likelihood is from that of the attempt that it was compared with."""
+
+
+def first_result(answer: Marginals | list[Path]) -> Marginals | Path:
+    return answer[0] if isinstance(answer, list) else answer
+
+
+def judge_marginals(attempts: Sequence[Attempt[Marginals]]) -> Verdict[Marginals]:
+    """The candidates are the last attempt of each kind. Each is compared with the one before it, and with the other."""
+    if attempts[-1].answer.exact:
+        return Verdict(attempts[-1], 0.0, 0.0)
+    sparse = [each for each in attempts if each.rung.is_sparse]
+    factored = [each for each in attempts if not each.rung.is_sparse]
+    verdicts = [Verdict(attempts[-1], math.inf)]
+    if len(sparse) > 1:
+        verdicts.append(_compared(sparse[-1], sparse[-2], SPARSE_FACTOR))
+    if factored:
+        verdict = _among_factored(factored)
+        verdicts.append(verdict._replace(error=max(verdict.error, _shortfall(factored[-1].answer, sparse))))
+    if sparse and factored:
+        verdicts.append(_compared(factored[-1], sparse[-1], 1.0))
+    return min(verdicts, key=lambda verdict: verdict.error)
+
+
+def judge_paths(attempts: Sequence[Attempt[list[Path]]]) -> Verdict[list[Path]]:
+    """The likeliest paths are the best. Their error is how much they differ from the nearest other attempt's."""
+    if attempts[-1].answer[0].dropped == 0 or attempts[-1].rung.cut == frozenset():
+        return Verdict(attempts[-1], 0.0, 0.0)
+    best = max(reversed(attempts), key=lambda attempt: [path.log_probability for path in attempt.answer])
+    errors = [math.inf]
+    for other in (each for each in attempts if each is not best):
+        errors.append(_paths_apart(best.answer, other.answer))
+        if best.rung.is_sparse and other.rung.is_sparse:
+            errors[-1] += min(SHARED_MISS * (best.answer[0].dropped or 0), MOST_SHARED_MISS)
+    return Verdict(best, min(errors))
+
+
+def marginals_apart(first: Marginals, second: Marginals) -> float:
+    """The probability that would have to move between states, on average over the frames and the uncertain nodes."""
+    distances = []
+    for name, own in first.kept.items():
+        other = second.kept[name]
+        if isinstance(own, MostlyKnown) and not len(own.missing):
+            continue
+        if isinstance(own, FewStates) and isinstance(other, FewStates) and np.array_equal(own.states, other.states):
+            own, other = own.probabilities, other.probabilities
+        distances.append(np.abs(expanded(own) - expanded(other)).sum(axis=1).mean() / 2)
+    return float(np.mean(distances)) if distances else 0.0
+
+
+def _compared(attempt: Attempt[Marginals], other: Attempt[Marginals], factor: float) -> Verdict[Marginals]:
+    """Marginals can agree where log-likelihoods do not, so the nats for each frame and node count as a distance too."""
+    nats = abs(attempt.answer.log_likelihood - other.answer.log_likelihood)
+    values = _frames(attempt.answer) * len(attempt.answer)
+    return Verdict(attempt, factor * max(marginals_apart(attempt.answer, other.answer), nats / values), nats)
+
+
+def _among_factored(attempts: Sequence[Attempt[Marginals]]) -> Verdict[Marginals]:
+    """Each cut link is taken to add an independent error, of which the difference shows those that only one run has."""
+    last = attempts[-1]
+    assert last.rung.cut is not None
+    if not last.rung.cut:
+        return Verdict(last, 0.0, 0.0)
+    for other in reversed(attempts[:-1]):
+        if differing := last.rung.cut.symmetric_difference(other.rung.cut or ()):
+            return _compared(last, other, FACTORED_FACTOR * math.sqrt(len(last.rung.cut) / len(differing)))
+    return Verdict(last, math.inf)
+
+
+def _shortfall(factored: Marginals, sparse: Sequence[Attempt[Marginals]]) -> float:
+    """The nats a frame by which some sparse run has shown the frames to be likelier than the factored frontier says."""
+    shown = max((each.answer.log_likelihood for each in sparse), default=-math.inf)
+    return (shown - LIKELIHOOD_NOISE - factored.log_likelihood) / _frames(factored)
+
+
+def _frames(marginals: Marginals) -> int:
+    return len(expanded(next(iter(marginals.kept.values()))))
+
+
+def _paths_apart(first: list[Path], second: list[Path]) -> float:
+    """The share of states that differ. A list that lacks some of the other's paths is wholly apart."""
+    if len(first) != len(second):
+        return 1.0
+    pairs = zip(first, second, strict=True)
+    shares = [np.mean(own.indices[name] != other.indices[name]) for own, other in pairs for name in own]
+    return float(np.mean(shares)) if shares else 0.0

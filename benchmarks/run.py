@@ -22,7 +22,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from speed import chains, emissions, front_ends, hmms, kalman, machine, sentences, tables, workloads
+from speed import chains, decoding, emissions, front_ends, hmms, kalman, machine, sentences, tables, workloads
 from speed.measuring import isolated
 from speed.reporting import ABSENT, print_table
 
@@ -33,6 +33,7 @@ SECTIONS = {
     "w4": chains.w4,
     "w5": sentences.w5,
     "w9": emissions.w9,
+    "w11": decoding.w11,
     "w12": tables.w12,
     "emissions": emissions.emissions,
     "w15": kalman.w15,

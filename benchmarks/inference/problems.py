@@ -5,6 +5,7 @@ Every maker takes a random generator, and returns a `Problem`. `SUITE` names the
 
 import json
 import os
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -32,8 +33,12 @@ def sampled(model, rng, length=FRAMES, inputs=None):
 
 
 def need(model, inputs):
-    """The least budget at which inference is exact, as far as the plan's arcs tell."""
-    return model.plan(inputs, inference="exact", budget=10**8).arcs
+    """The least budget at which inference is exact. A smaller budget may be met by a plan of another form."""
+    arcs = 10**8 + 1
+    with suppress(dbnav.DbnavError):
+        while True:
+            arcs = model.plan(inputs, inference="exact", budget=arcs - 1).arcs
+    return arcs
 
 
 def distance(found, exact, nodes):
@@ -249,7 +254,7 @@ SUITE = {
     "one dense chain": [partial(dense, 200, 0.05), partial(dense, 200, 0.5)],
 }
 SHORTFALLS = (2, 4, 8)
-"""A problem's budget is its exact plan's arcs, divided by one of these."""
+"""A problem's budget is its `need`, divided by one of these."""
 
 
 def problems(seed):

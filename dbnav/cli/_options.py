@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A YAML file, a saved model or a built-in's name.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
-Inference = Annotated[
-    str, typer.Option(metavar="auto|exact|ff|sparse|collapsing", help="ff is the factored frontier.")
-]
+Inference = Annotated[str, typer.Option(metavar="auto|exact|ff|sparse|collapsing", help="ff is the factored frontier.")]
 Sweeps = Annotated[
     int | None, typer.Option(help="The most sweeps of the factored frontier: 1, or 2 if clusters overlap.")
 ]

@@ -16,8 +16,8 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Validate a model, and say what it is and what inference will cost."""
-    from dbnav.engine.gaussian.plan import GaussianPlan
     from dbnav.compiler.plan import SparsePlan
+    from dbnav.engine.gaussian.plan import GaussianPlan
     from dbnav.loading import load
 
     loaded = load(model, options.constants(constants))

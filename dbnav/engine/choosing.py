@@ -72,12 +72,14 @@ def _sparse(planner: Planner, sequences: Sequence[Evidence], options: Options) -
 def ranked_paths(engine: Engine, parameters: Parameters, count: int) -> list[list[Path]]:
     """Each sequence's `count` best paths. Exact ones come from the sparse frontier too, with nothing dropped."""
     options = engine.options
+    if isinstance(engine, GaussianEngine):
+        raise DbnavError("`best_paths` cannot integrate out hidden or missing continuous values; `viterbi` can")
     if options.inference in ("ff", "sparse"):
         return engine.ranked_paths(parameters, count)
     if options.beam:
         return SparseEngine(engine.planner, engine.sequences, options).ranked_paths(parameters, count)
     unpruned = SparseEngine(engine.planner, engine.sequences, replace(options, pruning=Pruning(allowed=False)))
-    if options.inference != "auto":
+    if not isinstance(engine, AutoEngine):
         return unpruned.ranked_paths(parameters, count)
     with suppress(TooLarge):
         return unpruned.ranked_paths(parameters, count)
@@ -86,7 +88,7 @@ def ranked_paths(engine: Engine, parameters: Parameters, count: int) -> list[lis
 
 def confirm_training(engine: Engine, trained: Parameters) -> None:
     """Training under "auto" goes on where approximations are poor. At its result, poor ones are refused."""
-    if engine.options.inference == "auto" and not engine.options.beam:
+    if isinstance(engine, AutoEngine) and not engine.options.beam:
         engine_for(engine.planner, engine.sequences, replace(engine.options, training=False)).counts([trained], [])
 
 
@@ -95,8 +97,9 @@ class AutoEngine(Engine):
 
     def __init__(self, planner: Planner, sequences: Sequence[Evidence], options: Options) -> None:
         super().__init__(planner, sequences, options)
-        exact = replace(options, budget=min(options.budget, FAST_BEAM_ARCS)) if options.beam else options
-        self._exact = ENGINES["exact"](planner, sequences, exact)
+        if options.beam and options.budget > FAST_BEAM_ARCS:
+            options = replace(options, budget=FAST_BEAM_ARCS, product_budget=FAST_BEAM_ARCS)
+        self._exact = ENGINES["exact"](planner, sequences, options)
 
     def on(self, sequences: Sequence[Evidence]) -> Self:
         other = super().on(sequences)

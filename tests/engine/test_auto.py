@@ -50,7 +50,7 @@ def test_the_warning_for_a_score_has_its_error_and_points_at_the_caller():
 def test_what_no_approximation_gets_right_is_refused_with_the_way_out():
     model, frames, _ = factorial(6, 4, 0.95, 2, 1.0, np.random.default_rng(0), length=30)
     for method in (model.smooth, model.score, partial(model.fit, max_iter=1)):
-        with pytest.raises(dbnav.DbnavError, match=r"(?s)trusted.*Raise `budget`, or raise `max_error`") as caught:
+        with pytest.raises(dbnav.DbnavError, match=r"(?s)trusted.*`budget` above 300, or raise `max_error`") as caught:
             method(frames, budget=300)
         assert "cluster" not in str(caught.value)
     rough = model.smooth(frames, budget=300, max_error=1)

@@ -1,10 +1,10 @@
 """Going up ladders of approximations, cheapest rung first, until each sequence has an answer that can be trusted."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic
+from typing import Any, Generic, cast
 
 from dbnav.compiler.plan import TooLarge
-from dbnav.engine.approximate.estimates import Answer, Attempt, Verdict, first_result
+from dbnav.engine.approximate.estimates import Answer, Attempt, Verdict, averaged, first_result
 from dbnav.engine.approximate.ladders import FactoredLadder, Ladder, Rung, SparseLadder
 from dbnav.engine.evidence import renumbered
 from dbnav.engine.interface import Engine
@@ -12,9 +12,13 @@ from dbnav.engine.sparse.engine import NothingKept
 
 AIM = 0.6
 """Climbing stops at this share of `max_error`. An answer is refused only if it cannot get below the whole of it."""
+WITHIN_REACH = 4
+"""Averaging may bring an error down from this many times `max_error`."""
+NOISY_DROPPED = 0.002
+"""A sparse run that drops less than this in a frame hardly depends on its draws."""
 MOST_TIED_NODES = 64
 """With more nodes than this in the frontier, a cheap sparse run is too rough to expose the factored frontier."""
-LITTLE_DROPPED = 0.01
+LITTLE_DROPPED = 0.03
 """After a sparse run that drops less than this in a frame, the next one will probably settle the matter."""
 
 Ask = Callable[[Engine], list[Answer]]
@@ -70,6 +74,8 @@ class Climb(Generic[Answer]):
     def _try_sparse(self, ladder: SparseLadder, rung: Rung, numbers: list[int]) -> bool:
         """Returns whether a higher rung may help."""
         dropped, is_lost = [], False
+        if rung.runs > 1:
+            numbers = list(filter(self._is_worth_averaging, numbers))
         for number in numbers:
             try:
                 [answer] = self._attempt(rung, [number])
@@ -79,9 +85,22 @@ class Climb(Generic[Answer]):
         self._sparse_is_next = max(dropped, default=1) < LITTLE_DROPPED
         return is_lost or any(not ladder.is_hopeless(rung, share) for share in dropped)
 
+    def _is_worth_averaging(self, number: int) -> bool:
+        """Averaging is slow. It must have a chance to avert a refusal, and it mends only the noise of random draws."""
+        if number not in self._verdicts:
+            return False
+        limit, last = self.engine.options.max_error, self._attempts[number][-1].answer
+        is_noisy = (first_result(last).dropped or 0) > NOISY_DROPPED
+        return is_noisy and limit < self._verdicts[number].error < WITHIN_REACH * limit
+
     def _attempt(self, rung: Rung, numbers: list[int]) -> list[Answer]:
+        planner, sequences = self.engine.planner, [self.engine.sequences[number] for number in numbers]
         with renumbered(numbers):
-            answers = self.ask(rung.engine(self.engine.planner, [self.engine.sequences[n] for n in numbers]))
+            if rung.runs == 1:
+                answers = self.ask(rung.engine(planner, sequences))
+            else:
+                runs: list[Any] = [self.ask(rung.run(run).engine(planner, sequences)) for run in range(rung.runs)]
+                answers = cast(list[Answer], [averaged(own) for own in zip(*runs, strict=True)])
         for number, answer in zip(numbers, answers, strict=True):
             self._attempts[number].append(Attempt(rung, answer))
             self._verdicts[number] = self.judge(self._attempts[number])

@@ -131,7 +131,8 @@ class ClimbingEngine(Engine):
 
     def stepper(self, parameters: Parameters, nodes: Sequence[str]) -> Stepper:
         """The frames are yet to come, so the choice is made on a sample of the model."""
-        trial = self.on([_simulated(self, parameters)])
+        # An online filter makes a single run, as training does, so it must not count on averages.
+        trial = type(self)(self.planner, [_simulated(self, parameters)], replace(self.options, training=True))
         [verdict] = trial._climb(lambda engine: engine.filter(parameters, trial._judged(nodes)))
         verdict.attempt.answer.exact = False  # Nothing was dropped from the sample, at most.
         self.deliver([verdict])
@@ -217,21 +218,25 @@ class CheckedEngine(ClimbingEngine):
     """Inference "auto" past the budget: whichever approximation gets there first, or a refusal."""
 
     def ladders(self, for_paths: bool) -> list[Ladder]:
-        return [FactoredLadder(self), SparseLadder(self, samples=not for_paths)]
+        return [
+            FactoredLadder(self),
+            SparseLadder(self, samples=not for_paths, averages=not (for_paths or self.options.training)),
+        ]
 
     def deliver(self, verdicts: Sequence[Verdict[Any]], of_scores: bool = False) -> None:
         inexact = [each for each in verdicts if not first_result(each.attempt.answer).exact]
         if not inexact or self.options.training:
             return
         worst, limit = max(inexact, key=lambda verdict: verdict.error), self.options.max_error
-        start = f"model '{self.graph.name}' is too large for exact inference within a budget of {self.options.budget:,}"
+        start = f"model '{self.graph.name}' is too large for exact inference within its budget"
         if min(worst.error, 1.0) > limit:
             best = f"the best, {worst.attempt.rung.name}, has an estimated error of {min(worst.error, 1):.2g}"
             if worst.error == math.inf:
                 best = "there is room for only one, so its error is unknown"
             raise TooLarge(
                 f"{start}, and no approximation within it can be trusted: {best}, and `max_error` is {limit:g}.\n"
-                "Raise `budget`, or raise `max_error` to accept a rougher answer (1 accepts any)."
+                f"Set `budget` above {self.options.product_budget:,}, or raise `max_error` to accept a rougher answer "
+                "(1 accepts any)."
             )
         methods = " and ".join(sorted({each.attempt.rung.name for each in inexact}))
         nats = max(each.nats for each in inexact) if of_scores else None

@@ -3,14 +3,16 @@
 benchmarks/inference chose the constants on its seeds 0 and 1, and reports on others.
 """
 
+import copy
 import math
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from statistics import fmean
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from dbnav.engine.approximate.ladders import Rung
-from dbnav.engine.results import FewStates, Marginals, MostlyKnown, Path, expanded
+from dbnav.engine.results import Marginals, MostlyKnown, Path, expanded
 
 Answer = TypeVar("Answer", Marginals, list[Path])
 
@@ -50,6 +52,8 @@ def judge_marginals(attempts: Sequence[Attempt[Marginals]]) -> Verdict[Marginals
     sparse = [each for each in attempts if each.rung.is_sparse]
     factored = [each for each in attempts if not each.rung.is_sparse]
     verdicts = [Verdict(attempts[-1], math.inf)]
+    if len(sparse) > 1 and sparse[-1].rung.runs != sparse[-2].rung.runs:  # A first average awaits its partner.
+        sparse.pop()
     if len(sparse) > 1:
         verdicts.append(_compared(sparse[-1], sparse[-2], SPARSE_FACTOR))
     if factored:
@@ -73,17 +77,25 @@ def judge_paths(attempts: Sequence[Attempt[list[Path]]]) -> Verdict[list[Path]]:
     return Verdict(best, min(errors))
 
 
+def averaged(runs: Sequence[Marginals]) -> Marginals:
+    """The mean of sparse runs that differ in their random draws."""
+    mean = copy.copy(runs[0])
+    mean.kept = {
+        name: own if _is_known(own) else np.mean([run[name] for run in runs], axis=0) for name, own in mean.kept.items()
+    }
+    mean.log_likelihood = float(np.logaddexp.reduce([run.log_likelihood for run in runs])) - math.log(len(runs))
+    return mean
+
+
 def marginals_apart(first: Marginals, second: Marginals) -> float:
     """The probability that would have to move between states, on average over the frames and the uncertain nodes."""
-    distances = []
-    for name, own in first.kept.items():
-        other = second.kept[name]
-        if isinstance(own, MostlyKnown) and not len(own.missing):
-            continue
-        if isinstance(own, FewStates) and isinstance(other, FewStates) and np.array_equal(own.states, other.states):
-            own, other = own.probabilities, other.probabilities
-        distances.append(np.abs(expanded(own) - expanded(other)).sum(axis=1).mean() / 2)
+    uncertain = [name for name, own in first.kept.items() if not _is_known(own)]
+    distances = [np.abs(first[name] - second[name]).sum(axis=1).mean() / 2 for name in uncertain]
     return float(np.mean(distances)) if distances else 0.0
+
+
+def _is_known(marginals: Any) -> bool:
+    return isinstance(marginals, MostlyKnown) and not len(marginals.missing)
 
 
 def _compared(attempt: Attempt[Marginals], other: Attempt[Marginals], factor: float) -> Verdict[Marginals]:
@@ -94,15 +106,22 @@ def _compared(attempt: Attempt[Marginals], other: Attempt[Marginals], factor: fl
 
 
 def _among_factored(attempts: Sequence[Attempt[Marginals]]) -> Verdict[Marginals]:
-    """Each cut link is taken to add an independent error, of which the difference shows those that only one run has."""
+    """Each cut link adds an error, and the difference shows those of the links that only one of two runs cuts.
+
+    The errors are taken to be independent, unless most are unseen: then they are taken to add up.
+    """
     last = attempts[-1]
     assert last.rung.cut is not None
     if not last.rung.cut:
         return Verdict(last, 0.0, 0.0)
-    for other in reversed(attempts[:-1]):
+    verdicts = []
+    for other in attempts[-3:-1]:  # Two, because one set of clusters can agree with the next by chance.
         if differing := last.rung.cut.symmetric_difference(other.rung.cut or ()):
-            return _compared(last, other, FACTORED_FACTOR * math.sqrt(len(last.rung.cut) / len(differing)))
-    return Verdict(last, math.inf)
+            ratio = len(last.rung.cut) / len(differing)
+            verdicts.append(_compared(last, other, FACTORED_FACTOR * max(ratio, math.sqrt(ratio))))
+    if not verdicts:
+        return Verdict(last, math.inf)
+    return Verdict(last, fmean(each.error for each in verdicts), fmean(each.nats for each in verdicts))
 
 
 def _shortfall(factored: Marginals, sparse: Sequence[Attempt[Marginals]]) -> float:

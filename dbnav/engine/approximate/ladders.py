@@ -21,6 +21,7 @@ GROWTH = 4
 """Each rung of the sparse frontier has this many times the arcs of the one below."""
 FIRST_ARCS, LEAST_WIDTH = 1500, 48
 """The lowest rung has about so many arcs, and so many for each node, unless the budget is small."""
+AVERAGED_RUNS = 6
 SWEEPS = 5
 MOST_OVERESTIMATE = 100
 """Clusters are not tried if their arcs are guessed at this many times the budget."""
@@ -40,9 +41,17 @@ class Rung(NamedTuple):
     """For the factored frontier, the links that its clusters cut."""
     may_be_skipped: bool = False
     """Whether later rungs may fit the budget even if this one does not."""
+    runs: int = 1
+    """For the sparse frontier, how many runs with different draws are averaged."""
 
     def engine(self, planner: Planner, sequences: Sequence[Evidence]) -> Engine:
         return self.family(planner, sequences, self.options)
+
+    def run(self, number: int) -> "Rung":
+        """One of its `runs`."""
+        arcs, seed, _ = self.options.pruning
+        assert seed is not None
+        return self._replace(options=replace(self.options, pruning=Pruning(arcs, hash((seed, number)))), runs=1)
 
     @property
     def is_sparse(self) -> bool:
@@ -66,20 +75,26 @@ class Ladder(ABC):
 
 
 class SparseLadder(Ladder):
-    def __init__(self, engine: Engine, samples: bool, first_arcs: int = FIRST_ARCS) -> None:
-        """If it `samples`, each rung draws its own states to stand for those that it drops."""
+    def __init__(self, engine: Engine, samples: bool, averages: bool = False, first_arcs: int = FIRST_ARCS) -> None:
+        """If it `samples`, each rung draws its own states to stand for those that it drops.
+
+        If it `averages`, the top two rungs come once more, each as the mean of several runs.
+        """
         super().__init__(engine)
-        self.samples, self.first_arcs = samples, first_arcs
+        self.samples, self.averages, self.first_arcs = samples, averages, first_arcs
 
     def rungs(self) -> Iterator[Rung]:
         """The top one is the budget. It has half of that below it, so that the last comparison is a close one."""
         most, nodes = most_arcs(self.options.budget), len(self.timing.nodes)
         least = max(self.first_arcs, LEAST_WIDTH * nodes)
         shares = [1, 2, *(2 * GROWTH**power for power in range(1, 16) if most // GROWTH**power >= least)]
-        for number, share in enumerate(reversed(shares)):
+        steps = [(share, 1) for share in reversed(shares)]
+        if self.averages:
+            steps += [(2, AVERAGED_RUNS), (1, AVERAGED_RUNS)]
+        for number, (share, runs) in enumerate(steps):
             arcs = max(1, most // share)
             options = replace(self.options, pruning=Pruning(arcs, number if self.samples else None))
-            yield Rung(SparseEngine, options, self.frames * (SPARSE_NODE * nodes + SPARSE_ARC * arcs))
+            yield Rung(SparseEngine, options, runs * self.frames * (SPARSE_NODE * nodes + SPARSE_ARC * arcs), runs=runs)
 
     def is_hopeless(self, rung: Rung, dropped: float) -> bool:
         """Whether a rung drops so much in a frame that even the top one would drop most of the probability."""

@@ -14,9 +14,10 @@ import numpy as np
 from dbnav import simd
 from dbnav.compiler.plan import Factor
 from dbnav.engine.evidence import Evidence
+from dbnav.engine.interface import add_statistics
 from dbnav.engine.planned import batches
 from dbnav.engine.planned.batches import Batch
-from dbnav.engine.planned.counting import Tally, add_statistics
+from dbnav.engine.planned.counting import Tally
 from dbnav.engine.planned.kernel_runs import ENDLESS, Column, ExactRun, Frames
 from dbnav.engine.planned.layout import Purpose
 from dbnav.engine.planned.marginals import Posteriors

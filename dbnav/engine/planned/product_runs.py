@@ -12,10 +12,10 @@ import numpy as np
 
 from dbnav.compiler.plan import Factor
 from dbnav.compiler.products import FullTable, ProductPlan, ProductStep
-from dbnav.engine.interface import Belief, Parameters
+from dbnav.engine.interface import Belief, Parameters, add_statistics
 from dbnav.engine.options import Options
 from dbnav.engine.planned.batches import Batch
-from dbnav.engine.planned.counting import Tally, add_statistics
+from dbnav.engine.planned.counting import Tally
 from dbnav.engine.planned.marginals import Posteriors
 from dbnav.engine.planned.paths import completed
 from dbnav.engine.planned.product_steps import StepAt, Tables, choose, levelled

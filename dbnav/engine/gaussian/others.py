@@ -9,7 +9,7 @@ from dbnav.cpds import Categorical
 from dbnav.engine.gaussian.arcs import Picked
 from dbnav.engine.gaussian.batches import Batch
 from dbnav.engine.interface import Parameters
-from dbnav.engine.planned.scores import MAX_WEIGHT
+from dbnav.engine.weights import MAX_WEIGHT
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
 

@@ -22,7 +22,23 @@ import re
 from functools import partial
 from pathlib import Path
 
-from speed import chains, decoding, emissions, front_ends, hmms, kalman, machine, sentences, tables, workloads
+from speed import (
+    chains,
+    counting,
+    decoding,
+    emissions,
+    front_ends,
+    hmms,
+    kalman,
+    large_hmms,
+    lengths,
+    machine,
+    online,
+    sentences,
+    shapes,
+    tables,
+    workloads,
+)
 from speed.measuring import isolated
 from speed.reporting import ABSENT, print_table
 
@@ -32,9 +48,15 @@ SECTIONS = {
     "w3": partial(hmms.compare, "W3", workloads.w3),
     "w4": chains.w4,
     "w5": sentences.w5,
+    "w6": large_hmms.w6,
+    "w7": large_hmms.w7,
+    "w8": large_hmms.w8,
     "w9": emissions.w9,
     "w11": decoding.w11,
     "w12": tables.w12,
+    "w13": online.w13,
+    "w14": lengths.w14,
+    "shapes": shapes.random_shapes,
     "emissions": emissions.emissions,
     "w15": kalman.w15,
     "gaussians": machine.gaussians,
@@ -72,7 +94,7 @@ def print_setting():
 
 
 def main():
-    names = [*SECTIONS, *front_ends.SECTIONS]
+    names = [*SECTIONS, "w10", *front_ends.SECTIONS]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", type=str.lower, help=f"any of {', '.join(names)}; default: all")
     parser.add_argument("--data", type=Path, default=os.environ.get("DBNAV_DATA"), help="default: $DBNAV_DATA")
@@ -80,6 +102,7 @@ def main():
     if unknown := [name for name in arguments.sections if name not in names]:
         parser.error(f"there is no section '{unknown[0]}'; choose from {', '.join(names)}")
     sections = SECTIONS | {name: partial(front_ends.run, name, arguments.data) for name in front_ends.SECTIONS}
+    sections["w10"] = partial(counting.w10, arguments.data)
     print_setting()
     if targets := [target for name in arguments.sections or names for target in sections[name]()]:
         print_table("Targets", [target.row() for target in targets])

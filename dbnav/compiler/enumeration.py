@@ -1,7 +1,7 @@
 """Listing the reachable combinations of a step's variables, one operation at a time."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -30,6 +30,10 @@ class Context:
     strict: bool
     """Whether a value out of range is an error. It is none in a product of clusters, which also holds combinations that
     the model never reaches."""
+    positions: frozenset[str] = frozenset()
+    """The nodes whose number of states is the length of an input."""
+    patterns: dict[tuple[Var, ...], RowSet] = field(default_factory=dict)
+    """What guessing.py has learnt about each frontier, from the plans for inputs of other lengths."""
 
 
 class Outcome(NamedTuple):

@@ -1,16 +1,20 @@
 """Plans for exact inference, in which each frame is one step from the whole frontier to the whole frontier."""
 
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from dbnav.compiler.enumeration import Context
+from dbnav.compiler.guessing import Guesser
 from dbnav.compiler.ordering import Instruction, ordered
-from dbnav.compiler.plan import ExactPlan, Step
+from dbnav.compiler.plan import ExactPlan, FactorKind, Stage, Step
 from dbnav.compiler.reachable import Reachable, StepSearch, existing, search
+from dbnav.compiler.rowset import RowSet
 from dbnav.compiler.stages import Recorder, Registry
 from dbnav.compiler.timing import Operation, Timing
 from dbnav.language.expressions import Var
+from dbnav.language.graph import Rule
 
 
 def compile_exact(context: Context) -> ExactPlan:
@@ -41,7 +45,16 @@ def compile_exact(context: Context) -> ExactPlan:
 
 def reachable_frontier(context: Context) -> Reachable:
     """The search, with the whole frontier as its one cluster."""
-    return search(context, [context.timing.frontier], partial(_programs, context.timing))
+    timing, programs = context.timing, cache(partial(_programs, context.timing))
+
+    def record(states: np.ndarray, written: RowSet) -> list[Stage]:
+        [program] = programs(timing.order, False)
+        read, write = program[0].operation, program[-1].operation
+        recorder = _ArcsOnly(replace(context, strict=False), False, {write: written}, Registry(timing))
+        recorder.run(program, {read: states})
+        return recorder.stages
+
+    return search(context, [timing.frontier], programs, Guesser(context, record))
 
 
 def _programs(timing: Timing, frame: int, ending: bool) -> list[list[Instruction]]:
@@ -73,3 +86,13 @@ class _ExactRecorder(Recorder):
         numbers = super().write(operation)
         self.merge(numbers, len(self.written[operation]))
         return numbers
+
+
+class _ArcsOnly(_ExactRecorder):
+    """What can be reached does not depend on the factors."""
+
+    def attach(self, operation: Operation) -> None:
+        pass
+
+    def note(self, kind: FactorKind, var: Var, rule: Rule | None, rows: np.ndarray) -> None:
+        pass

@@ -15,6 +15,7 @@ from dbnav.compiler.enumeration import Context
 from dbnav.compiler.exact import compile_exact
 from dbnav.compiler.plan import Plan, Request, TooLarge
 from dbnav.compiler.products import compile_products
+from dbnav.compiler.rowset import RowSet
 from dbnav.compiler.timing import Timing, look_ups
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph
@@ -35,6 +36,8 @@ class Planner:
         self.cache: dict[Hashable, Any] = {}
         """What engines have derived from the graph."""
         self._by_values = look_ups(graph) is None
+        self._positions = frozenset(name for name, node in graph.nodes.items() if node.states and node.states.length_of)
+        self._patterns: dict[tuple[Var, ...], RowSet] = {}
         self._plans: dict[Hashable, Plan] = {}
         self._refusals: dict[Hashable, str] = {}
         self._lock = threading.Lock()
@@ -114,7 +117,7 @@ class Planner:
             return compile_products(self.graph, request, self.supports)
         timing, rows = self.timing(request, inputs), {name: values[None] for name, values in inputs.items()}
         if request.clusters is None:
-            return compile_exact(Context(timing, rows, self.supports, strict=True))
+            return compile_exact(Context(timing, rows, self.supports, True, self._positions, self._patterns))
         from dbnav.compiler.factored import compile_factored  # most runs never need it
 
         return compile_factored(Context(timing, rows, self.supports, strict=False))

@@ -117,8 +117,16 @@ class Reachable(NamedTuple):
     endings: list[list[StepSearch]]
 
 
-def search(context: Context, frontier: Sequence[tuple[Var, ...]], programs: Programs) -> Reachable:
-    """Find all states of each cluster of `frontier`, or raise `TooLarge`."""
+def search(
+    context: Context,
+    frontier: Sequence[tuple[Var, ...]],
+    programs: Programs,
+    shortcut: Callable[[RowSet, int], bool] | None = None,
+) -> Reachable:
+    """Find all states of each cluster of `frontier`, or raise `TooLarge`.
+
+    After each round, a `shortcut` may complete the states of the first cluster, and so end the search.
+    """
     order, budget = context.timing.order, context.timing.request.budget
     for variables in frontier:
         _refuse_large_product(context, variables)
@@ -131,9 +139,9 @@ def search(context: Context, frontier: Sequence[tuple[Var, ...]], programs: Prog
 
     frames = [steps(t, False) for t in range(order + 1)]
     most_rounds = max(MIN_ROUNDS, budget // ARCS_PER_ROUND)
-    for _ in range(most_rounds + 1):
+    for rounds in range(1, most_rounds + 2):
         grew = [step.explore() for frame in frames for step in frame]
-        if not any(grew):
+        if not any(grew) or (shortcut and shortcut(clusters[-1][0].found, rounds)):
             states = [[cluster.found.columns for cluster in frame] for frame in clusters]
             return Reachable(states, frames, [steps(t + 1, True) for t in range(order)])
     raise TooLarge(f"states that take over {most_rounds:,} frames to reach")

@@ -1,0 +1,3 @@
+import numpy as np
+
+def frames_to_reach(starts: np.ndarray, targets: np.ndarray, states: int, found: int) -> np.ndarray: ...

@@ -1,6 +1,7 @@
 """Gaussians with diagonal covariances."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,9 @@ class DiagonalGaussian(Gaussian):
 
     def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
         self._kernel.score(pieces, rows, out)
+
+    def scorer(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> Callable[[], None]:
+        return partial(self._kernel.over(pieces, rows).score, out)
 
     def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         return self._kernel.statistics(pieces, rows, posteriors)[1]
@@ -88,17 +92,17 @@ class Kernel:
         self.scales = 0.5 / variances
         self.offsets = log_weights - 0.5 * np.log(2 * np.pi * variances).sum(axis=2)
 
-    def _over(self, pieces: Pieces, rows: np.ndarray) -> Any:
+    def over(self, pieces: Pieces, rows: np.ndarray) -> Any:
         build = simd.kernel("mixtures", rows.shape[1] * self.offsets.shape[1])
         rows = np.ascontiguousarray(rows)
         return build.Mixtures(self.means, self.scales, self.offsets, pieces.values, pieces.bounds, rows)
 
     def score(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
-        self._over(pieces, rows).score(out)
+        self.over(pieces, rows).score(out)
 
     def statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The components' expected counts, and their statistics as a `DiagonalGaussian` has them."""
         dim = self.means.shape[2]
         sums = np.zeros((*self.offsets.shape, 3 * dim + 1))
-        self._over(pieces, rows).accumulate(np.ascontiguousarray(posteriors), sums)
+        self.over(pieces, rows).accumulate(np.ascontiguousarray(posteriors), sums)
         return sums[..., -1], sums[..., :-1].reshape(-1, 3, dim)

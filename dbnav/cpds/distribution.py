@@ -360,6 +360,10 @@ class Distribution(ABC):
         for start, end, own in _runs(pieces.bounds, columns.reshape(rows.shape)):
             out[start:end] = scores[start:end, own]
 
+    def scorer(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> Callable[[], None]:
+        """`score_sequences` for an online filter, which writes each new frame into the same arrays."""
+        return partial(self.score_sequences, pieces, rows, out)
+
     def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> Any:
         """`statistics` for sequences that each have their own rows, some of which may repeat."""
         if (rows == rows[0]).all() and (rows[0, 1:] > rows[0, :-1]).all():
@@ -545,8 +549,9 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Sums about one of the column's own values keep their digits, and are exactly 0 for a constant column.
     centre = np.nan_to_num(values[0] if not np.isnan(values[0]).any() else np.fmax.reduce(values, axis=0))
     count, first, second = np.zeros((3, values.shape[1]))
-    for start in range(0, len(values), 2048):
-        block = values[start : start + 2048] - centre
+    step = max(2048, 32768 // values.shape[1])
+    for start in range(0, len(values), step):
+        block = values[start : start + step] - centre
         count += len(block)
         if (missing := np.isnan(block)).any():
             block[missing] = 0

@@ -1,6 +1,6 @@
 """Users' frames and inputs, checked and turned into arrays."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -99,6 +99,7 @@ class Reader:
         self.required = [name for name in graph.required if graph.nodes[name].given or not given_only]
         self._frame_shapes: dict[str, tuple[int, ...]] = {}
         """For each continuous node that has been read, the shape that all its frames must have."""
+        self._checks: dict[str, list[Callable[[np.ndarray], tuple[np.ndarray, str]]]] = {}
 
     def read(self, sequences: Sequence[Frames], inputs: Inputs | Sequence[Inputs] | None) -> list[Evidence]:
         """The sequences, converted and checked."""
@@ -144,6 +145,22 @@ class Reader:
             return False
         users = self._distributions_of(name)
         return bool(users) and all(user.rules_out_invalid for user in users)
+
+    def dim_of(self, name: str) -> int | None:
+        """The number of values in a node's frame, if the model says."""
+        return next((user.dim for user in self._distributions_of(name) if user.dim), self.graph.nodes[name].dim)
+
+    def first_invalid(self, name: str, values: np.ndarray) -> FrameError | None:
+        """The error for the first of a continuous node's values that it cannot have, if there is one."""
+        if name not in self._checks:
+            users = self._distributions_of(name)
+            self._checks[name] = list({type(user): user.invalid for user in users}.values()) or [too_large]
+        for invalid in self._checks[name]:
+            wrong, expected = invalid(values)
+            if np.count_nonzero(wrong):
+                frame = wrong.any(axis=1).argmax()
+                return FrameError(f"frame {frame} of '{name}' has {values[wrong][0]:g}; expected {expected}", frame)
+        return None
 
     def inputs(self, given: Inputs) -> dict[str, np.ndarray]:
         """Each input's values as a vector of numbers."""
@@ -232,7 +249,7 @@ class Reader:
         if node.name in self._frame_shapes:
             dim: int | None = self._frame_shapes[node.name][0]
         else:
-            dim = next((user.dim for user in self._distributions_of(node.name) if user.dim), node.dim)
+            dim = self.dim_of(node.name)
         try:
             if isinstance(given, list | tuple) and any(frame is None for frame in given):
                 shape = next((np.shape(frame) for frame in given if frame is not None), (dim or 1,))
@@ -248,14 +265,8 @@ class Reader:
 
     def _check(self, sequence: Evidence, names: Collection[str]) -> None:
         for name in names:
-            if name not in sequence.values:
-                continue
-            values, users = sequence.values[name], self._distributions_of(name)
-            for invalid in {type(user): user.invalid for user in users}.values() or [too_large]:
-                wrong, expected = invalid(values)
-                if np.count_nonzero(wrong):
-                    frame = wrong.any(axis=1).argmax()
-                    raise FrameError(f"frame {frame} of '{name}' has {values[wrong][0]:g}; expected {expected}", frame)
+            if name in sequence.values and (error := self.first_invalid(name, sequence.values[name])):
+                raise error
 
     def _distributions_of(self, name: str) -> list[Distribution]:
         return [self.distributions[rule.parameter] for rule in self.graph.nodes[name].all_rules if rule.parameter]
@@ -268,10 +279,8 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         labels = np.empty((0, 0))
     if labels.ndim not in (1, 2) or labels.shape[1:] not in ((), (1,)):
         raise DbnavError(f"'{name}' is discrete, so it needs a list with one state for each frame")
-    if labels.dtype.kind in "iu" and labels.size and states.takes_numbers and states.values == range(len(states)):
-        indices = labels.astype(float).reshape(-1, 1)  # The common case: each number is its own index.
-        if indices.min() >= 0 and indices.max() < len(states):
-            return indices
+    if _are_indices(labels, states):
+        return labels.astype(float).reshape(-1, 1)
     if labels.dtype.kind in "iuf" and states.takes_numbers:
         labels = labels.ravel()
         indices = np.where(np.isnan(labels), np.nan, states.index_of_numbers(labels.astype(float)))
@@ -286,6 +295,16 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         frame = (indices < 0).argmax()
         raise FrameError(f"frame {frame} of '{name}' " + _no_state(labels[frame], states), frame)
     return indices[:, None]
+
+
+def _are_indices(labels: np.ndarray, states: States) -> bool:
+    """Whether each label is its own state's index, which is the common case and takes one pass to see."""
+    if labels.dtype.kind not in "iu" or not (
+        labels.size and states.takes_numbers and states.values == range(len(states))
+    ):
+        return False
+    as_unsigned = labels.view(labels.dtype.str.replace("i", "u"))  # A negative number becomes a very large one.
+    return int(as_unsigned.max()) < min(len(states), 1 << 8 * labels.itemsize - 1)
 
 
 def _is_missing(label: Any) -> bool:

@@ -1,7 +1,7 @@
 """What every kind of inference gives. Models, learning and plots use an engine through these methods alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -46,6 +46,12 @@ class Belief(NamedTuple):
     """The distribution of the frontier, in the engine's own form; None before the first frame."""
 
 
+Filtered = tuple[Belief, dict[str, Any]]
+"""A belief, and each node's filtered marginals in the frames that led to it."""
+Shortcut = Callable[[Belief, Mapping[str, Any]], Filtered | None]
+"""Filters one frame as the user gives it, or returns None to leave it to `Stepper.advance`."""
+
+
 class Stepper(ABC):
     """Filters a sequence that arrives a few frames at a time. It remembers nothing: the caller keeps the belief."""
 
@@ -57,6 +63,10 @@ class Stepper(ABC):
 
         The first `skip` frames are already in the belief. They are there only to serve as parents.
         """
+
+    def shortcut(self) -> Shortcut | None:
+        """A quicker way through single frames, if it has one. Its marginals have no axis for time."""
+        return None
 
     def joint(self, belief: Belief) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Each frontier variable's label in every state of the frontier, and the probabilities of those states."""

@@ -10,7 +10,7 @@ from dbnav.engine.evidence import Evidence, Inputs, Reader
 from dbnav.engine.gaussian.stepper import GaussianStepper
 from dbnav.engine.gaussian.unknowns import refuse_gaps
 from dbnav.engine.impossible import ImpossibleFrame, naming_culprit
-from dbnav.engine.interface import Belief, Engine, Parameters, Stepper
+from dbnav.engine.interface import Belief, Engine, Parameters, Shortcut, Stepper
 from dbnav.errors import DbnavError, check_number
 
 
@@ -39,12 +39,16 @@ class OnlineFilter:
         return self._family(self._planner, [self._blank], self._options).stepper(self._parameters, self._nodes)
 
     @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        return self._stepper.shortcut()
+
+    @cached_property
     def _reader(self) -> Reader:
         return Reader(self._planner.graph, self._parameters)
 
     def __getstate__(self) -> dict[str, Any]:
         """The stepper holds a kernel's memory, so a copy makes its own."""
-        return {name: value for name, value in vars(self).items() if name not in ("_stepper", "_reader")}
+        return {name: value for name, value in vars(self).items() if name not in ("_stepper", "_shortcut", "_reader")}
 
     @property
     def frames(self) -> int:
@@ -58,6 +62,9 @@ class OnlineFilter:
 
     def update(self, frame: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Take one frame, as node -> value, and return each node's probabilities. After an error it is as before."""
+        if type(frame) is dict and self._shortcut and (found := self._shortcut(self._belief, frame)):
+            self._belief, marginals = found
+            return marginals
         if not isinstance(frame, Mapping):
             raise DbnavError("a frame is a dictionary from node names to their values")
         self._belief, marginals, self._recent = self._advance({name: [value] for name, value in frame.items()}, 1)

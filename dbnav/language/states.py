@@ -53,7 +53,8 @@ class States:
         return not (self.has_numerals or self.true_comes_first)
 
     def labels_of(self, indices: np.ndarray) -> np.ndarray:
-        return indices if self.length_of else self.labels[indices]
+        is_own_label = self.length_of or (self.names is None and self.values == range(len(self)))
+        return indices if is_own_label else self.labels[indices]
 
     @cached_property
     def numbers(self) -> np.ndarray:

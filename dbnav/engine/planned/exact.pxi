@@ -39,6 +39,21 @@ cdef class Exact(Kernel):
             for group in range(self.groups()):
                 self.go_forward(group * LANES, True)
 
+    def bind(self, frames, carry):
+        """Take up arrays of one row each, and a carry, for all calls of `filter_frame`."""
+        self.prepare(frames, carry, False)
+
+    def filter_frame(self, Py_ssize_t t):
+        """Filter what the bound arrays now hold as frame t. Returns the log-likelihood so far."""
+        cdef int c
+        if self.carry is None or self.stop != self.start + 1 or t < 0:
+            raise ValueError("no single frame is bound")
+        self.start, self.stop = t, t + 1
+        for c in range(self.score_count + self.output_count):
+            self.scores[c].first_frame = t
+        self.go_forward(0, True)
+        return self.log_likelihoods[0]
+
     def smooth(self, frames, carry, double[:, ::1] betas=None):
         """For pieces of a sequence, `betas` are a second carry: those after the frames, in any scale, and then before."""
         cdef Py_ssize_t group
@@ -220,48 +235,98 @@ cdef class Exact(Kernel):
 
     cdef void trace_back(self) noexcept nogil:
         """Follow each lane's path from its ending back to the window's first frame."""
-        cdef Py_ssize_t t, first_ending = self.job - self.lengths.shape[0]
+        cdef Py_ssize_t t, first_ending = 0
+        cdef Py_ssize_t places[LANES]
+        cdef Py_ssize_t length[LANES]  # 0 for a job that has no path
         cdef int lane
         if self.path is not None:
-            first_ending += self.path.shape[0]
+            first_ending = self.path.shape[0] - self.lengths.shape[0] + self.job
+        for lane in range(LANES):
+            length[lane] = self.length[lane] if self.length[lane] and self.log_likelihoods[self.job + lane] > -INFINITY else 0
         for t in range(min(self.stop, self.longest) - 1, self.start - 1, -1):
             if self.any_finishing(t):
                 self.finish(t)
+                for lane in range(LANES):
+                    places[lane] = first_ending + lane if t + 1 == length[lane] else -1
+                    if t + 1 == length[lane]:
+                        self.state[lane] = 0
+                self.trace_step(self.program.ending(t).steps, self.alphas(t), self.ending_row, places)
             for lane in range(LANES):
-                if t >= self.length[lane] or self.log_likelihoods[self.job + lane] == -INFINITY:
-                    continue
-                if t + 1 == self.length[lane]:
-                    self.state[lane] = 0
-                    self.trace_step(self.program.ending(t).steps, self.alphas(t), self.ending_row, first_ending + lane, lane)
-                self.trace_step(self.program.frame(t).steps, self.alphas(t - 1), self.alphas(t), self.first_row[lane] + t, lane)
+                places[lane] = self.first_row[lane] + t if t < length[lane] else -1
+            self.trace_step(self.program.frame(t).steps, self.alphas(t - 1), self.alphas(t), places)
 
-    cdef void trace_step(self, const Step* step, const Wide* before, const Wide* row, Py_ssize_t place, int lane) noexcept nogil:
-        """Walk one lane back through a step, and note its arcs in the row `place` of the path.
+    cdef inline void trace_step(self, const Step* step, const Wide* before, const Wide* row, Py_ssize_t* places) noexcept nogil:
+        """Walk each lane back through a step, and note its arcs in the row `places[lane]` of the path, unless that is -1.
 
         Working the choice out again here saves storing it for every state.
         """
         cdef const Wide* weights = self.numbers.weights
         cdef const Wide* alpha
-        cdef const Arcs* into
-        cdef int k, a, first, end, chosen
-        cdef double top, exponent
+        cdef const Stage* stage
+        cdef Choice best
+        cdef int k, lane, first, end, chosen, drawn
+        cdef bint together, draws = self.draws is not None
+        cdef int* path = &self.path[0, 0] if self.path is not None else NULL
         for k in range(step.stage_count - 1, -1, -1):
-            into, alpha = &step.stages[k].into, row + step.stages[k - 1].layer if k else before
-            first, end = into.starts[self.state[lane]], into.starts[self.state[lane] + 1]
-            top, chosen = -INFINITY, -1
-            for a in range(first, end):
-                exponent = lanes_of(&alpha[into.arcs[a].state].exponent)[lane] + lanes_of(&weights[into.arcs[a].weight].exponent)[lane]
-                chosen = a if exponent > top else chosen  # with no branch, which could not be predicted
-                top = exponent if exponent > top else top
-            if chosen < 0:
-                return
-            if self.draws is not None:
-                a = drawn_arc(into.arcs + first, end - first, alpha, weights, top, lane, self.draws[place, k])
-                if a >= 0:
-                    chosen = first + a
-            self.state[lane] = into.arcs[chosen].state
-            if self.path is not None:
-                self.path[place, k] = step.stages[k].numbers[chosen]
+            stage, alpha = &step.stages[k], row + step.stages[k - 1].layer if k else before
+            together = stage.targets <= LANES + LANES // 2
+            if together:
+                best = best_arcs_into(stage, self.state, alpha, weights)
+            for lane in range(LANES):
+                if places[lane] < 0:
+                    continue
+                first, end = stage.into.starts[self.state[lane]], stage.into.starts[self.state[lane] + 1]
+                if not together:
+                    best = best_of(stage.into.arcs, first, end, alpha, weights)
+                chosen = <int> lanes_of(&best.arc)[lane]
+                if chosen < 0:  # Only a piece that has guessed its last state wrong can be at a dead end.
+                    places[lane], self.state[lane] = -1, 0
+                    continue
+                if draws:
+                    drawn = drawn_arc(
+                        stage.into.arcs + first, end - first, alpha, weights, lanes_of(&best.top)[lane], lane,
+                        self.draws[places[lane], k],
+                    )
+                    if drawn >= 0:
+                        chosen = first + drawn
+                self.state[lane] = stage.into.arcs[chosen].state
+                if path:
+                    path[places[lane] * self.path.shape[1] + k] = stage.numbers[chosen]
+
+
+cdef struct Choice:
+    vec arc  # its number, or -1 for none
+    vec top  # the exponent of alpha * weight
+
+
+cdef inline Choice best_of(const Arc* arcs, int first, int end, const Wide* alpha, const Wide* weights) noexcept nogil:
+    """In each lane, the first of the best among some arcs."""
+    cdef Choice best
+    cdef vec exponent, number = splat(first)
+    cdef int a
+    best.arc, best.top = splat(-1.0), splat(-INFINITY)
+    for a in range(first, end):
+        exponent = alpha[arcs[a].state].exponent + weights[arcs[a].weight].exponent
+        best.arc, best.top = if_greater(exponent, best.top, number, best.arc), larger(exponent, best.top)
+        number = number + 1.0
+    return best
+
+
+cdef inline Choice best_arcs_into(const Stage* stage, const int* states, const Wide* alpha, const Wide* weights) noexcept nogil:
+    """In each lane, the best arc into its state. With few targets, trying them all is quicker than waiting to know which."""
+    cdef Choice best, own
+    cdef Lanes wanted
+    cdef vec miss
+    cdef int lane, target
+    for lane in range(LANES):
+        wanted.lane[lane] = states[lane]
+    best.arc, best.top = splat(-1.0), splat(-INFINITY)
+    for target in range(stage.targets):
+        own = best_of(stage.into.arcs, stage.into.starts[target], stage.into.starts[target + 1], alpha, weights)
+        miss = splat(target) - wanted.whole  # The last target that does not lie above a lane's state is that state.
+        best.arc = if_greater(miss, splat(0.0), best.arc, own.arc)
+        best.top = if_greater(miss, splat(0.0), best.top, own.top)
+    return best
 
 
 cdef int drawn_arc(

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from dbnav.compiler.plan import Step
+from dbnav.engine.planned import symbols
 from dbnav.engine.planned.batches import Batch
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
@@ -50,11 +51,11 @@ def _recorded_states(batch: Batch, arcs: np.ndarray) -> dict[str, np.ndarray]:
                     states[var.name] = np.empty(batch.frames, dtype=np.intp)
                 if not len(values):
                     continue
-                taken = values.take(arcs[:, k][rows], mode="clip")
                 if frames is None:
-                    states[var.name][: batch.frames - var.lag] = taken[var.lag :]
+                    taken, own = arcs[var.lag : batch.frames, k], states[var.name][: batch.frames - var.lag]
+                    symbols.look_up(values.astype(np.intp), taken, own)
                 else:
-                    states[var.name][frames - var.lag] = taken
+                    states[var.name][frames - var.lag] = values.take(arcs[rows, k], mode="clip")
 
     read(plan.frames[-1][0], slice(batch.frames), None)
     for t in range(first_frames):

@@ -7,6 +7,7 @@ states' errors, so the result is exact. A model that does not forget is run from
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,37 +133,49 @@ class PiecewiseRun(ExactRun):
         cuts = np.concatenate([each.start + each.length * np.arange(each.pieces) for each in shares[1:]])
         # Row k is for the cut before piece k. The first and the last are at the ends of the sequence, and never read.
         taken = self._guessed(kind, cuts, margin).rows(np.r_[0, : len(cuts), 0])
-        handed, gains = taken.rows(np.arange(len(cuts) + 2)), np.zeros(len(cuts) + 1)
+        handed = taken.rows(np.arange(len(cuts) + 2))
         kept, waiting = dict[Share, Any](), shares
+        self._idle: list[Any] = []  # Kernels for full shares are used again, since new memory is slow.
         for _ in range(MOST_ROUNDS):
-            with side_by_side(
-                lambda s: self._run(kind, s, taken, handed, gains), waiting, self.options.threads
-            ) as done:
+            with side_by_side(lambda s: self._run(kind, s, taken, handed), waiting, self.options.threads) as done:
                 kept.update(zip(waiting, done, strict=True))
-            if not abs(gains.sum()) < self.most_resolved:
-                return None
-            wrong = _corrected(taken, handed, BEST_TOLERANCE if kind.maximise else SUM_TOLERANCE)
+            alphas, levels = _levelled(handed.alphas)
+            total = np.log(2) * levels[1:-1].sum() + self.log_likelihoods[0]
+            if not abs(total) < self.most_resolved:
+                break
+            behind = _levelled(handed.behind)[0] if handed.behind is not None and not kind.maximise else handed.behind
+            wrong = _corrected(taken, Ends(alphas, behind), BEST_TOLERANCE if kind.maximise else SUM_TOLERANCE)
             waiting = [each for each in shares if wrong[each.first : each.first + each.pieces].any()]
             if not waiting:
-                self.log_likelihoods[0] = gains.sum()
+                self.log_likelihoods[0] = total
                 return list(kept.values())
+        self.log_likelihoods[:], self.first_impossible[:] = 0, -1
         return None
 
-    def _run(self, kind: Pass, share: Share, taken: Ends, handed: Ends, gains: np.ndarray) -> Any:
-        """Run a share from the ends `taken`. It fills in its part of those `handed` on, and of the log-likelihood."""
+    def _run(self, kind: Pass, share: Share, taken: Ends, handed: Ends) -> Any:
+        """Run a share from the ends `taken`. It fills in its part of those `handed` on."""
         starts, stops = (slice(share.first + side, share.first + share.pieces + side) for side in (0, 1))
         window = Window(self.batch, share.start, share.start + share.pieces * share.length)
-        is_last = share.start + window.size == self.batch.frames
-        jobs, totals = self.jobs if is_last else self._side_by_side(share.pieces, share.length), np.zeros(share.pieces)
-        kernel = self.kernel(kind.purpose, jobs, kind.maximise, totals)
+        kernel = self._kernel_for(kind, share)
         ends = Ends(taken.alphas[starts].copy(), None if taken.behind is None else taken.behind[stops].copy())
         frames = Frames(share.start, share.start + share.length, self._scores(window, share.start), [])
         result = kind.work(kernel, window, frames, ends)
-        handed.alphas[stops], levels = _levelled(ends.alphas)
-        gains[starts] = totals if is_last else levels * np.log(2)
-        if handed.behind is not None and ends.behind is not None:
-            handed.behind[starts] = ends.behind if kind.maximise else _levelled(ends.behind)[0]
+        handed.alphas[stops] = ends.alphas
+        if handed.behind is not None:
+            handed.behind[starts] = ends.behind
+        if share.pieces > 1:
+            self._idle.append(kernel)
         return result
+
+    def _kernel_for(self, kind: Pass, share: Share) -> Any:
+        """The last piece ends the batch's own job, and so reports the log-likelihood of its frames."""
+        if share.start + share.length == self.batch.frames:
+            return self.kernel(kind.purpose, self.jobs, kind.maximise)
+        if share.pieces > 1:
+            with suppress(IndexError):
+                return self._idle.pop()
+        jobs = self._side_by_side(share.pieces, share.length)
+        return self.kernel(kind.purpose, jobs, kind.maximise, np.zeros(share.pieces))
 
     def _margin(self, kind: Pass) -> int:
         """How many frames the model takes to forget, by trials at a few places; 0 if it takes too many."""

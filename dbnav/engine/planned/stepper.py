@@ -8,11 +8,13 @@ import numpy as np
 from dbnav.compiler.reachable import existing
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.impossible import MOST_RESOLVED, TOO_UNLIKELY, impossible_frame
-from dbnav.engine.interface import Belief, Stepper
+from dbnav.engine.interface import Belief, Shortcut, Stepper
 from dbnav.engine.planned.batches import Batch
+from dbnav.engine.planned.kernel_runs import ExactRun
 from dbnav.engine.planned.marginals import node_marginals
 from dbnav.engine.planned.runs import Run
 from dbnav.engine.planned.scores import Window
+from dbnav.engine.planned.single_frames import SingleFrames
 from dbnav.engine.results import expanded
 from dbnav.errors import DbnavError
 
@@ -31,6 +33,12 @@ class PlanStepper(Stepper):
         [kept] = node_marginals(batch, self.nodes, posteriors, run.sets[0])
         after = Belief(belief.frames + frames.length - skip, float(run.log_likelihoods[0]), numbers)
         return after, {name: expanded(marginals)[skip:] for name, marginals in kept.items()}
+
+    def shortcut(self) -> Shortcut | None:
+        graph = self.run.plan.graph
+        if isinstance(self.run, ExactRun) and not (graph.covariates or graph.static):
+            return SingleFrames(self.run, self.nodes)
+        return None
 
     def joint(self, belief: Belief) -> tuple[dict[str, np.ndarray], np.ndarray]:
         plan = self.run.plan

@@ -1,4 +1,4 @@
-"""Loops over the frames of discrete observations. They check their indices, and release the GIL."""
+"""Loops over the frames of discrete nodes. They check their indices, and release the GIL."""
 
 
 def pack(int[::1] codes, const double[:, ::1] values, int size):
@@ -47,3 +47,14 @@ cdef check(const double[:, ::1] frames, const double[:, ::1] table, const int[::
         outside |= <unsigned int> codes[t] >= rows
     if outside or frames.shape[0] != codes.shape[0] or frames.shape[1] != table.shape[1]:
         raise ValueError("the table does not fit the frames")
+
+
+def look_up(const Py_ssize_t[::1] values, const int[:] numbers, Py_ssize_t[::1] out):
+    """out = values[numbers], with no temporary array. A number that is out of range counts as 0."""
+    cdef Py_ssize_t t
+    cdef unsigned int size = values.shape[0]
+    if numbers.shape[0] != out.shape[0] or not size:
+        raise ValueError("the arrays do not fit together")
+    with nogil:
+        for t in range(out.shape[0]):
+            out[t] = values[numbers[t] if <unsigned int> numbers[t] < size else 0]

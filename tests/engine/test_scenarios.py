@@ -296,9 +296,9 @@ def test_a_huge_weight_is_refused():
 
 def test_slow_counters_are_refused_too():
     counters = {
-        f"c{n}": {"states": n, "initial": {"equals": 0}, "equals": f"(prev(c{n}) + 1) % {n}"} for n in (97, 101)
+        f"c{n}": {"states": n, "initial": {"equals": 0}, "equals": f"(prev(c{n}) + 1) % {n}"} for n in (101, 103)
     }
     model = dbnav.load({"nodes": counters})
     with pytest.raises(DbnavError, match="over 125 frames to reach"):
         model.plan(inference="exact", budget=20_000)
-    assert model.plan(inference="ff", budget=20_000).sizes == (97, 101)
+    assert model.plan(inference="ff", budget=20_000).sizes == (101, 103)

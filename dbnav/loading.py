@@ -45,8 +45,9 @@ def share_out(constants: Mapping[str, Any], sources: Sequence[str | os.PathLike[
     if len(sources) == 1 or not constants:
         return [dict(constants) for _ in sources]
     declared = [load(source).constants for source in sources]
-    for name in sorted(constants.keys() - (known := {name for each in declared for name in each})):
-        raise DbnavError(f"none of the models has a constant '{name}'. {suggestion(name, sorted(known))}")
+    known = {name for each in declared for name in each}
+    if unknown := sorted(constants.keys() - known):
+        raise DbnavError(f"none of the models has a constant '{unknown[0]}'. {suggestion(unknown[0], sorted(known))}")
     return [{name: value for name, value in constants.items() if name in own} for own in declared]
 
 

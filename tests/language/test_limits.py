@@ -22,7 +22,7 @@ STATED = {
     "standard errors": "learning.standard_errors:MAX_FREE_NUMBERS",
     "a saved model": "support.storage:MAX_EXPANSION_BYTES",
     "a frame's arcs": "compiler.plan:BUDGET",
-    "a `weight`": "engine.planned.scores:MAX_WEIGHT cpds.soft_evidence:MAX_LOG",
+    "a `weight`": "engine.weights:MAX_WEIGHT cpds.soft_evidence:MAX_LOG",
     "an observation": "language.declaration:MAX_MAGNITUDE cpds.poisson:MAX_COUNT",
     "an input's list": "engine.evidence:MAX_INPUT_LENGTH",
     "a sample": "engine.sampling:MAX_VALUES",

@@ -25,6 +25,7 @@ STATED = {
     "a `weight`": "engine.weights:MAX_WEIGHT cpds.soft_evidence:MAX_LOG",
     "an observation": "language.declaration:MAX_MAGNITUDE cpds.poisson:MAX_COUNT",
     "an input's list": "engine.evidence:MAX_INPUT_LENGTH",
+    "structure search": "structure.learning:MAX_NODES structure.learning:MAX_VALUES",
     "a sample": "engine.sampling:MAX_VALUES",
     "a table (": "support.tables.reading:MAX_BYTES,MAX_LINES,MAX_CELLS "
     "support.tables.header:MAX_LINE_BYTES,MAX_COLUMNS,HEADER_LINES",

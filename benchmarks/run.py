@@ -25,6 +25,7 @@ from pathlib import Path
 from speed import (
     chains,
     counting,
+    ctc,
     decoding,
     emissions,
     front_ends,
@@ -59,6 +60,7 @@ SECTIONS = {
     "shapes": shapes.random_shapes,
     "emissions": emissions.emissions,
     "w15": kalman.w15,
+    "w17": ctc.w17,
     "gaussians": machine.gaussians,
     "cores": machine.cores,
     "short": hmms.short,

@@ -1,3 +1,5 @@
+from .discrimination import discriminate_classes as discriminate_classes
+from .discrimination import discriminate_labels as discriminate_labels
 from .engine.results import ApproximationWarning as ApproximationWarning
 from .errors import DbnavError as DbnavError
 from .learning.diagnosis import TrainingWarning as TrainingWarning
@@ -6,3 +8,4 @@ from .model import Model as Model
 from .model import score_models as score_models
 from .sizes import Sizes as Sizes
 from .sizes import choose_sizes as choose_sizes
+from .structure import learn_structure as learn_structure

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 from dbnav import cpds
@@ -16,6 +17,7 @@ from dbnav.model import Model, make_planner
 from dbnav.support import storage
 
 FRONT_END = "front_end"
+GIVEN_WEIGHT = "{}_reliability"
 
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], constants: Mapping[str, Any] | None = None) -> Model:
@@ -49,6 +51,20 @@ def share_out(constants: Mapping[str, Any], sources: Sequence[str | os.PathLike[
     if unknown := sorted(constants.keys() - known):
         raise DbnavError(f"none of the models has a constant '{unknown[0]}'. {suggestion(unknown[0], sorted(known))}")
     return [{name: value for name, value in constants.items() if name in own} for own in declared]
+
+
+def with_given_weights(models: Sequence[Model], streams: Sequence[str]) -> list[Model]:
+    """The models, which share one structure, with each stream's weight multiplied by a given node `GIVEN_WEIGHT`."""
+    graph, known, key = models[0].graph, models[0].planner.cache, (GIVEN_WEIGHT, *streams)
+    if key not in known:
+        document = graph.document.plain()
+        nodes = document["nodes"] = document.get("nodes") or {}
+        for name in streams:
+            own = weight.text if (weight := graph.nodes[name].weight) else 1
+            nodes[name] = {**nodes.get(name, {}), "weight": f"({own}) * {GIVEN_WEIGHT.format(name)}"}
+            nodes[GIVEN_WEIGHT.format(name)] = {"given": True}
+        known[key] = make_planner(load(document).graph, [each.distributions for each in models])
+    return [replace(each, graph=known[key].graph, planner=known[key]) for each in models]
 
 
 def from_stored(stored: storage.Stored, file: str) -> Model:

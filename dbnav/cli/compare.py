@@ -43,6 +43,9 @@ def compare(
     constants: options.Constants = None,
     features: options.Features = None,
     silence: options.Silence = True,
+    learn_weights: Annotated[
+        bool, typer.Option("--learn-weights", help="Learn the balance of the streams on held-out training recordings.")
+    ] = False,
     inference: options.Inference = "auto",
     sweeps: options.Sweeps = None,
     beam: options.Beam = None,
@@ -64,6 +67,7 @@ def compare(
         silence=silence,
         constants=options.constants(constants),
         features=options.pairs("--features", features),
+        learn_weights=learn_weights,
         settings=options.settings(inference, sweeps, beam, workers),
         lexicon=lexicon,
         units=units,

@@ -78,6 +78,12 @@ class DiagonalGaussian(Gaussian):
         variances = np.where(self.variances > 0, self.variances, 1)
         return -0.5 * float((present * np.log(variances) + second / variances).sum())
 
+    def derivative(self, statistics: np.ndarray, name: str) -> np.ndarray:
+        present, first, second = statistics.swapaxes(0, 1)
+        if name == "means":
+            return first / self.variances
+        return (second / self.variances - present) / (2 * self.variances)
+
     def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(self.arrays["means"][rows], np.sqrt(self.variances[rows]))
 

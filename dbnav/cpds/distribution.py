@@ -21,6 +21,7 @@ from dbnav.support.kmeans import kmeans
 
 MIN_OCCUPANCY = 1e-10
 """A row with less expected weight than this counts as never visited, and keeps its parameters."""
+RELATIVE_STEP = 1e-5
 MAX_STORED = 1e250
 """Learnt numbers can be squares of the data."""
 SPLIT_DEVIATIONS = 0.2
@@ -303,6 +304,19 @@ class Distribution(ABC):
     @property
     def takes_constraints(self) -> bool:
         return type(self).expected_log_prob is not Distribution.expected_log_prob
+
+    def derivative(self, statistics: Any, name: str) -> np.ndarray:
+        """The gradient of `expected_log_prob` in one array. By default it comes from central differences."""
+        array, found = self.arrays[name].astype(float), np.zeros(self.arrays[name].shape)
+        is_scale = name in (*self.positive, *self.probabilities, *self.fractions)
+        for index in np.ndindex(array.shape):
+            step = RELATIVE_STEP * (array[index] if is_scale else max(abs(array[index]), np.abs(array).mean(), 1e-3))
+            for sign in (1, -1) if step else ():
+                changed = array.copy()
+                changed[index] += sign * step
+                moved = self.replace(**{name: changed})
+                found[index] += sign * moved.expected_log_prob(moved.recentred(statistics, self)) / (2 * step)
+        return found
 
     def recentred(self, statistics: Any, before: Self) -> Any:
         """Statistics that `before` gathered, as this distribution would have them. Most do not depend on that."""

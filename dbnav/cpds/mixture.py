@@ -249,6 +249,12 @@ class Mixture(Distribution):
     def takes_constraints(self) -> bool:
         return self.blank.takes_constraints
 
+    def derivative(self, statistics: Sums, name: str) -> np.ndarray:
+        counts, own = statistics
+        if name == "weights":
+            return np.divide(counts, self.weights, out=np.zeros_like(counts), where=self.weights > 0)
+        return self.components.derivative(own, name).reshape(self.arrays[name].shape)
+
     def recentred(self, statistics: Sums, before: Self) -> Sums:
         counts, own = statistics
         return Sums(counts, self.components.recentred(own, before.components))

@@ -111,6 +111,11 @@ class Table(Categorical):
     def expected_log_prob(self, statistics: np.ndarray) -> float:
         return float(weighted_sum(statistics, self.log_table).sum())
 
+    def derivative(self, statistics: np.ndarray, name: str) -> np.ndarray:
+        if name != "table":  # a subclass's own array
+            return super().derivative(statistics, name)
+        return np.divide(statistics, self.table, out=np.zeros_like(statistics), where=self.table > 0)
+
     def free_parameters(self) -> int:
         """Zeros that the model file gives stay zero, so they are not free."""
         rows = self.declaration.rows

@@ -53,7 +53,9 @@ class FewStates(NamedTuple):
     def expanded(self) -> np.ndarray:
         """(frames, size) probabilities."""
         table = np.zeros((len(self.probabilities), self.size))
-        np.add.at(table.T, self.states, self.probabilities.T)
+        order = np.argsort(self.states, kind="stable")
+        distinct, starts = np.unique(self.states[order], return_index=True)
+        table[:, distinct] = np.add.reduceat(self.probabilities[:, order], starts, axis=1)
         return table
 
 

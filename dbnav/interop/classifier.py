@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from dbnav.discrimination import discriminate_classes
 from dbnav.engine.evidence import SequenceError, renumbered
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError
@@ -40,6 +41,8 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
     `model` is a `Model`, or anything that `dbnav.load` takes. A search sets a constant as `constants__NAME`. Each
     sample of X is a dictionary of one sequence's nodes and inputs or, if the model observes one node, that node's
     array. After `fit`, `models_`, `n_iter_` and `class_prior_` follow the order of `classes_`.
+
+    If it is `discriminative`, the models are then trained together, to make each sequence's own class more probable.
     """
 
     def __init__(
@@ -50,12 +53,14 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
         max_iter: int = 500,
         tolerance: float = TOLERANCE,
         restarts: int = 1,
+        discriminative: bool = False,
         inference: str = "auto",
         workers: int | None = 1,
         random_state: Any = 0,
     ) -> None:
         self.model, self.constants = model, constants
         self.max_iter, self.tolerance, self.restarts = max_iter, tolerance, restarts
+        self.discriminative = discriminative
         self.inference, self.workers, self.random_state = inference, workers, random_state
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -99,6 +104,8 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
                         **self._settings(),
                     )
                 )
+        if self.discriminative and len(models) > 1:
+            models = discriminate_classes(models, frames, codes, inputs, **self._settings())
         self.classes_, self.models_, self.class_prior_ = classes, models, counts / len(y)
         self.n_iter_ = np.array([max(0, len(model.history.objective) - 1) for model in models])
         return self

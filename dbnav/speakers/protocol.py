@@ -8,7 +8,7 @@ from typing import Any
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError
 from dbnav.speakers.conditions import check_noise, noise_files
-from dbnav.speakers.recogniser import Training
+from dbnav.speakers.recogniser import Training, is_robust
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,12 @@ class Protocol:
     """A file of pronunciations. The models then have phones in place of words."""
     units: int | None = None
     """How many units the models learn in place of words. A corpus with no transcripts gets the usual number."""
+    learn_weights: bool = False
+    """Whether each fold learns the balance of its streams, from recordings that it holds out of its training part."""
 
     def __post_init__(self) -> None:
+        if self.learn_weights and not is_robust(self.training.protocol):
+            raise DbnavError("the paper's protocol has no stream weights to learn")
         if not len(self.snrs_db):
             raise DbnavError("a comparison needs at least one test SNR")
         object.__setattr__(self, "noise", os.fspath(self.noise) if noise_files(self.noise) else self.noise.lower())

@@ -13,13 +13,13 @@ from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError, check_number, refuse, suggestion
 from dbnav.features import FrontEnd
-from dbnav.loading import load
+from dbnav.loading import GIVEN_WEIGHT, load, with_given_weights
 from dbnav.model import Model
 from dbnav.recordings.feeding import Fed, Known, feed
 from dbnav.recordings.training import adapt_speakers, fit_fed, fit_quickly, score_fed
 from dbnav.speakers.conditions import NOISES, WHITE_BANDS_DB, check_noise, in_noise, noisy_copies
 from dbnav.speakers.mixture import continuous_streams
-from dbnav.speakers.reliability import WEIGHT, Reliability, deviations, with_given_weights, without_frozen
+from dbnav.speakers.reliability import Reliability, deviations, without_frozen
 
 PROTOCOLS = ("robust", "paper")
 PAPER_SNR_DB = 30.0
@@ -99,6 +99,8 @@ class Recogniser:
     reliability: Reliability | None = None
     notes: Sequence[str] = ()
     """What the feature plug-ins said about the training recordings."""
+    balance: Mapping[str, float] = field(default_factory=dict)
+    """Factors on the streams' weights, which a comparison can learn. They are not saved."""
 
     @classmethod
     def train(
@@ -133,9 +135,10 @@ class Recogniser:
 
     def score(self, fed: Fed, **settings: Unpack[Settings]) -> Scores:
         """It reads only the features and the words of `fed`: never who spoke, nor what noise was added."""
-        weights = self.reliability.weights(fed.frames) if self.reliability else {}
+        trust = self.reliability.weights(fed.frames) if self.reliability else {}
+        weights = {name: each * self.balance.get(name, 1.0) for name, each in trust.items()}
         frames = [
-            {**own, **{WEIGHT.format(name): np.full(len(times), each[number]) for name, each in weights.items()}}
+            {**own, **{GIVEN_WEIGHT.format(name): np.full(len(times), each[number]) for name, each in weights.items()}}
             for number, (own, times) in enumerate(zip(fed.frames, fed.times, strict=True))
         ]
         scores = score_fed(self._scorers, replace(fed, frames=frames), **settings)

@@ -11,8 +11,7 @@ import numpy as np
 
 from dbnav.cpds import Data
 from dbnav.cpds.distribution import moments
-from dbnav.loading import load
-from dbnav.model import Model, make_planner
+from dbnav.model import Model
 from dbnav.recordings.feeding import Fed
 from dbnav.speakers.mixture import mixture_for, started
 
@@ -25,7 +24,6 @@ HELD_OUT_SHARE, LEAST_HELD_OUT = 0.25, 3
 MIXTURE_STEPS, MIXTURE_FRAMES = 6, 100_000
 FROZEN_S, FROZEN_CHANGE = 0.3, 1e-3
 """A value is frozen if for this long it changes by less than this share of its deviation from frame to frame."""
-WEIGHT = "{}_reliability"
 
 Frames = Mapping[str, np.ndarray]
 
@@ -63,20 +61,6 @@ class Reliability:
             logs.append(np.minimum(0, (fits - mean) / deviation + TOLERATED_DEVIATIONS) / DEVIATIONS_PER_E)
         weights = np.nan_to_num(np.exp(logs - np.fmax.reduce(logs)))
         return dict(zip(self.mixture.distributions, weights, strict=True))
-
-
-def with_given_weights(models: Sequence[Model], streams: Sequence[str]) -> list[Model]:
-    """The models, which share one structure, with each stream's own weight multiplied by the given node `WEIGHT`."""
-    graph = models[0].graph
-    document = graph.document.plain()
-    nodes = document["nodes"] = document.get("nodes") or {}
-    for name in streams:
-        own = weight.text if (weight := graph.nodes[name].weight) else 1
-        nodes[name] = {**nodes.get(name, {}), "weight": f"({own}) * {WEIGHT.format(name)}"}
-        nodes[WEIGHT.format(name)] = {"given": True}
-    weighted = load(document).graph
-    planner = make_planner(weighted, [each.distributions for each in models])
-    return [replace(each, graph=weighted, planner=planner) for each in models]
 
 
 def deviations(frames: Sequence[Frames], streams: Sequence[str]) -> dict[str, np.ndarray]:

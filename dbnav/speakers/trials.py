@@ -21,6 +21,7 @@ from dbnav.recordings.alignment import word_times
 from dbnav.recordings.feeding import Fed, Known, feed
 from dbnav.recordings.units import cut
 from dbnav.speakers import resuming
+from dbnav.speakers.balance import with_learnt_balance
 from dbnav.speakers.conditions import in_noise, noise_files
 from dbnav.speakers.protocol import Protocol
 from dbnav.speakers.recogniser import Recogniser
@@ -122,6 +123,8 @@ def _run_fold(
     # Before training, one error names every recording that is too short for its words, in whichever part it is.
     notes = feed(system.model, front_end, in_noise(utterances, training.snr_db, training.seed), workers, known).notes
     recogniser = Recogniser.train(system.model, front_end, seen, training, known=known, **settings)
+    if protocol.learn_weights:
+        recogniser = with_learnt_balance(recogniser, seen, **settings)
     trained_s = time.perf_counter()
     tested: list[Tested] = []
     for snr_db in protocol.snrs_db:

@@ -56,6 +56,8 @@ class Reader:
     def follow(self, example):
         words = set(re.findall(r"[\w./-]+", example.text))
         try:
+            if "import torch" in example.text:
+                pytest.importorskip("torch")
             if words & self.unmade:
                 pytest.skip("it needs the output of an example that was skipped")
             try:

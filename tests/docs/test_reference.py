@@ -1,6 +1,7 @@
 """docs/reference.md lists every command and public name, and nothing that does not exist."""
 
 import ast
+import importlib.util
 import json
 import pkgutil
 import re
@@ -44,8 +45,9 @@ def test_it_lists_what_the_pages_and_lessons_import():
 
 
 def test_every_name_exists():
+    left_out = {"dbnav.Model"} if importlib.util.find_spec("torch") else {"dbnav.Model", "dbnav.interop.torch"}
     assert [
-        each for each in LISTED if each[0] != "dbnav.Model" and not hasattr(pkgutil.resolve_name(each[0]), each[1])
+        each for each in LISTED if each[0] not in left_out and not hasattr(pkgutil.resolve_name(each[0]), each[1])
     ] == []
 
 

@@ -142,3 +142,15 @@ def test_every_unknown_word_is_named_before_training(small_corpus, trainings):
     with pytest.raises(DbnavError) as error:
         compare(small_corpus, ["chmm"], replace(QUICK, constants={"words": list(small_corpus.utterances[0].words[1:])}))
     assert str(error.value).count("has no word") == 16 and trainings == []
+
+
+def test_learnt_weights_turn_down_a_stream_that_only_misleads(own_corpus):
+    rng = np.random.default_rng(0)
+    for utterance in own_corpus.utterances:
+        with np.load(utterance.recording.video) as lips:
+            values, times = lips["values"], lips["times"]
+        np.savez(utterance.recording.video, values=rng.normal(size=values.shape).cumsum(axis=0), times=times)
+    plain, learnt = (compare(own_corpus, ["chmm"], replace(QUICK, learn_weights=each)).trials for each in (False, True))
+    [column] = [name for name in plain if "video" in name]
+    # A fold whose held-out recordings are all certain either way has nothing to learn from, and keeps the weight.
+    assert set(learnt[column] / plain[column]) == {0.25, 1}

@@ -143,6 +143,8 @@ class Reader:
         """
         if self.graph.nodes[name].weight or name in self.graph.with_children:
             return False
+        if name in self.graph.integrated:
+            return True
         users = self._distributions_of(name)
         return bool(users) and all(user.rules_out_invalid for user in users)
 

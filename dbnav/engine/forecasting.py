@@ -33,7 +33,7 @@ DRAWN_VALUES = 10_000_000
 MAX_STEPS = 100_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SampledMarginals(GaussianMarginals):
     """The forecast of a continuous node that is not one Gaussian. Its intervals are quantiles of its `samples`."""
 

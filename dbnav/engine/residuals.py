@@ -35,7 +35,7 @@ def residuals(engine: Engine, parameters: Parameters, rng: np.random.Generator) 
     wanted = [Var(name) for name in observed if graph.is_gaussian(name) and regular]
     task, found = gaussian.task(parameters, wanted), {}
     for batch in gaussian.batches(task):
-        if (cells := batch.frames * batch.arcs.size * batch.layout.size) > MOST_CELLS:
+        if (cells := batch.frames * batch.arcs.size * len(batch.places)) > MOST_CELLS:
             raise too_large(graph, f"{cells:,} predictions to make", MOST_CELLS)
         run = Run(batch, parameters)
         parts = {name: batch.split(own) for name, own in _in_batch(run, observed, rng).items()}
@@ -56,8 +56,8 @@ def _in_batch(run: Run, observed: Sequence[str], rng: np.random.Generator) -> di
         logs += others.node_scores(batch, parameters, name)
     for name in batch.graph.nodes:
         if name in batch.layout.values:
-            found[name] = np.full((batch.frames, batch.layout.dims[name]), np.nan)
-            for column, place in enumerate(range(batch.layout.size)[batch.layout.values[name]]):
+            found[name], own = np.full((batch.frames, batch.layout.dims[name]), np.nan), batch.layout.values[name]
+            for column, place in enumerate(np.flatnonzero((batch.places >= own.start) & (batch.places < own.stop))):
                 innovation, reciprocal = innovations[..., place], reciprocals[..., place]
                 seen = (reciprocal > 0).any(axis=1)
                 found[name][seen, column] = _of_gaussians(logs[seen], innovation[seen])

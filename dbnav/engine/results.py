@@ -74,7 +74,7 @@ class MostlyKnown(NamedTuple):
         return table
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class GaussianMarginals:
     """What is known of a continuous node in each frame. Indexing it picks frames."""
 

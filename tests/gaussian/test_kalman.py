@@ -141,6 +141,23 @@ def test_long_sequences_agree_with_statsmodels(states, outputs, gaps):
     assert_allclose(smoothed["x"].covariance, expected.smoothed_state_cov.T, atol=1e-9)
 
 
+def test_sequences_that_run_together_get_what_they_get_alone():
+    model, _ = state_space(np.random.default_rng(0), 20, 6)
+    sequences = [{"y": each["y"]} for each in model.sample(60, count=120, seed=0)]
+    sequences[50]["y"][3] = np.nan
+    for method in model.filter, model.smooth:
+        together = method(sequences)
+        for number in 0, 49, 50, 51, 119:
+            alone = method(sequences[number])
+            assert together[number].log_likelihood == alone.log_likelihood
+            assert_allclose(together[number]["x"].mean, alone["x"].mean, atol=1e-12)
+            assert_allclose(together[number]["x"].covariance, alone["x"].covariance, atol=1e-12)
+    engine, weights = model._checked_engine(sequences[45:55], None, {}), np.arange(10.0)
+    [counts] = engine.counts([model.distributions], ["y"], weights)
+    parts = [each.statistics["y"] for each in engine.sequence_counts(model.distributions, ["y"])]
+    assert_allclose(counts.statistics["y"], np.tensordot(weights, parts, 1), atol=1e-8)
+
+
 def test_the_nile(tmp_path):
     blank = dbnav.load("local-level", {"start": 1000, "start_variance": 1e5})
     published = blank.with_parameters({"level": {"variances": 1469.1}, "y": {"variances": 15099}})

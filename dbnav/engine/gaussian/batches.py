@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbnav.cpds import Data
-from dbnav.engine.evidence import Evidence
+from dbnav.engine.evidence import Evidence, nodes_with_values
 from dbnav.engine.gaussian.arcs import MOST_CELLS, Arcs, Variables, distinct_rows, too_large
 from dbnav.engine.gaussian.layout import GIVEN, Layout
 from dbnav.language.expressions import Var
@@ -67,30 +67,40 @@ class Batch:
         self.bounds = np.concatenate([[0], self.lengths.cumsum()]).astype(np.intp)
         self.frames = int(self.bounds[-1])
         self._columns: dict[str, np.ndarray] = {}
-        numbers = np.arange(before, before + self.frames) - self.bounds[:-1].repeat(self.lengths)
-        columns = [np.minimum(numbers, self.variables.order), *map(self.states, self.variables.known)]
+        self._given = nodes_with_values(sequences)
+        numbers = np.full(self.frames, self.variables.order)
+        for number in range(before, self.variables.order):
+            numbers[self.bounds[:-1][self.lengths > number - before] + number - before] = number
+        columns = [numbers, *map(self.states, self.variables.known)]
         examples, self.contexts = distinct_rows(columns, self.frames)
         self.arcs = scheme.arcs(np.array([column[examples] for column in columns]).T, sequences[0].inputs)
         if self.frames * self.arcs.size > MOST_CELLS:
             raise too_large(self.graph, f"{self.arcs.size:,} arcs in each of {self.frames:,} frames", MOST_CELLS)
-        self.values = np.full((self.frames, self.layout.size), np.nan)
-        for name, place in self.layout.values.items():
-            if self.has(name):
-                self.values[:, place] = self.column(Var(name))
+        self.observed = [name for name in self.layout.nodes if name in self._given]
+        """The system's nodes that have values. `values` has theirs, and `places` says where in a frame those lie."""
+        self.values = np.hstack([np.empty((self.frames, 0)), *(self.column(Var(name)) for name in self.observed)])
+        every = range(self.layout.size)
+        self.places = np.array([k for name in self.observed for k in every[self.layout.values[name]]], dtype=np.intp)
+        positions = np.full(self.layout.size + 1, -1)
+        positions[self.places] = range(len(self.places))
+        self.copies = positions[self.layout.copies]
         self.known = np.ones((self.frames, self.layout.knowns))
         for var, place in self.layout.known.items():
             self.known[:, place] = _or_zero(self.column(Var(var.name) if var.lag == GIVEN else var))
 
     def has(self, name: str) -> bool:
         """Whether the node has any value."""
-        given = any(name in sequence.values for sequence in self.sequences)
-        return given and not np.isnan(self.column(Var(name))).all()
+        return name in self._given and not np.isnan(self.column(Var(name))).all()
 
     def column(self, var: Var) -> np.ndarray:
         """A variable's (frames, dim) values. Those from before the start of a sequence are of no use."""
         if var.name not in self._columns:
-            dim = self.layout.dims.get(var.name, 1)
-            self._columns[var.name] = np.concatenate([each.data(var.name, None, dim).values for each in self.sequences])
+            name, dim = var.name, self.layout.dims.get(var.name, 1)
+            parts = [
+                own if (own := each.values.get(name)) is not None else np.full((each.length, dim), np.nan)
+                for each in self.sequences
+            ]
+            self._columns[name] = np.concatenate(parts)
         whole = self._columns[var.name]
         return (np.roll(whole, var.lag, axis=0) if var.lag else whole)[self.skip :]
 
@@ -113,15 +123,23 @@ class Batch:
     def kinds(self) -> np.ndarray:
         """For a single arc: a number for each frame's system and pattern of missing values."""
         missing = np.isnan(self.values)
-        varying = (missing != missing[0]).any(axis=0)
-        return distinct_rows([self.arcs.systems[self.contexts, 0], *missing.T[varying]], self.frames)[1]
+        return (
+            distinct_rows([self.systems, *np.packbits(missing, axis=1).T], self.frames)[1]
+            if missing.any()
+            else self.systems
+        )
+
+    @cached_property
+    def systems(self) -> np.ndarray:
+        """For a single arc: each frame's system."""
+        return self.arcs.systems[:, 0].take(self.contexts)
 
     @cached_property
     def absences(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """A number for each frame's set of absent leaves, and for each leaf whether it is present in each set."""
         absent = {
-            name: np.isnan(self.values[:, place]).all(axis=1)
-            for name, place in self.layout.values.items()
+            name: np.isnan(self.column(Var(name))).all(axis=1)
+            for name in self.layout.nodes
             if name not in self.layout.unknown
         }
         examples, numbers = distinct_rows(list(absent.values()), self.frames)
@@ -130,6 +148,8 @@ class Batch:
 
 def groups(sequences: Sequence[Evidence]) -> Collection[list[int]]:
     """The positions of the sequences that have the same inputs."""
+    if sequences and not sequences[0].inputs:
+        return [list(range(len(sequences)))]
     found: dict[tuple[bytes, ...], list[int]] = {}
     for number, sequence in enumerate(sequences):
         found.setdefault(tuple(values.tobytes() for values in sequence.inputs.values()), []).append(number)

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -111,8 +111,8 @@ class GaussianEngine(Engine):
             return found
 
         def continuous(run: Run) -> list[GaussianMarginals]:
-            whole = run.posteriors(variables, smooths=True).gaussian
-            found = [whole[start:stop] for start, stop in pairwise(run.batch.bounds)]
+            parts = run.split(run.posteriors(variables, smooths=True).gaussian)
+            found = [GaussianMarginals(each.mean, each.covariance.copy()) for each in parts]
             for each in found:
                 each.mean[:too_early] = each.covariance[:too_early] = np.nan
             return found
@@ -229,13 +229,11 @@ class GaussianEngine(Engine):
         def marginals(run: Run) -> list[Marginals]:
             whole = node_marginals(run, nodes, run.posteriors(variables, smooths))
             states = run.batch.graph.states_of(name for name in nodes if Var(name) not in variables)
-            parts = zip(
-                pairwise(run.batch.bounds.tolist()), run.log_likelihoods.tolist(), run.exact.tolist(), strict=True
-            )
-            return [
-                Marginals({name: each[start:stop] for name, each in whole.items()}, states, log_likelihood, exact)
-                for (start, stop), log_likelihood, exact in parts
-            ]
+            kept: list[dict[str, Any]] = [{} for _ in run.batch.members]
+            for name, each in whole.items():
+                for own, part in zip(kept, run.split(each), strict=True):
+                    own[name] = part
+            return list(map(Marginals, kept, repeat(states), run.log_likelihoods.tolist(), run.exact.tolist()))
 
         return self.per_sequence(marginals, self.task(parameters, variables), parameters)
 
@@ -259,6 +257,8 @@ class GaussianEngine(Engine):
 
 
 def _in_order(batches: Sequence[Batch], results: Sequence[list[Result]]) -> list[Result]:
+    if len(batches) == 1:
+        return results[0]
     found: dict[int, Result] = {}
     for batch, own in zip(batches, results, strict=True):
         found.update(zip(batch.members, own, strict=True))

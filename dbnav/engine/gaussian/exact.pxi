@@ -5,6 +5,7 @@
 
 cdef double SETTLED = 2e-14  # a root that changes by less than this share has reached its steady state
 cdef Py_ssize_t REMEMBERED = 1 << 21  # doubles, in each store
+cdef Py_ssize_t TRAIL = 1 << 17  # doubles, that sequences which run together keep for the backward pass
 
 
 @cython.final
@@ -77,11 +78,11 @@ cdef class Memos:
     cdef Py_ssize_t count
     cdef object memory
 
-    def __init__(self, Py_ssize_t size, Py_ssize_t frames):
+    def __init__(self, Py_ssize_t size, Py_ssize_t frames, Py_ssize_t room):
         cdef Py_ssize_t i
         cdef double[::1] numbers
         self.count = 1
-        while self.count < min(frames, 4096) and 2 * self.count * size <= REMEMBERED:
+        while self.count < min(frames, 4096) and 2 * self.count * size <= room:
             self.count *= 2
         self.memory = numbers = np.empty(self.count * size + 8)
         self.memos = <Memo*> realloc(NULL, self.count * sizeof(Memo))
@@ -109,104 +110,143 @@ cdef class Memos:
         return False
 
 
+cdef struct Twins:  # neighbouring sequences whose frames are of the same kinds, and so have the same covariances
+    Py_ssize_t sequence, count, first, length  # the first of them, their number, its first frame, and their length
+
+
 @cython.final
 cdef class Kalman:
-    """One pass over some sequences. Afterwards `log_likelihoods` and `first_impossible` have an entry for each."""
+    """One pass over some sequences. Afterwards `log_likelihoods`, `first_impossible` and `models` have an entry for
+    each. Covariances are written only for a sequence that is its own model; any other has those of its model."""
     cdef Systems systems
     cdef const Py_ssize_t[::1] chosen, kinds
     cdef Roots filtered, smoothed
     cdef Memos steps, spreads
-    cdef Matrix work, trail  # the trail has each frame's filtered means of the carried rows
-    cdef Py_ssize_t[::1] trail_roots
+    cdef Matrix work, means, trail  # the trail has each frame's filtered means of the carried rows
+    cdef Py_ssize_t[::1] trail_roots, impossible
+    cdef double[::1] scores
     cdef double* rows
-    cdef double* mean
-    cdef Py_ssize_t spent
+    cdef Py_ssize_t spent, most_twins
     cdef list memory
-    cdef readonly object log_likelihoods, first_impossible
+    cdef readonly object log_likelihoods, first_impossible, models
 
     def __init__(self, Systems systems, chosen, kinds):
         """`chosen` is each frame's system. Frames of one kind have the same system and observe the same values."""
-        cdef Py_ssize_t longest = np.diff(systems.bounds).max() if systems.smooths else 0
+        cdef Py_ssize_t sequences = systems.bounds.shape[0] - 1, longest = np.diff(systems.bounds).max()
         if not len(chosen) == len(kinds) == systems.values.shape[0]:
             raise ValueError("every frame needs a system and a kind")
         self.systems, self.chosen, self.kinds, self.memory = systems, chosen, kinds, []
         self.filtered, self.smoothed = Roots(systems.states), Roots(systems.states)
-        self.steps = Memos(systems.step_size(), len(kinds))
-        self.spreads = Memos(systems.outputs * padded(systems.outputs), len(kinds))
+        # Where kinds keep changing, few questions come again, and a small cache stays in the processor's own.
+        room = REMEMBERED if 8 * np.count_nonzero(np.diff(kinds)) < len(kinds) + 32 * sequences else REMEMBERED // 64
+        self.steps = Memos(systems.step_size(), len(kinds), room)
+        self.spreads = Memos(systems.outputs * padded(systems.outputs), len(kinds), room)
+        self.most_twins = min(sequences, max(1, TRAIL // (longest * (1 + systems.carried()))))
         self.work = new_matrix(self.memory, systems.carried(), systems.width)
-        self.trail, self.trail_roots = new_matrix(self.memory, systems.carried(), longest), np.empty(longest, np.intp)
+        self.trail = new_matrix(self.memory, systems.carried(), longest * self.most_twins if systems.smooths else 0)
+        self.trail_roots = np.empty(longest, np.intp)
         self.rows = new_matrix(self.memory, systems.height, 1).data
-        self.mean = new_matrix(self.memory, systems.states, 1).data
-        self.log_likelihoods = np.zeros(systems.bounds.shape[0] - 1)
-        self.first_impossible = np.full(systems.bounds.shape[0] - 1, -1, np.intp)
+        self.means = new_matrix(self.memory, systems.states, self.most_twins)
+        self.scores = self.log_likelihoods = np.zeros(sequences)
+        self.impossible = self.first_impossible = np.full(sequences, -1, np.intp)
+        self.models = np.arange(sequences)
 
     def run(self, Results results=None, const double[:, ::1] draws=None):
         """Score, and filter or smooth into `results`. With (frames, width) standard normal `draws`, the smoothed means
         are a sample from the posterior instead."""
-        cdef double[::1] scores = self.log_likelihoods
-        cdef Py_ssize_t[::1] impossible = self.first_impossible
-        cdef Py_ssize_t sequence
+        cdef Py_ssize_t[::1] models = self.models
         cdef const double* noise = NULL
+        cdef Twins twins = Twins(0, 0, 0, 0)
+        cdef bint writes
         if draws is not None:
             if draws.shape[0] != self.kinds.shape[0] or draws.shape[1] != self.systems.width:
                 raise ValueError("the draws do not fit the frames")
             noise = &draws[0, 0]
         with nogil:
-            for sequence in range(scores.shape[0]):
+            while twins.sequence + twins.count < models.shape[0]:
+                twins = self.twins_from(twins.sequence + twins.count)
+                writes = twins.sequence == 0 or not self.are_twins(twins.sequence - 1, twins.sequence)
+                models[twins.sequence:twins.sequence + twins.count] = twins.sequence if writes else models[twins.sequence - 1]
                 if self.filtered.is_crowded() or self.smoothed.is_crowded():
                     self.forget(0)
-                self.forward(sequence, results, &scores[sequence], &impossible[sequence])
-                if self.systems.smooths and impossible[sequence] < 0:
-                    self.backward(sequence, results, noise)
+                self.forward(twins, results, writes)
+                if self.systems.smooths:
+                    self.backward(twins, results, writes, noise)
 
-    cdef int forward(self, Py_ssize_t sequence, Results results, double* score, Py_ssize_t* impossible) except -1 nogil:
-        cdef Py_ssize_t first = self.systems.bounds[sequence], frame, root = 0
+    cdef bint are_twins(self, Py_ssize_t one, Py_ssize_t other) noexcept nogil:
+        cdef const Py_ssize_t* bounds = &self.systems.bounds[0]
+        cdef Py_ssize_t length = bounds[one + 1] - bounds[one]
+        if length != bounds[other + 1] - bounds[other]:
+            return False
+        return not memcmp(&self.kinds[bounds[one]], &self.kinds[bounds[other]], length * sizeof(Py_ssize_t))
+
+    cdef Twins twins_from(self, Py_ssize_t sequence) noexcept nogil:
+        cdef Py_ssize_t count = 1, first = self.systems.bounds[sequence]
+        while count < min(self.most_twins, self.scores.shape[0] - sequence) and self.are_twins(sequence, sequence + count):
+            count += 1
+        return Twins(sequence, count, first, self.systems.bounds[sequence + 1] - first)
+
+    cdef int forward(self, Twins twins, Results results, bint writes) except -1 nogil:
+        cdef Py_ssize_t t, twin, frame, sequence, root = 0, stride = self.means.stride
+        cdef bint filters = results is not None and not self.systems.smooths
         cdef Memo* memo
-        cdef double total = 0
-        clear(self.mean, padded(self.systems.states))
-        for frame in range(first, self.systems.bounds[sequence + 1]):
+        clear(self.means.data, twins.count * stride)
+        for t in range(twins.length):
             if not self.systems.smooths and self.filtered.is_crowded():
                 root = self.forget(root)
-            memo = self.step(frame, root)
-            total += self.systems.update(&memo.step, self.chosen[frame], self.mean, frame, self.rows, NULL)
-            if not total > -INFINITY:
-                score[0], impossible[0] = -INFINITY, frame - first
-                return 0
-            copy(self.mean, self.rows + self.systems.at_state, padded(self.systems.states))
-            if self.systems.smooths:
-                self.trail_roots[frame - first] = root
-                copy(column(self.trail, frame - first), self.rows + self.systems.at_before, self.systems.carried())
-            elif results is not None:
-                results.write(frame, self.rows + self.systems.at_readout, self.covariance(self.spread(memo, 0)))
+            memo, self.trail_roots[t] = self.step(twins.first + t, root), root
+            for twin in range(twins.count):
+                frame, sequence = twins.first + twin * twins.length + t, twins.sequence + twin
+                self.scores[sequence] += self.systems.update(
+                    &memo.step, self.chosen[frame], column(self.means, twin), frame, self.rows, NULL)
+                if not self.scores[sequence] > -INFINITY:
+                    self.scores[sequence] = -INFINITY
+                    if self.impossible[sequence] < 0:
+                        self.impossible[sequence] = t
+                copy(column(self.means, twin), self.rows + self.systems.at_state, stride)
+                if self.systems.smooths:
+                    copy(column(self.trail, t * twins.count + twin), self.rows + self.systems.at_before, self.trail.stride)
+                elif filters:
+                    results.write_mean(frame, self.rows + self.systems.at_readout)
+            if filters and writes:
+                results.write_covariance(twins.first + t, self.covariance(self.spread(memo, 0)))
             if memo.result < 0:
                 memo.result = self.filtered.number_of(self.systems.next_root(&memo.step), root)
             root = memo.result
-            spend(&self.spent, self.systems.height)
-        score[0] = total
+            spend(&self.spent, twins.count * self.systems.height)
         return 0
 
-    cdef int backward(self, Py_ssize_t sequence, Results results, const double* draws) except -1 nogil:
-        cdef Py_ssize_t first = self.systems.bounds[sequence], last = self.systems.bounds[sequence + 1] - 1
-        cdef Py_ssize_t frame, drawn, later = 0, readout = self.systems.at_readout - self.systems.at_before
-        cdef const double* later_mean = self.mean
+    cdef int backward(self, Twins twins, Results results, bint writes, const double* draws) except -1 nogil:
+        cdef Py_ssize_t t, twin, frame, drawn, later = 0, readout = self.systems.at_readout - self.systems.at_before
+        cdef double weight = 0
         cdef double* means
         cdef Memo* memo
         cdef Memo* spread
-        clear(self.mean, padded(self.systems.states))
-        for frame in range(last, first - 1, -1):
-            memo, means = self.step(frame, self.trail_roots[frame - first]), column(self.trail, frame - first)
-            self.systems.shift(&memo.step, later_mean, means)
-            if draws:
-                drawn = memo.step.seen + (self.systems.states if frame < last else 0)
-                multiply(means, corner(memo.step.matrix, self.systems.at_before, drawn), draws + frame * self.systems.width,
-                         self.systems.width - drawn, self.systems.carried(), True)
+        if results.summing:
+            for twin in range(twins.count):
+                weight += results.weights[twins.sequence + twin]
+        for t in reversed(range(twins.length)):
+            memo = self.step(twins.first + t, self.trail_roots[t])
+            for twin in range(twins.count):
+                frame, means = twins.first + twin * twins.length + t, column(self.trail, t * twins.count + twin)
+                drawn = memo.step.seen
+                if t < twins.length - 1:
+                    self.systems.shift(&memo.step, means + twins.count * self.trail.stride, means)
+                    drawn += self.systems.states
+                if draws:
+                    multiply(means, corner(memo.step.matrix, self.systems.at_before, drawn), draws + frame * self.systems.width,
+                             self.systems.width - drawn, self.trail.stride, True)
+                if results.summing:
+                    results.count_mean(self.chosen[frame], results.weights[twins.sequence + twin], means + readout)
+                else:
+                    results.write_mean(frame, means + readout)
             spread = self.spread(memo, later)
             if results.summing:
-                results.count(self.chosen[frame], results.weights[sequence], means + readout, self.covariance(spread))
-            else:
-                results.write(frame, means + readout, self.covariance(spread))
-            later_mean, later = means, spread.result
-            spend(&self.spent, self.systems.height)
+                results.count_covariance(self.chosen[twins.first + t], weight, self.covariance(spread))
+            elif writes:
+                results.write_covariance(twins.first + t, self.covariance(spread))
+            later = spread.result
+            spend(&self.spent, twins.count * self.systems.height)
         return 0
 
     cdef inline Memo* step(self, Py_ssize_t frame, Py_ssize_t root) except NULL nogil:

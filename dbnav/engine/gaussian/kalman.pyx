@@ -11,5 +11,6 @@ from libc.string cimport memcmp, memcpy
 include "dbnav/simd/vectors.pxi"
 include "dbnav/engine/gaussian/roots.pxi"
 include "dbnav/engine/gaussian/systems.pxi"
+include "dbnav/engine/gaussian/results.pxi"
 include "dbnav/engine/gaussian/exact.pxi"
 include "dbnav/engine/gaussian/switching.pxi"

@@ -35,15 +35,16 @@ def arc_scores(batch: Batch, parameters: Parameters, ending: bool) -> np.ndarray
 
 
 def statistics(
-    batch: Batch, parameters: Parameters, names: Collection[str], posteriors: np.ndarray
+    batch: Batch, parameters: Parameters, names: Collection[str], posteriors: np.ndarray, counts: np.ndarray
 ) -> Iterator[tuple[str, Any]]:
-    """Parts of the statistics of the distributions `names`, from (frames, arcs) weighted posteriors."""
+    """Parts of the statistics of the distributions `names`, from (frames, arcs) posteriors. Sequences have `counts`."""
     for name in scored_nodes(batch):
         trained = [picked for picked in batch.arcs.choices[name].picked if picked.rule.parameter in names]
         if not trained:
             continue
         weights = _stream_weights(batch, name)
         shares = by_choice(batch, name, posteriors if weights is None else posteriors * weights)
+        shares *= counts.repeat(batch.lengths)[:, None]
         for rule, choices, rows, states in trained:
             each, own = parameters[rule.parameter or ""], shares[:, choices]
             if name not in batch.variables.free:

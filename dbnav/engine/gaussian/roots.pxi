@@ -7,7 +7,7 @@ cdef struct Matrix:
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
-    return (size + LANES - 1) // LANES * LANES
+    return (size + LANES - 1) & -LANES
 
 
 cdef inline vec* vector_at(const double* place) noexcept nogil:
@@ -61,8 +61,18 @@ cdef inline void multiply(
 ) noexcept nogil:
     """out = matrix @ amounts, over `count` columns; or out += that."""
     cdef Py_ssize_t i, c
-    cdef vec even, odd
-    for i in range(height // LANES):
+    cdef vec even, odd, first, second, third
+    cdef Py_ssize_t whole = height // (3 * LANES)
+    for i in range(0, 3 * whole, 3):  # Three vectors at a time keep the processor's multipliers busy.
+        first = second = third = splat(0)
+        if adding:
+            first, second, third = vector_at(out)[i], vector_at(out)[i + 1], vector_at(out)[i + 2]
+        for c in range(count):
+            first += amounts[c] * vector_at(column(matrix, c))[i]
+            second += amounts[c] * vector_at(column(matrix, c))[i + 1]
+            third += amounts[c] * vector_at(column(matrix, c))[i + 2]
+        vector_at(out)[i], vector_at(out)[i + 1], vector_at(out)[i + 2] = first, second, third
+    for i in range(3 * whole, height // LANES):
         even, odd = vector_at(out)[i] if adding else splat(0), splat(0)
         for c in range(0, count - 1, 2):
             even += amounts[c] * vector_at(column(matrix, c))[i]
@@ -115,7 +125,8 @@ cdef class Rotator:
         cdef Py_ssize_t i, c, largest = 0, used = 1, top = row // LANES
         cdef double length = 0, entry, most = 0, sign, factor
         cdef vec* block
-        cdef vec along, other
+        cdef vec* own
+        cdef vec along, other, third
         for c in range(count):
             entry = column(matrix, c)[row] * column(matrix, c)[row]
             length += entry
@@ -133,6 +144,17 @@ cdef class Rotator:
             normal[used], offsets[used] = column(matrix, c)[row], c * matrix.stride // LANES
             used += normal[used] != 0
         factor = 1 / (length * normal[0])
+        while top + 3 <= height // LANES:
+            block, top = vector_at(matrix.data) + top, top + 3
+            along = other = third = splat(0)
+            for c in range(used):
+                along += normal[c] * block[offsets[c]]
+                other += normal[c] * block[offsets[c] + 1]
+                third += normal[c] * block[offsets[c] + 2]
+            along, other, third = factor * along, factor * other, factor * third
+            for c in range(used):
+                entry, own = normal[c], block + offsets[c]
+                own[0], own[1], own[2] = own[0] + entry * along, own[1] + entry * other, own[2] + entry * third
         for i in range(top, height // LANES):
             block, along, other = vector_at(matrix.data) + i, splat(0), splat(0)
             for c in range(0, used - 1, 2):

@@ -10,7 +10,7 @@ from dbnav.cpds.gaussian import Gaussian
 from dbnav.engine.gaussian import others
 from dbnav.engine.gaussian.batches import Batch
 from dbnav.engine.gaussian.layout import Maps
-from dbnav.engine.impossible import impossible_ending, impossible_frame
+from dbnav.engine.impossible import MOST_RESOLVED, TOO_UNLIKELY, ImpossibleEvidence, impossible_ending, impossible_frame
 from dbnav.engine.interface import Parameters
 from dbnav.engine.planned.counting import add_statistics
 from dbnav.engine.results import GaussianMarginals
@@ -33,10 +33,21 @@ class Run:
     def __init__(self, batch: Batch, parameters: Parameters, maps: Maps | None = None) -> None:
         self.batch, self.parameters, self.layout, self.arcs = batch, parameters, batch.layout, batch.arcs
         self.maps = maps or self.layout.maps(parameters, self.arcs.uses, self.arcs.system_count)
-        self.kernels = simd.kernel("kalman", max(self.layout.size, self.layout.states))
+        self.kernels = simd.kernel("kalman", max(len(batch.places), self.layout.states, 4))
         self.log_likelihoods = np.zeros(len(batch.members))
         self.first_impossible = np.full(len(batch.members), -1)
         self.exact = np.ones(len(batch.members), dtype=bool)
+        self.models = np.arange(len(batch.members))
+        """For each sequence, the one in whose frames its covariances are."""
+
+    def split(self, whole: Any) -> list[Any]:
+        """Each sequence's part of a node's marginals. Sequences with the same gaps share read-only covariances."""
+        if not isinstance(whole, GaussianMarginals):
+            return self.batch.split(whole)
+        whole.covariance.flags.writeable = False
+        edges, models = self.batch.bounds.tolist(), self.models.tolist()
+        covariances = {model: whole.covariance[edges[model] : edges[model + 1]] for model in set(models)}
+        return list(map(GaussianMarginals, self.batch.split(whole.mean), map(covariances.__getitem__, models)))
 
     def score(self) -> None:
         self._pass(self._systems(self.maps.of([]), smooths=False), None, ending=True)
@@ -81,8 +92,7 @@ class Run:
                 moments = sums[:, present.get(use.node, slice(None))].sum(axis=1)
                 own = self.layout.statistics(self.parameters, self.maps, use, moments)
                 add_statistics(found, name, own)
-        weighted = shares * weights.repeat(self.batch.lengths)[:, None]
-        for name, part in others.statistics(self.batch, self.parameters, names, weighted):
+        for name, part in others.statistics(self.batch, self.parameters, names, shares, weights):
             add_statistics(found, name, part)
         return found
 
@@ -107,7 +117,7 @@ class Run:
         return np.asarray(results.means)
 
     def predictions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each frame and arc: its source's log probability, and each value's innovation and 1 / its deviation."""
+        """For each frame and arc: its source's log probability, and each value's innovation and 1 / deviation."""
         kernel = self._switching(self._systems(self.maps.of([]), smooths=False), self._scores(ending=False))
         found = kernel.predict()
         self._note(kernel)
@@ -115,11 +125,15 @@ class Run:
         return found
 
     def _systems(self, readout: np.ndarray, smooths: bool, copies: int = 1) -> Any:
-        maps = [self.maps.values, self.maps.state, np.broadcast_to(readout, (len(self.maps.state), *readout.shape[1:]))]
+        batch = self.batch
+        maps = [
+            self.maps.values[:, batch.places],
+            self.maps.state,
+            np.broadcast_to(readout, (len(self.maps.state), *readout.shape[1:])),
+        ]
         if copies > 1:
             maps = [each.repeat(copies, axis=0) for each in maps]
-        batch = self.batch
-        return self.kernels.Systems(*maps, self.layout.copies, batch.values, batch.known, batch.bounds, smooths)
+        return self.kernels.Systems(*maps, batch.copies, batch.places, batch.values, batch.known, batch.bounds, smooths)
 
     def _scores(self, ending: bool) -> np.ndarray:
         return others.arc_scores(self.batch, self.parameters, ending)
@@ -135,18 +149,29 @@ class Run:
 
     def _pass(self, systems: Any, results: Any, ending: bool, sets: np.ndarray | None = None) -> np.ndarray:
         """Run the kernel that suits the batch, and return the arcs' posteriors."""
-        scores = self._scores(ending)
-        if self.batch.variables.combinations > 1 or not scores.min() > -np.inf:
+        batch = self.batch
+        is_alone = (
+            self.arcs.allowed.all()
+            and self.arcs.ends is None
+            and not (batch.variables.free or others.scored_nodes(batch))
+        )
+        scores = None if is_alone else self._scores(ending)
+        if scores is not None and (batch.variables.combinations > 1 or not scores.min() > -np.inf):
             kernel = self._switching(systems, scores, sets)
             shares = kernel.run(results)
             self._note(kernel)
             return np.asarray(shares)
-        chosen, kinds = self.arcs.systems[:, 0][self.batch.contexts], self.batch.kinds
-        kernel = self.kernels.Kalman(systems, chosen if sets is None else chosen * (sets.max() + 1) + sets, kinds)
+        chosen = batch.systems if sets is None else batch.systems * (sets.max() + 1) + sets
+        kernel = self.kernels.Kalman(systems, chosen, batch.kinds)
         kernel.run(results)
-        self.log_likelihoods = kernel.log_likelihoods + np.add.reduceat(scores[:, 0], self.batch.bounds[:-1])
-        self.first_impossible = kernel.first_impossible
-        return np.ones_like(scores)
+        self.log_likelihoods, self.first_impossible, self.models = (
+            kernel.log_likelihoods,
+            kernel.first_impossible,
+            kernel.models,
+        )
+        if scores is not None:
+            self.log_likelihoods += np.add.reduceat(scores[:, 0], batch.bounds[:-1])
+        return np.broadcast_to(1.0, (batch.frames, 1))
 
     def _note(self, kernel: Any) -> None:
         self.log_likelihoods, self.first_impossible = kernel.log_likelihoods, kernel.first_impossible
@@ -154,6 +179,8 @@ class Run:
 
     def _require_possible(self, ending: bool) -> None:
         if self.first_impossible.max() < 0:
+            if self.log_likelihoods.min() < -MOST_RESOLVED:
+                raise ImpossibleEvidence(self.batch.members[self.log_likelihoods.argmin()], TOO_UNLIKELY)
             return
         own = int(np.argmax(self.first_impossible >= 0))
         sequence, frame = self.batch.members[own], int(self.first_impossible[own])

@@ -73,9 +73,6 @@ cdef class Switching:
         self.log_likelihoods, self.first_impossible = np.zeros(sequences), np.full(sequences, -1, np.intp)
         self.exact = np.ones(sequences, np.uint8)
 
-    def __cinit__(self):
-        self.shares = None
-
     def run(self, Results results=None, start=None):
         """Score, and filter or smooth into `results`. Returns the (frames, arcs) posteriors, if there are results.
 
@@ -278,7 +275,11 @@ cdef class Switching:
             if share > 0:
                 self.systems.spread(&self.steps[arc], self.arc_root, self.work, self.covariance)
                 mixed = self.mix(mixed, share, column(self.rows, arc) + self.systems.at_readout)
-        results.write(frame, column(self.mixed, self.systems.outputs), self.mixed)
+        self.report_mixed(frame, results)
+
+    cdef inline void report_mixed(self, Py_ssize_t frame, Results results) noexcept nogil:
+        results.write_mean(frame, column(self.mixed, self.systems.outputs))
+        results.write_covariance(frame, self.mixed)
 
     cdef double mix(self, double weight, double share, const double* mean) noexcept nogil:
         """Add an arc's readout to `mixed`, which has the covariance and then the mean of those so far. Returns their
@@ -322,7 +323,7 @@ cdef class Switching:
 
     cdef void smooth_arcs(self, Py_ssize_t sequence, Py_ssize_t taken, Results results) noexcept nogil:
         """Share each target's posterior among its arcs, report them, and merge them into their sources."""
-        cdef Py_ssize_t arc, state, frame = self.systems.bounds[sequence] + taken
+        cdef Py_ssize_t arc, state, system, frame = self.systems.bounds[sequence] + taken
         cdef double log_share, share, mixed = 0
         cdef double* means
         cdef Component own
@@ -337,12 +338,13 @@ cdef class Switching:
             self.systems.spread(&self.steps[arc], own.root, self.work, self.covariance)
             self.merge(self.later(taken, self.sources[arc]), Component(&log_share, means + self.systems.at_before, self.work))
             if results.summing:
-                results.count(self.chosen[self.contexts[frame], arc], share * results.weights[sequence],
-                              means + self.systems.at_readout, self.covariance)
+                system, share = self.chosen[self.contexts[frame], arc], share * results.weights[sequence]
+                results.count_mean(system, share, means + self.systems.at_readout)
+                results.count_covariance(system, share, self.covariance)
             else:
                 mixed = self.mix(mixed, share, means + self.systems.at_readout)
         if not results.summing:
-            results.write(frame, column(self.mixed, self.systems.outputs), self.mixed)
+            self.report_mixed(frame, results)
 
     cdef void make_message(self, Py_ssize_t state, Component later) noexcept nogil:
         """Find the observation that turns a standard normal u into its smoothed belief.

@@ -3,7 +3,7 @@
 # The belief about the state is  s = mean + root @ u,  where u is standard normal. Everything in the next frame is
 # linear in u and in that frame's standard noise e. So a matrix with a column for each of (u, e) describes it, with rows
 #
-#     values    the frame's nodes
+#     values    the frame's nodes that have values
 #     state     the next state
 #     before    u itself, if the caller smooths
 #     readout   whatever the caller wants to know
@@ -37,22 +37,22 @@ cdef class Systems:
     cdef Py_ssize_t at_state, at_before, at_readout, height
     cdef bint smooths
     cdef Matrix maps
-    cdef const Py_ssize_t[::1] copies, bounds
+    cdef const Py_ssize_t[::1] copies, noises, bounds
     cdef const double[:, ::1] values, known
     cdef Rotator rotator
     cdef double* scratch
     cdef list memory
 
-    def __init__(self, to_values, to_state, to_readout, copies, values, known, bounds, bint smooths):
-        """The three maps are (systems, rows, known numbers + states + values): they act on (known, s, e).
+    def __init__(self, to_values, to_state, to_readout, copies, noises, values, known, bounds, bint smooths):
+        """The three maps are (systems, rows, known numbers + states + noises): they act on (known, s, e).
 
-        `copies` says which of the frame's values each entry of the state is, or -1. `values` has NaN for what is not
-        observed. Sequence i has the frames bounds[i]:bounds[i + 1].
+        `copies` says which of the frame's values each entry of the state is, or -1, and `noises` which entry of e is
+        each value's own. `values` has NaN for what is missing. Sequence i has the frames bounds[i]:bounds[i + 1].
         """
         cdef double[::1] packed
         self.copies, self.values, self.known, self.bounds, self.smooths = copies, values, known, bounds, smooths
         self.size, self.states, self.outputs = values.shape[1], len(copies), to_readout.shape[1]
-        self.knowns, self.width = known.shape[1], self.states + self.size
+        self.noises, self.knowns, self.width = noises, known.shape[1], to_values.shape[2] - known.shape[1]
         if not len(values) == len(known) == bounds[len(bounds) - 1] or (copies >= self.size).any():
             raise ValueError("the values, known numbers and bounds do not fit together")
         self.at_state = padded(self.size)
@@ -63,7 +63,7 @@ cdef class Systems:
         maps[:, :, :self.size] = to_values.mT
         maps[:, :, self.at_state:self.at_state + self.states] = to_state.mT
         maps[:, :, self.at_readout:self.at_readout + self.outputs] = to_readout.mT
-        self.memory, packed = [], np.append(maps, 0.0)
+        self.memory, packed = [], maps.ravel()
         self.maps = new_matrix(self.memory, self.height, len(maps) * (self.knowns + self.width))
         memcpy(self.maps.data, &packed[0], maps.nbytes)
         self.rotator = Rotator(self.width + 2 * self.states + 1)
@@ -86,14 +86,14 @@ cdef class Systems:
         cdef Py_ssize_t i, c
         cdef double deviation
         for c in range(self.states):
-            multiply(column(matrix, c), of_state, column(root, c), self.states, self.height)
+            multiply(column(matrix, c), corner(of_state, 0, c), column(root, c) + c, self.states - c, self.height)
             if self.smooths:
                 column(matrix, c)[self.at_before + c] = 1
-        copy(column(matrix, self.states), of_noise.data, self.size * self.height)
+        copy(column(matrix, self.states), of_noise.data, (self.width - self.states) * self.height)
         step.seen, step.log_peak = 0, 0
         for i in range(self.size):
             step.reciprocals[i] = 0
-            if isnan(values[i]) or (column(of_noise, i)[i] == 0 and self.is_determined(step, i)):
+            if isnan(values[i]) or (column(of_noise, self.noises[i])[i] == 0 and self.is_determined(step, i)):
                 continue
             deviation = self.rotator.gather(corner(matrix, 0, step.seen), i, self.width - step.seen, self.height)
             step.reciprocals[i] = 1 / deviation
@@ -130,8 +130,9 @@ cdef class Systems:
         cdef const double* gain = step.matrix.data
         cdef double squares = 0, innovation
         cdef Py_ssize_t i, top
-        multiply(out, maps, &self.known[frame, 0], self.knowns, self.height)
-        multiply(out, corner(maps, 0, self.knowns), mean, self.states, self.height, True)
+        multiply(out, corner(maps, 0, self.knowns), mean, self.states, self.height)
+        for i in range(self.knowns):
+            add(out, self.known[frame, i], column(maps, i), self.height)
         for i in range(self.size):
             if step.reciprocals[i] != 0:
                 innovation, top = (values[i] - out[i]) * step.reciprocals[i], i // LANES * LANES
@@ -156,63 +157,14 @@ cdef class Systems:
         multiply(means, corner(step.matrix, self.at_before, step.seen), later_mean, self.states, self.carried(), True)
 
     cdef void spread(self, const Step* step, Matrix later_root, Matrix work, Matrix covariance) noexcept nogil:
-        """From the root of the next u, write the readout's covariance. If the caller smooths, the first columns of
+        """From the triangular root of the next u, write the readout's covariance. If the caller smooths, the first columns of
         `work` begin with the root of this u."""
         cdef Matrix unseen = corner(step.matrix, self.at_before, step.seen)
         cdef Py_ssize_t c, count = self.width - step.seen
         for c in range(self.states):
-            multiply(column(work, c), unseen, column(later_root, c), self.states, self.carried())
+            multiply(column(work, c), corner(unseen, 0, c), column(later_root, c) + c, self.states - c, self.carried())
         for c in range(self.states, count):
             copy(column(work, c), column(unseen, c), self.carried())
         square(covariance, corner(work, self.at_readout - self.at_before, 0), self.outputs, count, self.scratch)
         if self.smooths:
             self.rotator.triangulate(work, self.states, count, padded(self.states))
-
-
-@cython.final
-cdef class Results:
-    """Where the readout goes: into each frame's `means` and `covariances`, or into each system's `sums` of its
-    second moments, to which a sequence contributes with its weight."""
-    cdef double[:, ::1] frame_means
-    cdef double[:, :, ::1] frame_covariances, padded_sums
-    cdef const double[::1] weights
-    cdef Py_ssize_t size
-    cdef bint summing
-
-    def __init__(self, Systems systems, Py_ssize_t count, weights=None):
-        """With `weights`, it holds the sums of `count` systems."""
-        cdef Py_ssize_t frames = systems.values.shape[0]
-        self.size, self.summing, self.weights = systems.outputs, weights is not None, weights
-        if self.summing:
-            self.padded_sums = np.zeros((count, self.size, padded(self.size)))
-        else:
-            self.frame_means = np.empty((frames, self.size))
-            self.frame_covariances = np.empty((frames, self.size, self.size))
-
-    @property
-    def means(self):
-        return np.asarray(self.frame_means)
-
-    @property
-    def covariances(self):
-        return np.asarray(self.frame_covariances)
-
-    @property
-    def sums(self):
-        return np.asarray(self.padded_sums)[:, :, :self.size]
-
-    cdef inline void write(self, Py_ssize_t frame, const double* mean, Matrix covariance) noexcept nogil:
-        cdef double* out = &self.frame_covariances[frame, 0, 0] if self.size else NULL
-        cdef Py_ssize_t i, j
-        for i in range(self.size):
-            self.frame_means[frame, i] = mean[i]
-            for j in range(self.size):
-                out[i * self.size + j] = column(covariance, i)[j]
-
-    cdef inline void count(self, Py_ssize_t system, double weight, const double* mean, Matrix covariance) noexcept nogil:
-        cdef Py_ssize_t i, j
-        cdef vec* sums
-        for i in range(self.size):
-            sums = vector_at(&self.padded_sums[system, i, 0])
-            for j in range(padded(self.size) // LANES):
-                sums[j] += weight * (vector_at(column(covariance, i))[j] + mean[i] * vector_at(mean)[j])

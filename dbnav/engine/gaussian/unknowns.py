@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbnav.engine.evidence import Evidence, SequenceError
+from dbnav.engine.evidence import Evidence, SequenceError, complete_nodes
 from dbnav.engine.gaussian.layout import starts_given
 from dbnav.errors import DbnavError
 from dbnav.language.expressions import Var
@@ -30,7 +30,8 @@ def needs_integration(graph: Graph, sequences: Sequence[Evidence]) -> bool:
 
 def unknown_nodes(graph: Graph, sequences: Sequence[Evidence], wanted: Collection[str] = ()) -> frozenset[str]:
     """The continuous nodes to integrate out: the hidden and the `wanted` ones, and parents that lack values."""
-    incomplete = {name for sequence in sequences for name in sequence.incomplete(graph.covariates)}
+    observed = [name for name in graph.covariates if graph.nodes[name].observed]
+    incomplete = set(observed) - complete_nodes(sequences, observed)
     return frozenset(name for name in (*graph.hidden_gaussians, *wanted, *incomplete) if graph.is_gaussian(name))
 
 

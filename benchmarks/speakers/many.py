@@ -2,10 +2,10 @@
 
     python benchmarks/speakers/many.py DATA [PART ...] [--network FILE] [--landmarks FOLDER]
 
-The parts are an4, changes, few, interviews, words and network.
-DATA holds the corpora. `--network` adds the rows for a pretrained ONNX speaker network. `--landmarks` is a folder of the
-interviews' landmarks, as PERSON/CLIP.npz, and saves tracking the faces. Of the speakers in the order of their names,
-every third is a stranger. The methods were chosen on the first, third, fifth, ... and "other" is the rest.
+DATA holds the corpora. The parts are an4, changes, few, interviews, words and network, which needs the file of a
+pretrained ONNX speaker network. `--landmarks` has the interviews' landmarks as PERSON/CLIP.npz, and saves tracking the
+faces. Of the speakers in the order of their names, every third is a stranger. The methods were chosen on the first,
+third, fifth and so on, and the "other half" is the rest.
 """
 
 import argparse

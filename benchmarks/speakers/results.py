@@ -1,6 +1,6 @@
 """The tables of docs/results.md, as Markdown.
 
-    python benchmarks/speakers/results.py DATA OUTPUT [ladder] [fsdd] [unseen] [ff] [unknown]
+    python benchmarks/speakers/results.py DATA OUTPUT [ladder] [fsdd] [unseen] [ff]
 
 DATA holds the folders `avletters` and `fsdd`. OUTPUT gets the manifests and each comparison's report. Everything has
 three folds and seed 0.
@@ -22,11 +22,9 @@ from dbnav.recordings.feeding import choose_front_end
 from dbnav.recordings.prompting import load_for
 from dbnav.speakers.comparison import compare
 from dbnav.speakers.conditions import in_noise
-from dbnav.speakers.enrolment import enroll
 from dbnav.speakers.folds import assign_folds
 from dbnav.speakers.protocol import Protocol
 from dbnav.speakers.recogniser import PROTOCOLS, Recogniser, Training
-from dbnav.speakers.statistics import equal_error
 
 THREE = ["chmm", "avcm", "durational-avcm"]
 LADDER = ["audio-only", "video-only", "feature-fusion", "decision-fusion", "multistream-hmm", "factorial-hmm", *THREE]
@@ -152,33 +150,12 @@ def marginal_errors(model, fed):
     ]
 
 
-def unknown(corpora, output):
-    """Enrol the first fold's training part without every third speaker. Test on its test part, strangers and all."""
-    rows = [["corpus", "text", "SNR", "right", "EER at enrolment", "EER", "enrolled rejected", "strangers accepted"]]
-    for corpus, manifest in corpora.items():
-        seen, tested = next(splits(manifest.utterances))
-        strangers = sorted({each.speaker for each in seen})[::3]
-        speakers = enroll([each for each in seen if each.speaker not in strangers])
-        is_stranger = np.array([each.speaker in strangers for each in tested])
-        for use, recogniser in speakers.recognisers.items():
-            calibration = speakers.calibrations[use]
-            for snr_db in (30, 0):
-                fed = recogniser.feed(in_noise(tested, snr_db, 0), 1)
-                ratios = recogniser.score(fed).ratios
-                known, strange = ratios.max(axis=1)[~is_stranger], ratios.max(axis=1)[is_stranger]
-                shares = [are_right(recogniser, fed, ratios)[~is_stranger].mean(), calibration.equal_error_rate / 100]
-                shares += [equal_error(known, strange)[1], np.mean(known < calibration.threshold)]
-                shares += [np.mean(strange >= calibration.threshold)]
-                rows.append([corpus, use.removesuffix("_text"), snr_db, *(f"{100 * each:.1f}" for each in shares)])
-    show("Unknown speakers", rows)
-
-
 def main(data, output, *parts):
     output, corpora = Path(output), {}
     for name in ("avletters", "fsdd"):
         prepare(name, Path(data, name), output / f"{name}.csv")
         corpora[name] = read_manifest(output / f"{name}.csv")
-    for part in (ladder, fsdd, unseen, ff, unknown):
+    for part in (ladder, fsdd, unseen, ff):
         if not parts or part.__name__ in parts:
             part(corpora, output)
 

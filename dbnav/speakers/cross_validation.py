@@ -1,7 +1,7 @@
 """Trials on the enrolment recordings, from which the sources' weights and the threshold for strangers are learnt."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -13,7 +13,7 @@ from dbnav.engine.options import Settings
 from dbnav.recordings.folds import deal, inseparable
 from dbnav.speakers.calibration import FEWEST_STRANGERS
 from dbnav.speakers.cues import Reading, speakers_of
-from dbnav.speakers.fusion import Trial
+from dbnav.speakers.fusion import Evidence, Trial
 from dbnav.speakers.panel import Panel
 from dbnav.support.parallel import in_order
 
@@ -46,7 +46,8 @@ def cross_validate(
         tested = [(int(recordings[number]), readings[number]) for number in chosen]
         if tested:
             seen = list(compress(readings, ~is_tested))
-            tasks.append(partial(_trials, train, seen, tested, rng, {**settings, "workers": 1}))
+            late = [each for each in readings if each.utterance.speaker in strangers]
+            tasks.append(partial(_trials, train, seen, late, tested, rng, {**settings, "workers": 1}))
     return [trial for found in in_order(operator.call, tasks, settings.get("workers")) for trial in found]
 
 
@@ -67,19 +68,30 @@ def _folds(utterances: Sequence[Utterance]) -> np.ndarray:
 def _trials(
     train: Train,
     seen: Sequence[Reading],
+    late: Sequence[Reading],
     tested: Sequence[tuple[int, Reading]],
     rng: np.random.Generator,
     settings: Settings,
 ) -> list[Trial]:
-    panel = train(seen, settings)
+    """The strangers' readings `late` are added to the trained panel, to show how strangers score as added speakers."""
+    panel, cohort = train(seen, settings), len(speakers_of(seen))
+    if late:
+        panel = panel.with_speakers(late, settings)
     numbers = {speaker: number for number, speaker in enumerate(panel.cues.speakers)}
+
+    def trial(evidence: Mapping[str, Evidence], speaker: str, recording: int) -> Trial:
+        of_cohort = {name: each._replace(scores=each.scores[:cohort]) for name, each in evidence.items()}
+        if (own := numbers[speaker]) < cohort:
+            return Trial(of_cohort, own, speaker, recording)
+        latecomers = {name: np.delete(each.scores, own)[cohort:] for name, each in evidence.items()}
+        return Trial(of_cohort, None, speaker, recording, latecomers)
+
     wholes = panel.evidence([reading for _, reading in tested], settings)
     trials = []
     for (recording, reading), whole in zip(tested, wholes, strict=True):
-        speaker = reading.utterance.speaker
-        trials.append(Trial(whole, numbers.get(speaker), speaker, recording))
+        trials.append(trial(whole, reading.utterance.speaker, recording))
         if piece := _piece(reading, rng):
-            trials.append(Trial(panel.cues.evidence(piece), numbers.get(speaker), speaker, recording))
+            trials.append(trial(panel.cues.evidence(piece), reading.utterance.speaker, recording))
     return trials
 
 

@@ -40,6 +40,19 @@ class Trial(NamedTuple):
     speaker: str
     recording: int
     """The same for a recording's noisy copies and pieces."""
+    latecomers: Mapping[str, np.ndarray] = {}
+    """For a stranger, each source's scores of other speakers, who were added after the training."""
+
+    @property
+    def cohort(self) -> int:
+        return len(next(iter(self.evidence.values())).scores)
+
+    def with_latecomers(self) -> dict[str, Evidence]:
+        """The evidence, with their scores after the cohort's."""
+        return {
+            name: each._replace(scores=np.append(each.scores, self.latecomers.get(name, ())))
+            for name, each in self.evidence.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -98,7 +111,7 @@ def fit_sources(groups: Sequence[Mapping[str, Source]], trials: Sequence[Trial])
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
-    sizes = np.array([len(next(iter(each.evidence.values())).scores) for each in genuine])
+    sizes = np.array([each.cohort for each in genuine])
     scores = np.zeros((len(genuine), len(sources), sizes.max()))
     for row, trial, size in zip(scores, genuine, sizes, strict=True):
         row[:, :size] = [source.standardised(trial.evidence[name].scores, size) for name, source in sources.items()]

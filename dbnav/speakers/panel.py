@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings
 from dbnav.features import FrontEnd
 from dbnav.model import Model
@@ -24,6 +25,12 @@ class Panel(NamedTuple):
     cues: Cues
     recognisers: dict[str, Recogniser]
     known: Known
+
+    def with_speakers(self, readings: Sequence[Reading], settings: Settings) -> "Panel":
+        """With the speakers of these readings too. The others stay as they are."""
+        utterances = _originals(readings)
+        added = {use: each.add(utterances, self.known, **settings) for use, each in self.recognisers.items()}
+        return Panel(self.cues.with_speakers(readings), added, self.known)
 
     def evidence(self, readings: Sequence[Reading], settings: Settings) -> list[dict[str, Evidence]]:
         """What each source says about each of the readings."""
@@ -48,7 +55,7 @@ class Untrained:
         """`readings` are of the utterances and of their noisy copies."""
         recognisers = {}
         if self.model:
-            utterances, roles = list(dict.fromkeys(each.original for each in readings)), self.model.graph.roles
+            utterances, roles = _originals(readings), self.model.graph.roles
             use = WITH_TEXT if roles.transcript and roles.units is None else WITHOUT_TEXT
             training = self.cues.training
             recognisers[use] = Recogniser.train(
@@ -66,3 +73,7 @@ def notes_of(readings: Sequence[Reading], recognisers: Mapping[str, Recogniser])
 def model_evidence(scores: Scores, fed: Fed) -> list[Evidence]:
     """For each recording, the speakers' log-likelihood ratios a frame."""
     return [Evidence(ratios, np.nan, len(times)) for ratios, times in zip(scores.ratios, fed.times, strict=True)]
+
+
+def _originals(readings: Sequence[Reading]) -> list[Utterance]:
+    return list(dict.fromkeys(each.original for each in readings))

@@ -123,9 +123,11 @@ class Recogniser:
         shared = _fit_shared(model, fed, len(utterances), training.seed, settings)
         return cls(front_end, training, shared, {}, scales, reliability)._adapted(fed, len(utterances), settings)
 
-    def add(self, utterances: Sequence[Utterance], **settings: Unpack[Settings]) -> "Recogniser":
+    def add(
+        self, utterances: Sequence[Utterance], known: Known | None = None, **settings: Unpack[Settings]
+    ) -> "Recogniser":
         """With the speakers of these utterances too. The shared model and the other speakers stay as they are."""
-        fed = self.feed(self.training.copies(self.front_end, utterances), settings.get("workers"))
+        fed = self.feed(self.training.copies(self.front_end, utterances), settings.get("workers"), known)
         return self._adapted(fed, len(utterances), settings)
 
     def feed(self, utterances: Sequence[Utterance], workers: int | None = None, known: Known | None = None) -> Fed:

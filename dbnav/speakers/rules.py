@@ -24,8 +24,8 @@ MODEL_WEIGHT, HEARING_SLOPE = 0.5, -1.0
 class Verdict(NamedTuple):
     scores: np.ndarray
     """For each speaker, the background's too."""
-    threshold: float
-    """-inf if strangers cannot be judged."""
+    thresholds: np.ndarray
+    """What each one's score must reach. -inf if strangers cannot be judged."""
     shares: dict[str, float]
     """Each source's part in the scores."""
 
@@ -50,9 +50,11 @@ class Rule:
 
     def decide(self, evidence: Mapping[str, Evidence], enrolled: int) -> Verdict:
         scores, shares = fused(self.sources, evidence, self.cohort)
+        thresholds = np.full(len(scores), self.threshold_for(enrolled))
         if self.calibration:
             scores = self.calibration.scores(scores, evidence, self.cohort)
-        return Verdict(scores, self.threshold_for(enrolled), shares)
+            thresholds[self.cohort :] += self.calibration.raise_for_latecomers(evidence)
+        return Verdict(scores, thresholds, shares)
 
     def caution(self) -> str:
         """What every report says about strangers."""
@@ -89,7 +91,7 @@ class RatioRule:
 
     def decide(self, evidence: Mapping[str, Evidence], enrolled: int) -> Verdict:
         (only,) = evidence.values()
-        return Verdict(only.scores, self.threshold, {})
+        return Verdict(only.scores, np.full(len(only.scores), self.threshold), {})
 
     def caution(self) -> str:
         return (
@@ -108,7 +110,7 @@ def fit_rules(cues: Cues, model: str | None, trials: Sequence[Trial]) -> list[Ru
             if each.evidence.keys() >= set(names)
         ]
         sources = fit_sources(_usual_sources(cues, names), having)
-        scores = [fused(sources, each.evidence, len(each.evidence[names[0]].scores))[0] for each in having]
+        scores = [fused(sources, each.with_latecomers(), each.cohort)[0] for each in having]
         rules.append(Rule(sources, len(cues.speakers), calibrate(having, scores)))
     return rules
 

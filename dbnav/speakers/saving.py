@@ -75,8 +75,7 @@ def _restore_rule(settings: Mapping[str, Any]) -> Rule | RatioRule:
         return RatioRule(**settings)
     sources = {name: Source(**each) for name, each in settings["sources"].items()}
     figures = settings["calibration"]
-    calibration = None if figures is None else Calibration(**{**figures, "trend": tuple(figures["trend"])})
-    return Rule(sources, settings["cohort"], calibration)
+    return Rule(sources, settings["cohort"], None if figures is None else Calibration(**figures))
 
 
 def _store_cues(cues: Cues) -> Stored:

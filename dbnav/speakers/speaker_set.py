@@ -18,7 +18,7 @@ from dbnav.recordings.prompting import check_transcripts
 from dbnav.speakers import saving
 from dbnav.speakers.cues import Cues
 from dbnav.speakers.examination import examine
-from dbnav.speakers.panel import notes_of
+from dbnav.speakers.panel import Panel, notes_of
 from dbnav.speakers.recogniser import Recogniser
 from dbnav.speakers.rules import RatioRule, Rule
 from dbnav.support import storage
@@ -87,16 +87,15 @@ class SpeakerSet:
         able = [rule for rule in self.rules if found.evidence.keys() <= set(rule.sources)]
         rule = min(able, key=lambda each: len(each.sources))
         verdict = rule.decide(found.evidence, len(self.speakers))
-        threshold = verdict.threshold if threshold is None else threshold
         scores = zip(self.cues.speakers, verdict.scores.tolist(), strict=True)
         ranking = sorted((pair for pair in scores if pair[0] not in self.background), key=lambda pair: -pair[1])
+        usual = verdict.thresholds[self.cues.speakers.index(ranking[0][0])].item()
+        threshold = usual if threshold is None else threshold
         names = {use: each.shared.name for use, each in recognisers.items() if use in found.evidence}
         return Identification(
             speaker=ranking[0][0] if ranking[0][1] >= threshold else None,
             judges_strangers=threshold > -np.inf,
-            caution=rule.caution()
-            if threshold == verdict.threshold
-            else "The threshold is not enrolment's, but yours.",
+            caution=rule.caution() if threshold == usual else "The threshold is not enrolment's, but yours.",
             ranking=ranking,
             threshold=threshold,
             equal_error_rate=rule.equal_error_rate,
@@ -107,15 +106,15 @@ class SpeakerSet:
         )
 
     def add(self, corpus: Corpus, **settings: Unpack[Settings]) -> "SpeakerSet":
-        """A set with the corpus's speakers too. The others' scores do not change. The threshold rises a little."""
+        """A set with the corpus's speakers too. The others' scores do not change. The threshold rises."""
         utterances = read_corpus(corpus)
         refuse([f"speaker '{u.speaker}' is already enrolled" for u in utterances if u.speaker in self.cues.speakers])
         for recogniser in self.recognisers.values():
             check_transcripts(recogniser.shared, utterances)
         copies = self.cues.training.copies(self.cues.front_end, utterances)
         readings = self.cues.read_with_copies(utterances, copies, settings.get("workers"))
-        added = {use: recogniser.add(utterances, **settings) for use, recogniser in self.recognisers.items()}
-        return replace(self, cues=self.cues.with_speakers(readings), recognisers=added, notes=notes_of(readings, added))
+        cues, added, _ = Panel(self.cues, dict(self.recognisers), {}).with_speakers(readings, settings)
+        return replace(self, cues=cues, recognisers=added, notes=notes_of(readings, added))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.write(path, _KIND, saving.store(saving.Parts(self.cues, self.recognisers, self.rules, self.background)))

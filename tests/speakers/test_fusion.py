@@ -14,6 +14,7 @@ from dbnav.speakers.calibration import calibrate
 from dbnav.speakers.cross_validation import cross_validate
 from dbnav.speakers.cues import Reading, speakers_of
 from dbnav.speakers.fusion import Evidence, Source, Trial, fit_sources, fused
+from dbnav.speakers.rules import Rule
 from dbnav.speakers.whitened_cosine import WhitenedCosine
 
 
@@ -100,19 +101,23 @@ def strangers(rng, count, speakers=30):
         noisiness, frames = rng.uniform(0, 1.2), int(np.exp(rng.uniform(3, 7)))
         scores = rng.normal(size=speakers)
         scores[scores.argmax()] += 2 - noisiness + 0.2 * np.log(frames)
-        yield Trial({"voice": Evidence(scores, noisiness, frames)}, None, f"stranger {number % 20}", number)
+        late = {"voice": rng.normal(3 - noisiness, 1, 15)}
+        yield Trial({"voice": Evidence(scores, noisiness, frames)}, None, f"stranger {number % 20}", number, late)
 
 
 def test_one_threshold_passes_a_twentieth_of_strangers_in_every_noise_and_length():
     rng = np.random.default_rng(0)
     seen, new = list(strangers(rng, 3000)), [each.evidence for each in strangers(rng, 6000)]
-    found = calibrate(seen, [each.evidence["voice"].scores for each in seen])
+    found = calibrate(seen, [each.with_latecomers()["voice"].scores for each in seen])
     passes = np.array([found.scores(each["voice"].scores, each, 30).max() >= found.threshold for each in new])
     is_noisy, is_long = np.array([(each["voice"].noisiness > 0.6, each["voice"].frames > 150) for each in new]).T
     for chosen in is_noisy, ~is_noisy, is_long, ~is_long:
         assert 0.03 < passes[chosen].mean() < 0.07
     among_ten = [found.scores(each["voice"].scores, each, 30)[:10].max() >= found.threshold_for(10, 30) for each in new]
     assert 0.03 < np.mean(among_ten) < 0.07
+    rule = Rule({"voice": Source(1)}, 30, found)
+    verdicts = [rule.decide(each.with_latecomers(), 45) for each in strangers(rng, 4000)]
+    assert 0.03 < np.mean([(each.scores >= each.thresholds).any() for each in verdicts]) < 0.07
     assert calibrate(seen[:14], [each.evidence["voice"].scores for each in seen[:14]]) is None
 
 
@@ -128,7 +133,10 @@ def test_cross_validation_never_tests_what_it_trained_on(small_corpus, count):
             folds.append(({each.original for each in seen}, {each.original for each in tested}))
             return [{}] * len(tested)
 
-        return SimpleNamespace(cues=SimpleNamespace(speakers=speakers_of(seen)), evidence=evidence)
+        def with_speakers(late, settings):
+            return SimpleNamespace(cues=SimpleNamespace(speakers=speakers_of([*seen, *late])), evidence=evidence)
+
+        return SimpleNamespace(**vars(with_speakers([], settings)), with_speakers=with_speakers)
 
     trials = cross_validate(train, readings, len(originals), 0, {"workers": 1})
     assert len(folds) == 3 and all(not seen & tested and seen | tested == set(originals) for seen, tested in folds)

@@ -1,5 +1,6 @@
 """Gaussians whose means are linear in continuous parents."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
@@ -42,7 +43,7 @@ class LinearGaussian(Gaussian, Affine):
         if self.declaration.may_lack_noise:
             return semidefinite_roots(self.covariances)
         try:
-            return np.linalg.cholesky(self.covariances)
+            return _for_each_row(np.linalg.cholesky, self.covariances)
         except np.linalg.LinAlgError:
             raise self.declaration.error("a covariance is too near singular", "Rescale its data.") from None
 
@@ -50,7 +51,7 @@ class LinearGaussian(Gaussian, Affine):
     def whiteners(self) -> np.ndarray:
         """The inverses of the `roots`. They turn residuals into independent numbers of variance 1."""
         if not self.declaration.may_lack_noise:
-            return _triangular_inverse(self.roots)
+            return _for_each_row(_triangular_inverse, self.roots)
         return _triangular_inverse(self.roots + (self.roots == 0) * np.eye(self.roots.shape[-1]))
 
     @cached_property
@@ -165,6 +166,13 @@ def semidefinite_roots(covariances: np.ndarray) -> np.ndarray:
         noisy = left[:, 0] > ROUNDING * np.abs(variances[:, k])
         roots[noisy, k:, k] = left[noisy] / np.sqrt(left[noisy, :1])
     return roots
+
+
+def _for_each_row(function: Callable[[np.ndarray], np.ndarray], matrices: np.ndarray) -> np.ndarray:
+    """A function of each row's matrix. If they are all alike, as tied covariances are, it is worked out once."""
+    if all(np.array_equal(matrix, matrices[0]) for matrix in matrices[1:]):
+        return function(matrices[:1]).repeat(len(matrices), axis=0)
+    return function(matrices)
 
 
 def _triangular_inverse(lower: np.ndarray) -> np.ndarray:

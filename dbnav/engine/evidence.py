@@ -9,6 +9,7 @@ import numpy as np
 
 from dbnav.cpds import Data, Distribution
 from dbnav.cpds.distribution import too_large
+from dbnav.engine import symbols
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.graph import Graph, Node, Rule
 from dbnav.language.states import States
@@ -73,7 +74,7 @@ class Evidence:
 
     def is_complete(self, name: str) -> bool:
         """Whether a node has its whole value in every frame."""
-        return name in self.values and not np.isnan(self.values[name]).any()
+        return name in self.values and not symbols.has_gaps(self.values[name])
 
     def incomplete(self, names: Iterable[str]) -> list[str]:
         """Those of the nodes that lack a value in some frame."""
@@ -99,6 +100,8 @@ class Reader:
         self.required = [name for name in graph.required if graph.nodes[name].given or not given_only]
         self._frame_shapes: dict[str, tuple[int, ...]] = {}
         """For each continuous node that has been read, the shape that all its frames must have."""
+        self._sizes: dict[str, int] = {}
+        """For each discrete node that has been read, and whose states are their own indices, how many it has."""
         self._checks: dict[str, list[Callable[[np.ndarray], tuple[np.ndarray, str]]]] = {}
 
     def read(self, sequences: Sequence[Frames], inputs: Inputs | Sequence[Inputs] | None) -> list[Evidence]:
@@ -119,9 +122,14 @@ class Reader:
         if not isinstance(each, Sequence) or len(each) != len(sequences):
             raise DbnavError(f"`inputs` must be one dictionary, or a list of {len(sequences)}: one for each sequence")
         found: list[Evidence] = []
+        graph = self.graph
+        is_plain = len(sequences) > 1 and not (self.required or graph.inputs or graph.covariates or graph.static)
         try:
             for frames, own in zip(sequences, each, strict=True):
-                found.append(self._convert(frames, own, 0))
+                plain = None
+                if is_plain and type(frames) is dict and not own:
+                    plain = symbols.plain_values(frames, self._frame_shapes, self._sizes)
+                found.append(Evidence(*plain, {}) if plain else self._convert(frames, own, 0))
         except DbnavError as error:
             raise SequenceError(len(found), str(error), getattr(error, "frame", None)) from None
         return found
@@ -231,6 +239,8 @@ class Reader:
         states = self.graph.nodes[name].states
         if states is None:
             return self._continuous(self.graph.nodes[name], given)
+        if states.are_indices:
+            self._sizes[name] = len(states)
         return _discrete(name, given, States(range(len(inputs[states.length_of]))) if states.length_of else states)
 
     def _static(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> tuple[np.ndarray, int]:
@@ -281,8 +291,12 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         labels = np.empty((0, 0))
     if labels.ndim not in (1, 2) or labels.shape[1:] not in ((), (1,)):
         raise DbnavError(f"'{name}' is discrete, so it needs a list with one state for each frame")
-    if _are_indices(labels, states):
-        return labels.astype(float).reshape(-1, 1)
+    if labels.dtype.kind in "iu" and states.are_indices:
+        values = symbols.as_values(
+            (labels[:, 0] if labels.ndim > 1 else labels).astype(np.int64, copy=False), len(states.values)
+        )
+        if values is not None:
+            return values
     if labels.dtype.kind in "iuf" and states.takes_numbers:
         labels = labels.ravel()
         indices = np.where(np.isnan(labels), np.nan, states.index_of_numbers(labels.astype(float)))
@@ -297,16 +311,6 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         frame = (indices < 0).argmax()
         raise FrameError(f"frame {frame} of '{name}' " + _no_state(labels[frame], states), frame)
     return indices[:, None]
-
-
-def _are_indices(labels: np.ndarray, states: States) -> bool:
-    """Whether each label is its own state's index, which is the common case and takes one pass to see."""
-    if labels.dtype.kind not in "iu" or not (
-        labels.size and states.takes_numbers and states.values == range(len(states))
-    ):
-        return False
-    as_unsigned = labels.view(labels.dtype.str.replace("i", "u"))  # A negative number becomes a very large one.
-    return int(as_unsigned.max()) < min(len(states), 1 << 8 * labels.itemsize - 1)
 
 
 def _is_missing(label: Any) -> bool:

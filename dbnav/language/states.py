@@ -52,8 +52,13 @@ class States:
         """Whether data may give a state by its value, which for a named state is its position."""
         return not (self.has_numerals or self.true_comes_first)
 
+    @cached_property
+    def are_indices(self) -> bool:
+        """Whether a number in the data is its own state's index."""
+        return self.takes_numbers and self.values == range(len(self))
+
     def labels_of(self, indices: np.ndarray) -> np.ndarray:
-        is_own_label = self.length_of or (self.names is None and self.values == range(len(self)))
+        is_own_label = self.length_of or (self.names is None and self.are_indices)
         return indices if is_own_label else self.labels[indices]
 
     @cached_property

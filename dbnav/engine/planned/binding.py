@@ -29,6 +29,8 @@ class Binding:
         self.inputs = {name: np.array([each[name] for each in inputs]) for name in inputs[0]}
         self._rows: dict[Factor, np.ndarray] = {}
         self._states: dict[Factor, np.ndarray] = {}
+        self._last: tuple[list[Any], np.ndarray] = [], np.empty(0)
+        """The tables of the last call of `log_entries`, and its result. The next batch or call often has the same."""
 
     def rows(self, factor: Factor) -> np.ndarray:
         """The row of the factor's distribution that each slot stands for."""
@@ -59,6 +61,15 @@ class Binding:
 
     def log_entries(self, sets: Sequence[Parameters]) -> np.ndarray:
         """(sets * rows, entries + 1): the log of every table entry that the plan uses, and then log 1."""
+        tables = [parameters[use.name] for parameters in sets for use in self.tables]
+        last_tables, last_entries = self._last
+        if tables != last_tables or len(last_entries) != len(sets) * self.count:
+            last_entries = self._log_entries(sets)
+            last_entries.flags.writeable = False
+            self._last = tables, last_entries
+        return last_entries
+
+    def _log_entries(self, sets: Sequence[Parameters]) -> np.ndarray:
         entries = np.zeros((len(sets), self.count, self.plan.entries + 1))
         for factor, _, place in self.tables:
             rows, states = self.rows(factor), self.states(factor)

@@ -23,7 +23,7 @@ from dbnav.engine.results import Path
 
 def exact_run(batch: Batch, sets: Sequence[Parameters], options: Options) -> Run:
     """The kind of run that suits the batch."""
-    if isinstance(batch.plan, ProductPlan):
+    if batch.plan.request.products:
         return ProductRun(batch, sets, options)
     if len(batch.members) * len(batch.sets) == 1 and pays_to_cut(batch.plan, batch.frames) and not options.beam:
         return PiecewiseRun(batch, sets, options)

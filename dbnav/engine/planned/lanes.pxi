@@ -178,8 +178,12 @@ cdef class Kernel:
             log_weight = splat(0.0)
             for k in range(self.program.weights.shape[1]):
                 log_weight = log_weight + self.entries[self.program.weights[w, k]]
-            self.numbers.weights[w] = as_exponent(log_weight) if self.numbers.maximise else wide_exp(log_weight * self.sharpness)
-            self.numbers.plain_weights[w] = as_plain(self.numbers.weights[w], splat(0.0))
+            if self.numbers.maximise:
+                self.numbers.weights[w] = as_exponent(log_weight)
+                self.numbers.plain_weights[w] = self.numbers.weights[w].exponent
+            else:
+                self.numbers.weights[w] = wide_exp(log_weight * self.sharpness)
+                self.numbers.plain_weights[w] = as_plain(self.numbers.weights[w], splat(0.0))
 
     cdef int load_scores(self, Py_ssize_t t) except -1 nogil:
         """Make frame t's scores the values of their factors. A lane whose job has ended repeats lane 0."""

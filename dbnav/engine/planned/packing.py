@@ -8,8 +8,8 @@ import numpy as np
 
 from dbnav.compiler.plan import Factor
 from dbnav.cpds import Categorical
+from dbnav.engine import symbols
 from dbnav.engine.interface import Parameters
-from dbnav.engine.planned import symbols
 
 MOST_CODES = 1024
 """A table with this many rows stays in the cache."""

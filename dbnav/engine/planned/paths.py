@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from dbnav.compiler.plan import Step
-from dbnav.engine.planned import symbols
+from dbnav.engine import symbols
 from dbnav.engine.planned.batches import Batch
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var

@@ -27,7 +27,7 @@ from dbnav.engine.planned.runs import Jobs
 from dbnav.engine.planned.scores import Window
 from dbnav.support.parallel import side_by_side
 
-MARGINS = 32, 128, 512, 2048, 8192
+LEAST_MARGIN, MOST_MARGIN = 48, 8192
 """The numbers of frames that are tried for forgetting."""
 SHARE_NUMBERS = 1 << 19
 """The scores and alphas of one share of the work: enough to hide Python's overhead, few enough for the cache."""
@@ -178,16 +178,22 @@ class PiecewiseRun(ExactRun):
         return self.kernel(kind.purpose, jobs, kind.maximise, np.zeros(share.pieces))
 
     def _margin(self, kind: Pass) -> int:
-        """How many frames the model takes to forget, by trials at a few places; 0 if it takes too many."""
-        lanes, last = simd.kernel("kernels").lanes, None
+        """How many frames the model takes to forget, from trials at a few places; 0 if it takes too many."""
+        lanes, forward = simd.kernel("kernels").lanes, kind._replace(goes_back=False)
         places = np.linspace(0, self.batch.frames, lanes + 2).astype(np.intp)[1:-1]
-        for margin in MARGINS:
-            if margin > places[0] // 2 or 2 * margin > self._longest_piece():
-                break
-            alphas = self._guessed(kind._replace(goes_back=False), places, margin).alphas
-            if last is not None and not _differ(alphas, last, BEST_TOLERANCE if kind.maximise else SUM_TOLERANCE).any():
-                return margin // 2
-            last = alphas
+        longest = min(places[0] // 2, self._longest_piece() // 2, MOST_MARGIN)
+        margin = LEAST_MARGIN
+        if 2 * margin > longest:
+            return 0
+        alphas = self._guessed(forward, places, margin).alphas
+        while margin < longest:
+            longer = min(4 * margin, longest)
+            better = self._guessed(forward, places, longer).alphas
+            if (gap := _gaps(alphas, better).max()) < 0.1:
+                # Errors shrink geometrically. A margin that proves too short costs only a second round.
+                needed = 1.5 * margin * np.log(SUM_TOLERANCE) / np.log(max(gap, SUM_TOLERANCE))
+                return min(int(needed), longest) if needed < 4 * longest else 0
+            margin, alphas = longer, better
         return 0
 
     def _longest_piece(self) -> int:
@@ -198,7 +204,7 @@ class PiecewiseRun(ExactRun):
         """A short first piece, which has the first frames' rules; full vectors of pieces; and a short last one."""
         lanes, head = simd.kernel("kernels").lanes, margin + len(self.plan.frames)
         middle = self.batch.frames - head - margin
-        wanted = max(SHARE_NUMBERS // (lanes * (self.plan.slots + 2 * self.plan.states)), 16 * margin)
+        wanted = max(SHARE_NUMBERS // (lanes * (self.plan.slots + 2 * self.plan.states)), 12 * margin)
         vectors = -(-middle // (lanes * min(wanted, self._longest_piece())))
         length = middle // (lanes * vectors)
         shares = [Share(1 + k * lanes, lanes, head + k * lanes * length, length) for k in range(vectors)]
@@ -261,19 +267,19 @@ def _levelled(carries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.stack([mantissas / largest[:, None], exponents], axis=2), top + np.log2(largest)
 
 
-def _differ(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray:
-    """For each pair of levelled carries, whether some state's logarithms differ by more than rounding explains."""
+def _gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each pair of levelled carries, the most that a state's logarithms differ by, beyond their own last digits."""
     ours, theirs = (np.maximum(c[..., 1], -1e300) + np.log2(np.maximum(c[..., 0], 1e-300)) for c in (first, second))
-    return (np.abs(ours - theirs) > tolerance + 1e-14 * np.abs(ours)).any(axis=1)
+    return (np.abs(ours - theirs) - 1e-14 * np.abs(ours)).max(axis=1)
 
 
 def _corrected(taken: Ends, handed: Ends, tolerance: float) -> np.ndarray:
     """Replace the ends that were guessed wrong. Returns, for each piece, whether it took one of those."""
     wrong = np.zeros(len(taken.alphas) - 1, dtype=bool)
-    cuts = 1 + np.flatnonzero(_differ(taken.alphas[1:-1], handed.alphas[1:-1], tolerance))
+    cuts = 1 + np.flatnonzero(_gaps(taken.alphas[1:-1], handed.alphas[1:-1]) > tolerance)
     taken.alphas[cuts], wrong[cuts] = handed.alphas[cuts], True
     if taken.behind is not None and handed.behind is not None:
         ours, theirs = taken.behind[1:-1], handed.behind[1:-1]
-        cuts = 1 + np.flatnonzero(ours != theirs if ours.ndim == 1 else _differ(ours, theirs, tolerance))
+        cuts = 1 + np.flatnonzero(ours != theirs if ours.ndim == 1 else _gaps(ours, theirs) > tolerance)
         taken.behind[cuts], wrong[cuts - 1] = handed.behind[cuts], True
     return wrong

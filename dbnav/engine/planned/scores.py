@@ -47,6 +47,9 @@ class Window:
     def scores(self, factor: Factor, sets: Sequence[Parameters]) -> np.ndarray:
         """(sets * frames, slots): the logarithm of a factor, with those of its companions added."""
         scores = np.empty((len(sets), self.size, factor.size))
+        if not (factor.companions or self._is_table(factor)):
+            self._fill(scores, factor, sets)
+            return scores.reshape(-1, factor.size)
         observations, others = self._by_method(factor.members)
         if others:
             self._fill(scores, others[0], sets)

@@ -18,7 +18,7 @@ cdef struct Numbers:  # all that the recursions read and write, beside the alpha
     Span* spans  # of each layer of the step, during its backward pass
     bint maximise  # Viterbi: every mantissa is 1, so sums become maxima of exponents and products become sums
     bint keep_range  # whether posteriors become messages, which must not underflow
-    vec* plain_weights  # for the sums in plain doubles that sums.pxi describes
+    vec* plain_weights  # for the sums in plain doubles that sums.pxi describes; for Viterbi, just the exponents
     vec* plain  # two layers
     int plain_pause  # stages to go before plain doubles are tried again
     bint pruning  # whether there is a beam
@@ -113,7 +113,12 @@ cdef Span forward(const Step* step, const Wide* before, Span live, Wide* row, Nu
             alive = numbers.alive
         alpha, live, arcs = row + stage.layer, reach(&stage, live), stage.into.arcs
         zero_outside(alpha, stage.targets, live)
-        if numbers.maximise:
+        if numbers.maximise and stage.into.down and not alive:
+            maxima(&stage.into, stage.targets, before, stage.sources, numbers.plain_weights, numbers.plain)
+            for target in range(live.first, live.end):
+                best = numbers.plain[target]
+                alpha[target] = wide(splat(1.0), with_factors(wide(splat(1.0), best), &stage, target, factors).exponent)
+        elif numbers.maximise:
             for target in range(live.first, live.end):
                 if alive and not alive[target]:
                     alpha[target].exponent = splat(-INFINITY)

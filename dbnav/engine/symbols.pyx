@@ -1,4 +1,53 @@
-"""Loops over the frames of discrete nodes. They check their indices, and release the GIL."""
+"""Loops over frames that would be slow in Python, most of them for discrete nodes. They check their indices."""
+
+import numpy as np
+
+cdef object _ARRAY = np.ndarray, _FLOAT = np.dtype(float), _WHOLE = np.dtype(np.int64), _contiguous = np.ascontiguousarray
+
+
+def plain_values(dict frames, dict shapes, dict sizes):
+    """The length and values of `Evidence`, if the frames are arrays of one length that need no thought; or else None.
+
+    `shapes` has the shape of a frame for continuous nodes, and `sizes` the number of states for discrete ones.
+    """
+    cdef dict values = {}
+    cdef Py_ssize_t length = 0
+    for name, array in frames.items():
+        if type(array) is not _ARRAY:
+            return None
+        if array.dtype is _FLOAT and array.shape[1:] == shapes.get(name):
+            own = _contiguous(array)
+        elif array.dtype is _WHOLE and array.ndim == 1 and name in sizes:
+            own = as_values(array, sizes[name])
+        else:
+            return None
+        if own is None or not len(own) or (length and len(own) != length):
+            return None
+        values[name], length = own, len(own)
+    return (length, values) if length else None
+
+
+cpdef as_values(const long long[:] states, Py_ssize_t size):
+    """Whole numbers as the (frames, 1) values of `Evidence`; or None if one of them is not from 0 to size - 1."""
+    result = np.empty((states.shape[0], 1))
+    cdef double[:, ::1] values = result
+    cdef Py_ssize_t t
+    cdef bint outside = False
+    with nogil:
+        for t in range(states.shape[0]):
+            values[t, 0] = states[t]
+            outside |= <size_t> states[t] >= <size_t> size
+    return None if outside else result
+
+
+def has_gaps(const double[:, :] values):
+    """Whether any value is NaN."""
+    cdef Py_ssize_t t, d
+    for t in range(values.shape[0]):
+        for d in range(values.shape[1]):
+            if values[t, d] != values[t, d]:
+                return True
+    return False
 
 
 def pack(int[::1] codes, const double[:, ::1] values, int size):

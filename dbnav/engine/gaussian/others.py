@@ -9,7 +9,7 @@ from dbnav.cpds import Categorical
 from dbnav.engine.gaussian.arcs import Picked
 from dbnav.engine.gaussian.batches import Batch
 from dbnav.engine.interface import Parameters
-from dbnav.engine.weights import MAX_WEIGHT
+from dbnav.engine.weights import stream_weights
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
 
@@ -134,8 +134,4 @@ def _stream_weights(batch: Batch, name: str) -> np.ndarray | None:
     for var in weight.reads:
         if var not in columns:
             columns[var] = batch.states(var)[:, None] if batch.graph.nodes[var.name].states else batch.column(var)
-    assignment = Assignment(batch.graph, columns, batch.arcs.inputs)
-    weights = assignment.evaluate(weight)
-    if (wrong := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
-        raise assignment.error(name, weight, wrong, f"but a weight must be at least 0, and at most {MAX_WEIGHT:,}")
-    return weights
+    return stream_weights(name, Assignment(batch.graph, columns, batch.arcs.inputs))

@@ -15,7 +15,7 @@ from dbnav.compiler.planner import Planner
 from dbnav.cpds import Categorical
 from dbnav.cpds.links import linked
 from dbnav.engine import sampling
-from dbnav.engine.choosing import confirm_training, engine_for, for_online, ranked_paths, serving
+from dbnav.engine.choosing import engine_for, for_online, ranked_paths, serving
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
 from dbnav.engine.forecasting import forecasts
 from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence, with_culprit
@@ -337,7 +337,7 @@ class Model:
                 progress=line,
             )
         if not history.exact:
-            confirm_training(engine, trained)
+            engine.confirm(trained)
         return replace(self, distributions=trained, history=history)
 
     def _with_guesses(self, frames: Any, inputs: AnyInputs, guesses: Any) -> list[Evidence]:
@@ -362,7 +362,7 @@ class Model:
         engine = self._training_engine(frames, inputs, max_iter, TOLERANCE, settings)
         adapted, history = fitting.adapt(engine, self.distributions, strength, Limits(max_iter, TOLERANCE, False))
         if not history.exact:
-            confirm_training(engine, adapted)
+            engine.confirm(adapted)
         return replace(self, distributions=adapted, history=history)
 
     @property

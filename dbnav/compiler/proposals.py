@@ -35,7 +35,8 @@ class Links:
         for between in nx.connected_components(arrows.subgraph(arrows.nodes - self.sizes.keys())):
             joined = sorted({name for each in between for name in arrows[each] if name in self.sizes})
             graph.add_edges_from(combinations(joined, 2))
-            self.are_tied = self.are_tied or len(joined) > 1
+            is_seen = "" in between or not between.isdisjoint(timing.request.evidence)
+            self.are_tied = self.are_tied or (is_seen and len(joined) > 1)
         place = {name: number for number, name in enumerate(nx.utils.cuthill_mckee_ordering(graph))}
         self.pairs: list[Link] = sorted(graph.edges, key=lambda pair: sorted(map(place.__getitem__, pair)))
 

@@ -163,3 +163,11 @@ def _refuse_large_product(context: Context, variables: Sequence[Var]) -> None:
     sizes = [len(context.timing.graph.states(var.name)) for var in variables if is_free(context, var.name)]
     if (states := math.prod(sizes)) > context.timing.request.budget:
         raise TooLarge(f"at least {states:,} states" if states < 1e15 else f"at least {Decimal(states):.2e} states")
+    # A free node that follows itself is in every layer, old or new. So each such node branches all their combinations.
+    graph = context.timing.graph
+    chains = [var.name for var in variables if not var.lag and is_free(context, var.name)]
+    chains = [name for name in chains if any(Var(name, 1) in rule.reads for rule in graph.nodes[name].rules)]
+    sizes = [len(graph.states(name)) for name in chains]
+    arcs = math.prod(sizes) * sum(size for size in sizes if size > 1)
+    if context.timing.request.clusters is None and arcs > context.timing.request.budget:
+        raise TooLarge(f"at least {arcs:,} arcs")

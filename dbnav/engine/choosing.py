@@ -86,12 +86,6 @@ def ranked_paths(engine: Engine, parameters: Parameters, count: int) -> list[lis
     return engine.ranked_paths(parameters, count)
 
 
-def confirm_training(engine: Engine, trained: Parameters) -> None:
-    """Training under "auto" goes on where approximations are poor. At its result, poor ones are refused."""
-    if isinstance(engine, AutoEngine) and not engine.options.beam:
-        engine_for(engine.planner, engine.sequences, replace(engine.options, training=False)).counts([trained], [])
-
-
 class AutoEngine(Engine):
     """Hands each call to exact inference if that fits the budget, and otherwise to checked approximations."""
 
@@ -129,6 +123,9 @@ class AutoEngine(Engine):
 
     def ranked_paths(self, parameters: Parameters, count: int) -> list[list[Path]]:
         return self._approximate.ranked_paths(parameters, count)
+
+    def confirm(self, parameters: Parameters) -> None:
+        self._approximate.confirm(parameters)
 
     def sampled_paths(self, parameters: Parameters, seed: int | None) -> list[Path]:
         return self._exact.sampled_paths(parameters, seed)

@@ -136,6 +136,9 @@ class Engine(ABC):
         """The `count` most likely paths of each sequence, best first, or all if it has fewer."""
         raise DbnavError('the factored frontier finds only one path. For more, use inference "auto" or "sparse"')
 
+    def confirm(self, parameters: Parameters) -> None:  # noqa: B027 (most engines do as they were asked)
+        """After training: refuse if the approximations that it chose cannot be trusted for the trained parameters."""
+
     def without_missing(
         self, parameters: Parameters, sequence: Evidence, indices: dict[str, np.ndarray], log_probability: float
     ) -> tuple[dict[str, np.ndarray], float]:

@@ -157,6 +157,8 @@ def _children(graph: Graph, name: str) -> list[tuple[Node, Rule]]:
 
 def _shares(distribution: Distribution, node: Node, rule: Rule, sequences: Sequence[Evidence]) -> np.ndarray | None:
     """(values, rows): the likelihoods of all the node's states or of some of its frames. None if they are too many."""
+    if distribution.declaration.rows > MOST_COMPARED:
+        return None
     rows = np.arange(distribution.declaration.rows)
     if isinstance(distribution, Categorical):
         if len(rows) * distribution.size > MOST_COMPARED:

@@ -6,6 +6,7 @@ roughly a second of one core.
 
 from collections.abc import Sequence
 
+from dbnav.compiler.plan import SparsePlan
 from dbnav.cpds import Categorical
 from dbnav.engine.interface import Parameters
 from dbnav.learning.groups import Group
@@ -14,6 +15,7 @@ from dbnav.learning.objective import Objective
 PER_DISTRIBUTION = 1.5e-4
 PER_SEQUENCE = 2e-6
 PER_FRAME = 3e-8
+PER_SPARSE_ARC = 1e-7
 PER_ARC = 3e-10
 PER_SCORE = 1e-8
 PER_NUMBER = 4e-10
@@ -58,13 +60,13 @@ def _states(groups: Sequence[Group]) -> int:
 
 
 def _frame_work(objective: Objective, parameters: Parameters) -> float:
-    graph, arcs = objective.engine.graph, objective.engine.plan().arcs
-    work = PER_FRAME + PER_ARC * arcs
+    graph, plan = objective.engine.graph, objective.engine.plan()
+    work = PER_FRAME + (PER_SPARSE_ARC if isinstance(plan, SparsePlan) else PER_ARC) * plan.arcs
     for name, node in graph.nodes.items():
         if not graph.is_leaf_observation(name):
             continue
         for each in (parameters[rule.parameter] for rule in node.rules if rule.parameter):
-            work += PER_SCORE * min(each.declaration.rows, arcs)
+            work += PER_SCORE * min(each.declaration.rows, plan.arcs)
             if not isinstance(each, Categorical):
                 work += PER_NUMBER * sum(array.size for key, array in each.arrays.items() if each.by_row(key))
     return work

@@ -66,11 +66,15 @@ class ClimbingEngine(Engine):
         """Which approximation answers depends on the frames. This is the first that fits, or training's present one."""
         if self._choice.rung:
             return self._choice.rung.engine(self.planner, self.sequences).plan()
-        for ladder in self.ladders(for_paths=False):
+        ladders = self.ladders(for_paths=False)
+        for ladder in ladders:
+            if isinstance(ladder, FactoredLadder) and self.options.training and ladder.links.are_tied:
+                break  # Training plans its effort by this, and such models mostly end with the sparse frontier.
             if isinstance(ladder, FactoredLadder) and (rung := next(ladder.rungs(), None)):
                 with suppress(TooLarge):
                     return rung.engine(self.planner, self.sequences).plan()
-        return SparseEngine(self.planner, self.sequences, self.options).plan()
+        *_, widest = ladders[-1].rungs()
+        return widest.engine(self.planner, self.sequences).plan()
 
     def log_likelihoods(self, sets: Sequence[Parameters]) -> np.ndarray:
         if self.options.training and self._choice.rung:
@@ -81,7 +85,7 @@ class ClimbingEngine(Engine):
             for number, verdict in self._possible_verdicts(parameters).items():
                 scores[number, column] = verdict.attempt.answer.log_likelihood
                 verdicts.append(verdict)
-        self.deliver(verdicts, of_scores=True)
+        self._offer(verdicts, of_scores=True)
         return scores
 
     def filter(self, parameters: Parameters, nodes: Sequence[str]) -> list[Marginals]:
@@ -131,7 +135,7 @@ class ClimbingEngine(Engine):
 
     def stepper(self, parameters: Parameters, nodes: Sequence[str]) -> Stepper:
         """The frames are yet to come, so the choice is made on a sample of the model."""
-        # An online filter makes a single run, as training does, so it must not count on averages.
+        # An online filter makes single, quick runs, as training does.
         trial = type(self)(self.planner, [_simulated(self, parameters)], replace(self.options, training=True))
         [verdict] = trial._climb(lambda engine: engine.filter(parameters, trial._judged(nodes)))
         verdict.attempt.answer.exact = False  # Nothing was dropped from the sample, at most.
@@ -141,6 +145,9 @@ class ClimbingEngine(Engine):
             arcs, seed, _ = rung.options.pruning
             rung = rung._replace(options=replace(rung.options, pruning=Pruning(arcs and 4 * arcs, seed)))
         return rung.engine(self.planner, self.sequences).stepper(parameters, nodes)
+
+    def confirm(self, parameters: Parameters) -> None:
+        self.deliver(self._trial(parameters))
 
     def _judged(self, nodes: Sequence[str]) -> list[str]:
         """The nodes by whose marginals approximations are compared: those that are wanted, if any are hidden."""
@@ -165,7 +172,7 @@ class ClimbingEngine(Engine):
         return {}
 
     def _marginals(self, verdicts: Sequence[Verdict[Marginals]], nodes: Sequence[str]) -> list[Marginals]:
-        self.deliver(verdicts)
+        self._offer(verdicts)
         for (_, marginals), error, _ in verdicts:
             marginals.kept = {name: marginals.kept[name] for name in nodes}
             marginals.error = min(error, 1.0)
@@ -173,23 +180,31 @@ class ClimbingEngine(Engine):
 
     def _paths(self, ask: Ask[list[Path]], ladders: Sequence[Ladder]) -> list[list[Path]]:
         verdicts = Climb(self, ask, judge_paths).up(ladders)
-        self.deliver(verdicts)
+        self._offer(verdicts)
         for (_, paths), error, _ in verdicts:
             for path in paths:
                 path.error = min(error, 1.0)
         return [verdict.attempt.answer for verdict in verdicts]
 
-    def _choose(self, parameters: Parameters) -> Rung:
-        """The costliest approximation that the first frames of the data need."""
+    def _trial(self, parameters: Parameters) -> list[Verdict[Marginals]]:
+        """The verdicts on the first frames of the data."""
         some, frames = [], 0
         for sequence in self.sequences:
             if frames < TRIAL_FRAMES:
                 some.append(sequence if self.graph.until else _first_frames(sequence, TRIAL_FRAMES))
                 frames += some[-1].length
-        verdicts = self.on(some)._smoothed(parameters, self._judged([]))
-        if not self.options.training:
-            self.deliver(verdicts)
+        return self.on(some)._smoothed(parameters, self._judged([]))
+
+    def _choose(self, parameters: Parameters) -> Rung:
+        """The costliest approximation that those frames need."""
+        verdicts = self._trial(parameters)
+        self._offer(verdicts)
         return max((verdict.attempt.rung for verdict in verdicts), key=lambda rung: rung.cost)
+
+    def _offer(self, verdicts: Sequence[Verdict[Any]], of_scores: bool = False) -> None:
+        """Training goes on where approximations are poor, since only its result matters."""
+        if not self.options.training:
+            self.deliver(verdicts, of_scores)
 
     def _counts_from(
         self, rung: Rung, sets: Sequence[Parameters], names: Collection[str], weights: np.ndarray | None
@@ -225,7 +240,7 @@ class CheckedEngine(ClimbingEngine):
 
     def deliver(self, verdicts: Sequence[Verdict[Any]], of_scores: bool = False) -> None:
         inexact = [each for each in verdicts if not first_result(each.attempt.answer).exact]
-        if not inexact or self.options.training:
+        if not inexact:
             return
         worst, limit = max(inexact, key=lambda verdict: verdict.error), self.options.max_error
         start = f"model '{self.graph.name}' is too large for exact inference within its budget"

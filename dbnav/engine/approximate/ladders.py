@@ -21,6 +21,8 @@ GROWTH = 4
 """Each rung of the sparse frontier has this many times the arcs of the one below."""
 FIRST_ARCS, LEAST_WIDTH = 1500, 48
 """The lowest rung has about so many arcs, and so many for each node, unless the budget is small."""
+TRAINING_ARCS, TRAINING_COST = 125_000, 512
+"""Training makes hundreds of passes, so past so many arcs each is charged to the budget so many times."""
 AVERAGED_RUNS = 6
 SWEEPS = 5
 MOST_OVERESTIMATE = 100
@@ -82,10 +84,13 @@ class SparseLadder(Ladder):
         """
         super().__init__(engine)
         self.samples, self.averages, self.first_arcs = samples, averages, first_arcs
+        self.most_arcs = most_arcs(self.options.budget)
+        if self.options.training:
+            self.most_arcs = min(self.most_arcs, max(TRAINING_ARCS, self.options.product_budget // TRAINING_COST))
 
     def rungs(self) -> Iterator[Rung]:
         """The top one is the budget. It has half of that below it, so that the last comparison is a close one."""
-        most, nodes = most_arcs(self.options.budget), len(self.timing.nodes)
+        most, nodes = self.most_arcs, len(self.timing.nodes)
         least = max(self.first_arcs, LEAST_WIDTH * nodes)
         shares = [1, 2, *(2 * GROWTH**power for power in range(1, 16) if most // GROWTH**power >= least)]
         steps = [(share, 1) for share in reversed(shares)]
@@ -99,7 +104,7 @@ class SparseLadder(Ladder):
     def is_hopeless(self, rung: Rung, dropped: float) -> bool:
         """Whether a rung drops so much in a frame that even the top one would drop most of the probability."""
         assert rung.options.pruning.arcs is not None
-        return math.exp(-2) * rung.options.pruning.arcs / most_arcs(self.options.budget) > 1 - dropped
+        return math.exp(-2) * rung.options.pruning.arcs / self.most_arcs > 1 - dropped
 
 
 class FactoredLadder(Ladder):

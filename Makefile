@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/dbnav demo
 
 test: .venv/with-tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check: .venv/with-tests
 	$(BIN)/ruff check .

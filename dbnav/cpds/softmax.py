@@ -160,7 +160,7 @@ def _climb(start: np.ndarray, data: Data, weights: np.ndarray, penalty: _Penalty
     standardise = np.diag(np.r_[1, 1 / np.sqrt(np.where(variance > 0, variance, 1))])
     standardise[1:, 0] = -mean * standardise.diagonal()[1:]
     regressors, total = _regressors(data.covariates), weights.sum()
-    targets = (data.values[:, 0] == np.arange(len(start))[:, None]) * weights
+    targets = np.where(data.values[:, 0] == np.arange(len(start))[:, None], weights, 0.0)
 
     def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients = start + step.reshape(start.shape) @ standardise

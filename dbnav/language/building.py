@@ -165,12 +165,12 @@ def _check_constant_parents(node: Node, graph: Graph) -> None:
         return
     for var in unique(*((*rule.reads, *rule.covariates) for rule in node.initial)):
         parent = graph.nodes[var.name]
-        if parent.static or (parent.is_deterministic and not parent.parents) or (stationary and parent.given):
-            continue
-        if stationary:
+        is_constant = parent.static or (parent.is_deterministic and not parent.parents)
+        if stationary and not (is_constant or parent.given):
             cause = (
                 f"it cannot start stationary, since its moves depend on '{var.name}', which is neither given nor static"
             )
-        else:
+            raise ModelError(node.place, cause, "", f"node '{node.name}'")
+        if not stationary and not is_constant:
             cause = f"it is static, so it cannot depend on '{var.name}', which changes from frame to frame"
-        raise ModelError(node.place, cause, "", f"node '{node.name}'")
+            raise ModelError(node.place, cause, "", f"node '{node.name}'")

@@ -59,7 +59,7 @@ class Embedding:
         """What a frame has in common with the next few. It suits states that last."""
         features, total = self._features, 0 * self._features
         for lag in range(1, NEIGHBOURS + 1):
-            total[lag:] += features[:-lag] * (self.pool.time[lag:, None] >= lag)
+            total[lag:] += np.where(self.pool.time[lag:, None] >= lag, features[:-lag], 0)
         shared = self._whitening.T @ (features.T @ total) @ self._whitening
         return self._leading((shared + shared.T) / (2 * NEIGHBOURS), 1)
 
@@ -67,7 +67,7 @@ class Embedding:
     def predictive(self) -> np.ndarray:
         """What tells most about the frames before and after. It suits states that follow each other in a pattern."""
         features = self._features
-        following = features[1:] * (self.pool.time[1:, None] > 0)
+        following = np.where(self.pool.time[1:, None] > 0, features[1:], 0)
         shared = self._whitening.T @ (features[:-1].T @ following) @ self._whitening
         return self._leading((shared @ shared.T + shared.T @ shared) / 2, 0.5)
 

@@ -126,7 +126,7 @@ def chain_of(graph: Graph, parameters: Parameters, name: str) -> Chain:
     node, size = graph.nodes[name], len(graph.states(name))
     first = _moves(graph, parameters, node, node.rules_at(0)).mean(axis=0)
     moves = _moves(graph, parameters, node, node.rules)
-    moves = moves + 3 * np.eye(size) * (moves > 0)
+    moves = np.where(moves > 0, moves + 3 * np.eye(size), 0)
     return Chain(first, moves / moves.sum(axis=1, keepdims=True))
 
 

@@ -170,15 +170,15 @@ def _sequence_names(path: Path, column: "pd.Series") -> tuple[np.ndarray, list[s
     for code, name in enumerate(names):
         folded = _fold(name).rstrip(".")
         first = spellings.setdefault(folded, name)
+        cause = None
         if not name:
             cause = f"'{column.name}' is empty; give it in every row"
         elif first != name:
             cause = f"sequence '{name}' is almost '{first}'. Spell them alike, or rename one."
         elif folded.endswith(" total") and folded.removesuffix(" total") in spellings:
             cause = f"'{name}' is a spreadsheet's subtotal. Remove the subtotals."
-        else:
-            continue
-        raise DbnavError(f"{path}:{column.index[(codes == code).argmax()]}: {cause}")
+        if cause:
+            raise DbnavError(f"{path}:{column.index[(codes == code).argmax()]}: {cause}")
     return codes, names
 
 

@@ -124,12 +124,11 @@ class Space:
         """These required arrows cannot be added, which is an error unless the model has them."""
         for child, variable in required:
             name = self.names[child]
-            if self.variables[variable] in self.graph.nodes[name].parents:
-                continue
-            cause = "the parent lacks values, has a `weight`, or is continuous where the child is a table"
-            if name not in self.editable:
-                cause = f"'{name}' is no plain table or Gaussian with data, so its parents stay as they are written"
-            raise DbnavError(f"the arrow '{self.describe(child, variable)}' cannot be added: {cause}")
+            if self.variables[variable] not in self.graph.nodes[name].parents:
+                cause = "the parent lacks values, has a `weight`, or is continuous where the child is a table"
+                if name not in self.editable:
+                    cause = f"'{name}' is no plain table or Gaussian with data, so its parents stay as they are written"
+                raise DbnavError(f"the arrow '{self.describe(child, variable)}' cannot be added: {cause}")
 
 
 def _positions(items: Iterable[object]) -> dict[object, int]:

@@ -125,6 +125,9 @@ def _partners(utterances: Sequence[Utterance], generator: np.random.Generator) -
     )
     partners = []
     for speaker, text, file in zip(speakers, texts, files, strict=True):
-        merit = 4 * (files != file) + 2 * (speakers == speaker) + (texts != text)
-        partners.append(int(generator.choice(np.flatnonzero(merit == merit.max()))))
+        suitable = np.ones(len(utterances), bool)
+        for wish in (files != file, speakers == speaker, texts != text):  # the most important first
+            if (suitable & wish).any():
+                suitable &= wish
+        partners.append(int(generator.choice(np.flatnonzero(suitable))))
     return partners

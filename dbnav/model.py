@@ -425,8 +425,7 @@ class Model:
             plan = self.plan(inputs, inference="exact")
         except TooLarge:
             return 1
-        assert isinstance(plan, ExactPlan)
-        return plan.shortest
+        return plan.shortest if isinstance(plan, ExactPlan) else 1
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `dbnav.load` reads back: structure, parameters, history and feature settings."""

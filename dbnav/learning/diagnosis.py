@@ -214,6 +214,8 @@ def _floor_notes(distribution: Distribution) -> Iterator[Note]:
     cause = f"'{declared.name}': a variance rests on its floor{where}."
     if declared.settings.keys() & {"variance_floor", "relative_floor"}:
         yield Note(cause, warns=False)
+    elif declared.may_lack_noise:
+        yield Note(f"{cause} The data are explained best without that noise.", warns=False)
     else:
         yield Note(f"{cause} Are the values there constant, clipped or coarsely rounded?")
 

@@ -15,6 +15,7 @@ from dbnav.engine.impossible import ImpossibleEvidence, with_culprit
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.errors import DbnavError
 from dbnav.learning.diagnosis import TrainingWarning, notes_on, undecided, unvisited_rows
+from dbnav.learning.direct import beyond_em, climbed
 from dbnav.learning.em import Callback, History, Limits, Result, train
 from dbnav.learning.gaussian_starts import GaussianStarts, starts_from_guessed_values
 from dbnav.learning.objective import Objective, Point
@@ -58,6 +59,9 @@ def fit(
             progress.task = f"start {number + 1} of {restarts}, " if restarts > 1 else ""
             progress.show("looking for a start")
             start = starts.best(rng, first=number == 0)
+            if beyond_em(start) and limits.accelerate and limits.tolerance and limits.max_iter > 1:
+                higher = climbed(objective, objective.expect([start])[0])
+                start = higher.parameters if higher else start
             results.append(
                 train(objective, start, limits, callback, partial(_escape, objective, ready, open_names, rng))
             )
@@ -94,7 +98,7 @@ def _escape(
 ) -> Point | None:
     """EM cannot part states that are alike. If a model's own numbers have led there, they are searched as open ones."""
     if objective.engine.graph.hidden_gaussians:
-        return None
+        return climbed(objective, point)
     stuck = undecided(objective, point.parameters)
     if stuck <= set(searched):
         return None

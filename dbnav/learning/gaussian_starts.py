@@ -13,6 +13,7 @@ from dbnav.engine.evidence import Evidence
 from dbnav.engine.gaussian.unknowns import needs_integration
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.learning.climbing import Climb, advance, expect_or_none
+from dbnav.learning.direct import climbed
 from dbnav.learning.gaussian_guesses import with_guessed_values
 from dbnav.learning.objective import Objective
 from dbnav.learning.preparing import frames_of, fully_grown
@@ -66,7 +67,8 @@ class GaussianStarts:
                 advance(climbs)
                 for climb in climbs:
                     climb.leaps = climb.point.exact
-        return max(climbs, key=lambda climb: climb.point.value).point.parameters
+        best = max(climbs, key=lambda climb: climb.point.value).point
+        return (climbed(self.sample, best) or best).parameters
 
     def _start(self, rng: np.random.Generator, number: int, plain: bool) -> Parameters:
         window = WINDOWS[number % len(WINDOWS)]

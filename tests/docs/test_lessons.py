@@ -50,6 +50,17 @@ CLAIMS = {
         "(found.results['trials'] == 48).all() and not found.tests['significant'].any()",
         "pairs == {'avcm': 32, 'lips-first': 31, 'sound-first': 31}",
     ],
+    "7": [
+        "np.allclose(by_hand, [first.mean[0], first.deviation[0]])",
+        "clean['both, filtered'] < clean['camera, filtered'] < clean['microphone, filtered']",
+        "clean['both, smoothed'] < clean['both, filtered']",
+        "failing['plain filter'] > 2 * failing['microphone alone']",
+        "failing['switching filter'] < failing['microphone alone']",
+        "abs(failing['switching filter'] - failing['told of the failure']) < 0.15",
+        "np.nanmax(abs(residuals)) > 10 and doubt[105:155].min() > 0.5 > doubt[:95].max()",
+        "np.allclose(unsure[[150, 159]] ** 2 - unsure[149] ** 2, [0.5, 5])",
+        "stuck_error > failing['microphone alone']",
+    ],
 }
 
 

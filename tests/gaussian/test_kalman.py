@@ -9,8 +9,11 @@ import pytest
 from gaussian_oracle import Oracle
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal, norm
-from statsmodels.datasets import nile
+from statsmodels.datasets import macrodata, nile
+from statsmodels.tsa.arima_process import arma_generate_sample
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
+from statsmodels.tsa.statespace.sarimax import SARIMAX
+from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import dbnav
 
@@ -96,7 +99,7 @@ def test_a_step_of_em_is_the_regression_on_the_joint_gaussian(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_em_climbs_with_singular_noise_and_keeps_it_singular(seed):
     model, frames, _ = random_case(seed, length=200, singular=True)
-    trained = model.fit(frames, max_iter=25)
+    trained = model.fit(frames, max_iter=25, accelerate=False)
     assert np.diff(trained.history.objective).min() > -1e-8
     assert trained.history.objective[-1] > trained.history.objective[0] + 1
     assert not np.diagonal(trained.distributions["n0"].roots[0]).all()
@@ -272,6 +275,33 @@ def test_learning_from_nothing_does_as_well_as_the_truth(seed):
         frames, max_iter=60
     )
     assert trained.score(frames) > truth.score({"y": (frames["y"] - 50) / 1000}) - 1200 * np.log(1000)
+
+
+def test_an_arma_model_learns_its_slopes_although_it_has_no_noise():
+    y = arma_generate_sample([1, -0.6], [1, 0.4], 400, distrvs=np.random.default_rng(0).normal)
+    first = {"parents": [], "gaussian": {"means": 0, "variances": 1e8}, "fixed": True}
+    rule = {"gaussian": {"means": 0, "slopes": [0.1, 1, 0.1], "variances": 0}, "fixed": ["means"]}
+    nodes = {
+        "shock": {"dim": 1, **UNIT, "fixed": True},
+        "y": {"dim": 1, "observed": True, "parents": ["prev(y)", "shock", "prev(shock)"], "initial": first, **rule},
+    }
+    own, deviation, moving = dbnav.load({"nodes": nodes}).fit({"y": y}).parameters["y"]["slopes"][0]
+    moving, deviation = sorted([moving, deviation], key=abs)  # Either order gives the same process.
+    peer = SARIMAX(y, order=(1, 0, 1)).fit(disp=False)  # It starts stationary, so its first frame counts too.
+    assert_allclose([own, moving / deviation, deviation**2], peer.params, atol=0.01)
+
+
+def test_a_variance_whose_best_value_is_zero_is_reached():
+    y = 100 * np.log(macrodata.load_pandas().data["realgdp"].to_numpy())
+    first = {"gaussian": {"means": [0, 0], "variances": [1e6, 1e6]}, "fixed": True}
+    held = {"fixed": ["means", "slopes"]}
+    moves = {"gaussian": {"means": [0, 0], "slopes": [[1, 1], [0, 1]]}, **held}
+    sensor = {"observed": True, "parents": ["x"], "gaussian": {"means": 0, "slopes": [1, 0]}, **held}
+    trained = dbnav.load(
+        {"nodes": {"x": {"dim": 2, "parents": ["prev(x)"], "initial": first, **moves}, "y": sensor}}
+    ).fit({"y": y})
+    assert trained.history.converged
+    assert trained.score({"y": y}) > UnobservedComponents(y, "lltrend").fit(disp=False).llf_obs.sum() - 2e-3
 
 
 def test_a_drift_far_below_the_noise_is_found():

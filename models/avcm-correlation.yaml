@@ -7,6 +7,7 @@ constants:
 
 nodes:
   correlation:
+    description: The mixtures of sound features and of lip features that agree best with each other.
     observed: true
     parents: [audio.state]
     gaussian: {mixtures: mixtures, relative_floor: 0.01}

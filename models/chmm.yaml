@@ -6,4 +6,6 @@ plates:
   stream:
     nodes:
       word_trans:
+        description: Whether the stream enters the next word now. Both streams must leave their last states in the same
+          frame.
         equals: state_trans and last_state and not last_word and other.state_trans and other.last_state

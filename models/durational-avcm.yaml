@@ -12,13 +12,17 @@ plates:
   stream:
     nodes:
       state_trans:
+        description: A coin that says whether the stream moves on. A stream that leads waits once the countdown has run
+          out.
         cases:
           - {when: leading and word_advance_duration == 0, equals: 0}
           - parents: [state, other.state]
             table: {backoff: [state], every_row: [0.98, 0.02]}
 
 nodes:
-  max_advance:                # MaxAdvance: looked up in the first frame of a lead
+  max_advance:                # MaxAdvance
+    description: For how many frames the leader may go on. It is looked up, for these two words, in the first frame of a
+      lead.
     states: {from: 0, to: lead_limit}
     initial: {equals: 0}
     cases:
@@ -26,7 +30,8 @@ nodes:
         parents: [word_advance, audio.word, video.word]
         integers: {run_length_of: word_advance != 0, quantile: 0.9, min_count: 5}
       - equals: 0
-  word_advance_duration:      # WD: -1 while the streams are in the same word; during a lead, a countdown
+  word_advance_duration:      # WD
+    description: The countdown of the frames that the leader has left. It is -1 while the streams are in the same word.
     states: {from: -1, to: lead_limit}
     initial: {equals: -1}
     cases:

@@ -6,6 +6,7 @@ constants:
 
 nodes:
   phase:
+    description: What the person is doing. It changes when its time has run out.
     states: [walk, run, rest]
     initial: {table: [0.5, 0.2, 0.3]}
     cases:
@@ -15,7 +16,9 @@ nodes:
                 [0.7, 0, 0.3],
                 [0.8, 0.2, 0]]
       - equals: prev(phase)
-  remaining:                  # the frames left in this phase, this one included
+  remaining:
+    description: The frames left in this phase, this one included. It is drawn when the phase starts, and then counts
+      down.
     states: {from: 1, to: longest}
     initial: {parents: [phase], duration: learn, tie: length}   # the numbers are those of the same `tie` below
     cases:
@@ -25,6 +28,7 @@ nodes:
         tie: length
       - equals: prev(remaining) - 1
   speed:
+    description: The measured speed.
     dim: 1
     observed: true
     parents: [phase]

@@ -3,19 +3,22 @@ description: A factorial HMM. Two appliances switch on and off independently, an
 
 nodes:
   fridge:
+    description: Whether the fridge is running.
     states: [idle, cooling]
     parents: [prev(fridge)]
     initial: {table: [0.5, 0.5]}
     table: [[0.9, 0.1],
             [0.2, 0.8]]
   heater:
+    description: The heater's setting, which has nothing to do with the fridge.
     states: [cold, low, high]
     parents: [prev(heater)]
     initial: {table: [0.6, 0.2, 0.2]}
     table: [[0.9, 0.05, 0.05],
             [0.1, 0.8, 0.1],
             [0.1, 0.1, 0.8]]
-  power:                      # active and reactive
+  power:
+    description: The active and reactive power at the meter, to which each appliance adds its share.
     dim: 2
     observed: true
     parents: [fridge, heater]

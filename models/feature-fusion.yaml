@@ -10,7 +10,9 @@ plates:
       joint: {length: audio_states, lead: 1, stream_weight: 1}
 
 nodes:
-  word_advance: {equals: 0}
+  word_advance:
+    description: There is only one chain of states, so nothing is ever ahead.
+    equals: 0
 
 clusters: [joint]
 

@@ -4,5 +4,6 @@ extends: federal-funds
 
 nodes:
   rate:
+    description: The interest rate. The regime sets how it follows from the one before.
     parents: [regime, prev(rate)]
     initial: given            # the likelihood is that of the series after its first value

@@ -3,9 +3,11 @@ description: Filardo's variant of Hamilton's model. The chance of a change of re
 extends: hamilton
 
 nodes:
-  leading:                    # the indicator's value in the period before
+  leading:
+    description: The leading indicator's value in the period before.
     dim: 1
     given: true
   regime:
+    description: Whether the economy is in recession or expanding. The indicator shifts the chance of a change.
     parents: [prev(regime), leading]
     softmax: learn

@@ -3,12 +3,14 @@ description: An HMM whose states differ in how two measurements move together, w
 
 nodes:
   regime:
+    description: Whether the two measurements move together or against each other.
     states: [together, opposed]
     parents: [prev(regime)]
     initial: {table: [0.5, 0.5]}
     table: [[0.95, 0.05],
             [0.1, 0.9]]
   x:
+    description: The two measurements.
     dim: 2
     observed: true
     parents: [regime]

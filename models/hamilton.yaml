@@ -9,11 +9,13 @@ parameters:
 
 nodes:
   regime:
+    description: Whether the economy is in recession or expanding. Training decides which state is which.
     states: 2
     parents: [prev(regime)]
     initial: stationary
     table: learn
   growth:
+    description: The growth in this period. What it differs by from its regime's mean carries over into the next four.
     dim: 1
     observed: true
     parents:

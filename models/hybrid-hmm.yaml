@@ -3,13 +3,15 @@ description: An HMM over the output of a frame classifier, such as a neural netw
 
 nodes:
   sound:
+    description: The kind of sound in this frame.
     states: [silence, consonant, vowel]
     parents: [prev(sound)]
     initial: {table: [0.8, 0.1, 0.1]}
     table: [[0.9, 0.07, 0.03],
             [0.05, 0.75, 0.2],
             [0.05, 0.1, 0.85]]
-  scores:                     # one for each sound; sampling gives those of a classifier that is never wrong
+  scores:                     # sampling gives those of a classifier that is never wrong
+    description: The classifier's probability for each kind of sound.
     observed: true
     parents: [sound]
     soft_evidence:

@@ -7,6 +7,7 @@ constants:
 
 nodes:
   synchrony:
+    description: How closely each region of the face moves with the loudness of the voice.
     observed: true
     parents: [audio.word]     # a window is longer than a word's states
     gaussian: {mixtures: mixtures, relative_floor: 0.01}

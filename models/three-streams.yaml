@@ -20,7 +20,9 @@ plates:
       leading: null           # null removes what the base has
       state_trans:            # the base's parents, [state, others.state], now hold two other streams
         table: {backoff: [state], every_row: [0.7, 0.3]}
-      word_trans:             # `stream.x` stands for x in every instance
+      word_trans:
+        description: Whether the stream enters the next word now. All three must leave their last states in the same
+          frame.
         equals: all(stream.last_state, stream.state_trans) and not last_word
 
 nodes:

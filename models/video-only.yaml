@@ -7,7 +7,9 @@ plates:
     instances: {audio: null}  # null removes what the base has
 
 nodes:
-  word_advance: {equals: 0}
+  word_advance:
+    description: There is only one chain of states, so nothing is ever ahead.
+    equals: 0
 
 clusters: [video]
 streams: {audio.observation: null}

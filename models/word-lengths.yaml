@@ -13,27 +13,34 @@ roles: {transcript: sentence, vocabulary: words, position: word_pos, word: word,
 
 nodes:
   word_pos:
+    description: Which word of the sentence is being said, counting from 0.
     states: len(sentence)
     initial: {equals: 0}
     equals: prev(word_pos) + prev(word_end)
   word:
+    description: The word that stands at that place in the sentence.
     states: words
     equals: sentence[word_pos]
   state_pos:
+    description: How far we have come through the word.
     states: max(lengths)
     initial: {equals: 0}
     equals: 0 if prev(word_end) else prev(state_pos) + prev(state_trans)
-  state:                      # the states of all words, end to end
+  state:
+    description: The number of this state among those of all the words, laid end to end.
     states: sum(lengths)
     equals: first_state[word] + state_pos
   state_trans:
+    description: A coin that says whether to move on after this frame.
     states: 2
     parents: [state]
     table: {every_row: [0.75, 0.25]}
   word_end:
+    description: Whether the word ends here, by moving on from its last state.
     states: 2
     equals: state_trans and state_pos == lengths[word] - 1
   observation:
+    description: What is measured in this frame.
     dim: 1
     observed: true
     parents: [state]

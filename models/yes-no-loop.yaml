@@ -19,11 +19,13 @@ nodes:
   video.observation:
     gaussian: {means: [0, 3, 6, 9], variances: [1, 1, 1, 1]}
   spoken:
+    description: The word that is being said. Each new word is drawn given the one before.
     initial: {table: [0.5, 0.5]}
     cases:
       - {when: word_start, parents: [prev(spoken)], table: [[0.3, 0.7], [0.6, 0.4]]}
       - equals: prev(spoken)
   eos:
+    description: The end of the recording. After each word, a coin says whether it was the last.
     cases:
       - {when: word_end, table: [0.75, 0.25]}
       - equals: 0

@@ -17,9 +17,9 @@ def explain(
     inference: options.Inference = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Say a model's rules in words, and show its frontier, stages and cost.
+    """Say a model's rules in words, and show its joint distribution, frontier, stages and cost.
 
-    With DATA or --observe, also show the forward pass, frame by frame.
+    With DATA or --observe, also work the forward and backward passes, Viterbi and one step of EM.
     """
     from dbnav import explaining
     from dbnav.loading import load

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from dbnav.compiler.known import known_nodes
 from dbnav.compiler.plan import Edge, Factor, Plan, SparsePlan, Stage
 from dbnav.compiler.products import ProductPlan, ProductStage
 from dbnav.engine.options import Options
@@ -46,6 +47,8 @@ def plan_facts(model: Model, plan: Plan, options: Options) -> dict[str, Any]:
     return {
         "exact": plan.exact and not options.beam,
         "sparse": isinstance(plan, SparsePlan),
+        "products": isinstance(plan, ProductPlan),
+        "known": sorted(known_nodes(plan.graph, plan.request.complete)),
         "inference": options.inference,
         "budget": options.product_budget if plan.request.products else options.budget,
         "frontier": {

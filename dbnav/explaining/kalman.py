@@ -10,6 +10,7 @@ from dbnav.engine.options import Settings
 from dbnav.engine.results import GaussianMarginals
 from dbnav.explaining.forward import MOST_FRAMES, MOST_NODES, frame_of
 from dbnav.language.expressions import Var
+from dbnav.language.graph import Graph
 from dbnav.model import Model
 
 
@@ -36,18 +37,24 @@ def kalman_steps(model: Model, frames: Frames, inputs: Inputs, settings: Setting
     online = model.online(inputs, nodes=nodes, labelled=list(evidence.values), **settings)
     graph, steps = graph.sized(evidence.inputs), []
 
-    def said(name: str, marginal: Any) -> dict[str, Any]:
-        if isinstance(marginal, GaussianMarginals):
-            return {key: array.tolist() for key, array in marginal.columns().items()}
-        return {"states": graph.states(name).labels.tolist(), "probabilities": marginal.tolist()}
-
     for number in range(min(evidence.length, MOST_FRAMES)):
         frame, ahead = frame_of(graph, evidence, number), copy.copy(online)
         needed = {*graph.required, *(n for n in frame if starts_given(graph, n) and number < graph.nodes[n].order)}
         predicted, filtered = ahead.update({name: frame[name] for name in needed}), online.update(frame)
         marginals = {
-            name: {"predicted": said(name, predicted[name]), "filtered": said(name, filtered[name])} for name in nodes
+            name: {
+                "predicted": belief_facts(graph, name, predicted[name]),
+                "filtered": belief_facts(graph, name, filtered[name]),
+            }
+            for name in nodes
         }
         totals = {"log_total": online.log_likelihood - ahead.log_likelihood, "log_likelihood": online.log_likelihood}
         steps.append({"frame": number, "observed": frame, "marginals": marginals, **totals})
     return {"frames": evidence.length, "steps": steps, "score": model.score(frames, inputs, **settings)}
+
+
+def belief_facts(graph: Graph, name: str, marginal: Any) -> dict[str, Any]:
+    """A node's distribution in one frame: its states and their probabilities, or its mean and deviation."""
+    if isinstance(marginal, GaussianMarginals):
+        return {key: array.tolist() for key, array in marginal.columns().items()}
+    return {"states": graph.states(name).labels.tolist(), "probabilities": marginal.tolist()}

@@ -7,7 +7,7 @@ import numpy as np
 
 from dbnav.cpds import Categorical, Distribution
 from dbnav.cpds.named import NamedParameter
-from dbnav.language.declaration import UNSCORED
+from dbnav.language.declaration import UNSCORED, Declaration
 from dbnav.language.graph import Graph, Node, Rule
 from dbnav.language.source import Entry
 from dbnav.model import Model
@@ -107,7 +107,7 @@ def _drawn(rule: Rule, distribution: Distribution, typed: dict[str, Entry], inst
     parents, notes = _parents(rule, typed, instance), []
     if "backoff" in declared.settings:
         fewer = _and([item.text() for item in declared.settings["backoff"].items()])
-        notes.append(f"rare rows lean on a table given {fewer or 'nothing'}")
+        notes.append(f"rare rows back off to a table given {fewer or 'nothing'}")
     if "tie" in typed:
         notes.append(f"shared as '{declared.name}'")
     if declared.fixed:
@@ -156,6 +156,13 @@ def _numbers(distribution: Distribution, rule: Rule, typed: dict[str, Entry], in
     ]
     texts = [", ".join(row) for row in cells]
     return [f"{head}:  {text}" if head else text for head, text in zip(heads, texts, strict=False)] + shared
+
+
+def row_names(declared: Declaration, row: int) -> str:
+    """The parents' states that pick a row of a distribution, as in `prev(rain) = dry`."""
+    places = np.unravel_index(row, declared.shape)
+    parts = zip(declared.parents, declared.parent_states, places, strict=True)
+    return ", ".join(f"{var} = {states.labels[place]}" for var, states, place in parts)
 
 
 def _and(names: list[str]) -> str:

@@ -60,13 +60,18 @@ def read_document(source: Path | Mapping[str, Any], constants: Mapping[str, Any]
 
 
 def merge_node(base: Entry, variant: Entry, kinds: Collection[str]) -> Entry:
-    """A node with the variant's keys laid over it. A new kind of rule replaces the old one, and its parents."""
+    """A node with the variant's keys laid over it. A new kind of rule replaces the old one, and its parents.
+
+    The base's description is dropped with the expression or the parents that it described.
+    """
     kept, rule_keys = dict(base.mapping()), {*kinds, "equals", "cases"}
     dropped: set[str] = set()
     if variant.mapping().keys() & {"equals", "cases"}:
         dropped = rule_keys | set(RULE_KEYS)
     elif variant.mapping().keys() & rule_keys:
         dropped = rule_keys
+    if variant.mapping().keys() & {"equals", "cases", "parents"}:
+        kept.pop("description", None)
     kept = {name: entry for name, entry in kept.items() if name not in dropped}
     kept |= variant.mapping()
     return variant.holding({key: entry for key, entry in kept.items() if entry.value is not None or key in rule_keys})

@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 from pathlib import Path
@@ -56,6 +57,91 @@ def test_every_number_of_the_umbrella_agrees_with_a_forward_pass_by_hand(days):
     assert forward["score"] == pytest.approx(log_likelihood, abs=1e-9)
 
 
+def rain_paths(umbrellas):
+    """Every path of the rain, with its frontier's states and its probability together with the umbrellas."""
+    for path in itertools.product(("dry", "wet"), repeat=len(umbrellas)):
+        states, probability = [(path[0], 0)], 0.5
+        for before, rain in itertools.pairwise(path):
+            states.append((rain, min(states[-1][1] + 1, 3) if rain == "wet" else 0))
+            probability *= 0.7 if rain == before else 0.3
+        for rain, umbrella in zip(path, umbrellas, strict=True):
+            probability *= {"dry": (0.8, 0.2), "wet": (0.1, 0.9)}[rain][umbrella]
+        yield states, probability
+
+
+@settings(max_examples=15)
+@given(st.lists(st.sampled_from([0, 1]), min_size=2, max_size=6))
+def test_the_later_passes_agree_with_sums_over_all_paths(umbrellas):
+    facts = explain(dbnav.load({"extends": "umbrella", "prior": 0}), {"umbrella": umbrellas}).facts
+    paths = list(rain_paths(umbrellas))
+    total = sum(p for _, p in paths)
+    for t, (backward, viterbi) in enumerate(zip(facts["backward"]["steps"], facts["viterbi"]["steps"], strict=True)):
+        starts = list(rain_paths(umbrellas[: t + 1]))
+        for row in backward["states"]:
+            state = tuple(row["state"].values())
+            through = sum(p for states, p in paths if states[t] == state)
+            beta = through / sum(p for states, p in starts if states[t] == state)
+            added = sum(math.exp(term["log_move"] + term["log_backward"]) for term in row["terms"])
+            assert (math.exp(row["log_backward"]), added, row["smoothed"]) == pytest.approx(
+                (beta, beta, through / total)
+            )
+        for row in viterbi["states"]:
+            ending_here = [(states, p) for states, p in starts if states[t] == tuple(row["state"].values())]
+            assert math.exp(row["log_best"]) == pytest.approx(max(p for _, p in ending_here))
+            if t:
+                came = max(p for states, p in ending_here if states[t - 1] == tuple(row["from"].values()))
+                assert math.exp(row["log_best"]) == pytest.approx(came)
+    marked = [tuple(r["state"].values()) for step in facts["viterbi"]["steps"] for r in step["states"] if r["on_path"]]
+    assert next(p for states, p in paths if states == marked) == pytest.approx(max(p for _, p in paths))
+    [rain] = [update["rows"] for update in facts["em"]["updates"] if update["name"] == "rain"]
+    for row, move in zip(rain, itertools.product(("dry", "wet"), repeat=2), strict=True):
+        count = sum(p for states, p in paths for a, b in itertools.pairwise(states) if (a[0], b[0]) == move) / total
+        assert (row["given"], row["number"]) == (f"prev(rain) = {move[0]}", f"p({move[1]})")
+        assert (row["count"], row["after"]) == pytest.approx((count, row["share"]))
+    assert facts["em"]["score_after"] > facts["em"]["score_before"]
+
+
+def test_the_joint_distribution_is_factorised():
+    text = " ".join(explain(UMBRELLA).text.split())
+    assert "p(rain[t] | rain[t-1]) p(umbrella[t] | rain[t]) 1{wet_days[t] = f(" in text
+    chmm = explain(dbnav.load("chmm"))
+    assert "p(state_trans[t] | state[t], other.state[t])" in chmm.text
+    assert r"p(\mathrm{observation}_t \mid \mathrm{state}_{t})^{\mathrm{stream\_weight}}" in chmm._repr_markdown_()
+    titles = [line for line in explain(UMBRELLA, {"umbrella": [1]}).text.splitlines() if line in ("Viterbi", "Stages")]
+    assert titles == ["Viterbi", "Stages"]
+
+
+def test_a_notebook_shows_names_as_text():
+    from markdown_it import MarkdownIt
+
+    nodes = {"$$<b>": {"states": 2, "table": [0.5, 0.5], "description": "``` <img src=x>"}}
+    markdown = explain(dbnav.load({"name": "````", "nodes": nodes}))._repr_markdown_()
+    html = MarkdownIt().render(markdown)
+    assert "<b>" not in html and "<img" not in html
+    assert markdown.split("$$\n")[1].count("$") == 0
+
+
+def test_a_changed_rule_does_not_keep_its_old_description():
+    amended = {"wet_days": {"equals": 0}, "umbrella": {"table": [[0.5, 0.5], [0, 1]]}}
+    facts = explain(dbnav.load({"extends": "umbrella", "nodes": amended})).facts
+    assert [node["name"] for node in facts["nodes"] if not node["forms"][0]["description"]] == ["wet_days"]
+
+
+def test_frames_that_cannot_end_get_only_the_forward_pass():
+    facts = explain(dbnav.load("word-lengths"), {"observation": [9]}, {"sentence": "seven"}).facts
+    assert facts["forward"]["steps"] and facts["backward"] is None
+
+
+def test_full_products_and_known_values_are_named():
+    chains = {f"x{n}": {"states": 4, "parents": [f"prev(x{n})"], "table": "learn"} for n in range(10)}
+    seen = {"states": 2, "observed": True, "parents": ["prev(seen)"], "table": "learn"}
+    sensors = {
+        f"y{n}": {"states": 2, "observed": True, "parents": [f"x{n}", f"x{n + 1}"], "table": "learn"} for n in range(9)
+    }
+    assert "matrix product" in explain(dbnav.load({"nodes": chains | sensors})).text
+    assert "only pick rows of tables: seen." in explain(dbnav.load({"nodes": {"seen": seen}})).text
+
+
 def test_the_textbook_numbers_are_printed(capsys, tmp_path):
     code, text, _ = run(capsys, "umbrella", "--observe", "umbrella=1, 1")
     rows = [line.split() for line in text.splitlines()]
@@ -90,6 +176,7 @@ def test_every_shipped_model_needs_no_further_arguments(name):
     said = sum(max(1, len(form["instances"])) for node in explanation.facts["nodes"] for form in node["forms"])
     assert said == len(model.graph.nodes)
     assert all(form["rules"] for node in explanation.facts["nodes"] for form in node["forms"])
+    assert all(form["description"] for node in explanation.facts["nodes"] for form in node["forms"])
     assert json.loads(json.dumps(explanation.facts)) == explanation.facts
     assert ("an example" in explanation.text) == bool(model.graph.inputs)
 
@@ -105,13 +192,30 @@ def test_each_steps_products_add_up_to_its_total(name):
         3, inputs, given={n: np.zeros((3, nodes[n].dim or 1)) for n in nodes if nodes[n].given}, seed=0
     )
     frames = {name: values for name, values in drawn.items() if nodes[name].observed or nodes[name].given}
-    steps = explain(model, frames, inputs).facts["forward"]["steps"]
+    facts = explain(model, frames, inputs).facts
+    steps = facts["forward"]["steps"]
     assert steps[-1]["log_likelihood"] == pytest.approx(model.filter(frames, inputs).log_likelihood)
     for step in (step for step in steps if not step["states_left_out"]):
         assert sum(row["predicted"] for row in step["states"]) == pytest.approx(1)
         assert sum(r["predicted"] * r["likelihood"] for r in step["states"]) == pytest.approx(
             math.exp(step["log_total"])
         )
+
+
+@pytest.mark.parametrize("name", ["hierarchical-hmm", "second-order-hmm", "yes-no-loop", "explicit-duration-hmm"])
+def test_the_trellis_agrees_with_the_kernels(name):
+    model = dbnav.load(name)
+    drawn = model.sample(200 if model.graph.until else 25, seed=1)
+    frames = {node: values for node, values in drawn.items() if model.graph.nodes[node].observed}
+    facts, path = explain(model, frames).facts, model.viterbi(frames)
+    assert len(facts["viterbi"]["steps"]) == min(20, facts["forward"]["frames"])
+    for t, step in enumerate(facts["viterbi"]["steps"]):
+        [state] = [row["state"] for row in step["states"] if row["on_path"]]
+        assert all(path[node][t] == value for node, value in state.items() if "prev(" not in node)
+    first = facts["backward"]["steps"][0]
+    likelihood = sum(row["filtered"] * math.exp(row["log_backward"]) for row in first["states"])
+    if not first["states_left_out"]:
+        assert math.log(likelihood) + facts["forward"]["steps"][0]["log_total"] == pytest.approx(model.score(frames))
 
 
 def test_a_plate_is_said_once_and_the_sentence_can_be_replaced(capsys):
@@ -148,7 +252,7 @@ def test_names_come_out_as_typed_and_a_frontier_may_be_empty():
     nodes = {"天気": {"states": ["<a&b>", "$x$"], "table": [0.25, 0.75], "description": "[bold]sky"}}
     nodes["y"] = {"states": 2, "observed": True, "parents": ["天気"], "table": [[1, 0], [0.2, 0.8]]}
     explanation = explain(dbnav.load({"nodes": nodes}), {"y": [1]})
-    assert "天気 (hidden; states: <a&b>, $x$) [bold]sky" in explanation.text
+    assert "天気 (hidden; states: <a&b>, $x$)\n  [bold]sky" in explanation.text
     assert explanation.facts["forward"]["score"] == pytest.approx(math.log(0.6))
 
 

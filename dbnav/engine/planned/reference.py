@@ -8,15 +8,16 @@ Laid end to end, the stages of a sequence's frames form one chain of layers, and
     beta[source]  = sum over arcs out of it of weight * the target's factors * beta[target]
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from dbnav.compiler.plan import Factor, Plan, Request, Stage
-from dbnav.engine.interface import Belief
+from dbnav.engine.interface import Belief, Parameters
 from dbnav.engine.planned.counting import Tally
-from dbnav.engine.planned.engine import MakeRun
+from dbnav.engine.planned.engine import MakeRun, every_layer
 from dbnav.engine.planned.exact import ExactEngine
 from dbnav.engine.planned.marginals import Posteriors
 from dbnav.engine.planned.paths import paths_along
@@ -43,15 +44,21 @@ def forward(chain: Sequence[Link], start: np.ndarray, add: np.ufunc = np.logadde
     return alphas
 
 
+def backward(chain: Sequence[Link], beta: np.ndarray) -> np.ndarray:
+    """The betas of the first layer, given those of the last."""
+    for stage, _, arcs in reversed(chain):
+        onward, beta = arcs + beta[stage.target], np.full(stage.sources, -np.inf)
+        np.logaddexp.at(beta, stage.source, onward)
+    return beta
+
+
 def arc_posteriors(chain: Sequence[Link], alphas: Sequence[np.ndarray]) -> list[np.ndarray]:
     """For each link, the probability that a path takes each of its arcs: alpha * weight * beta / p(data)."""
     total = np.logaddexp.reduce(alphas[-1])
     beta, found = np.full(len(alphas[-1]), -total if total > -np.inf else total), []
-    for (stage, _, arcs), alpha in zip(reversed(chain), reversed(alphas[:-1]), strict=True):
-        onward = arcs + beta[stage.target]
-        found.append(np.exp(alpha[stage.source] + onward))
-        beta = np.full(stage.sources, -np.inf)
-        np.logaddexp.at(beta, stage.source, onward)
+    for link, alpha in zip(reversed(chain), reversed(alphas[:-1]), strict=True):
+        found.append(np.exp(alpha[link.stage.source] + link.arcs + beta[link.stage.target]))
+        beta = backward([link], beta)
     return found[::-1]
 
 
@@ -63,9 +70,11 @@ def add_posteriors(chain: Sequence[Link], shares: Sequence[np.ndarray], posterio
             np.add.at(posteriors[factor][row - factor.lag], slots[slots >= 0], share[slots >= 0])
 
 
-def walk_back(chain: Sequence[Link], alphas: Sequence[np.ndarray], draws: Sequence[float] | None) -> list[int]:
-    """The arc that a path takes in each link: the best one or, given uniform `draws`, one from the posterior."""
-    state, taken = 0, []
+def walk_back(
+    chain: Sequence[Link], alphas: Sequence[np.ndarray], draws: Sequence[float] | None, state: int = 0
+) -> list[int]:
+    """The arc that a path to `state` takes in each link: the best one or, given uniform `draws`, a random one."""
+    taken = []
     for k in reversed(range(len(chain))):
         stage, _, arcs = chain[k]
         into = np.flatnonzero(stage.target == state)
@@ -83,7 +92,7 @@ class ReferenceRun(TracingRun):
     """Applies the functions above to each job of a batch. It keeps whole sequences in memory, and ignores a beam."""
 
     def score(self) -> None:
-        for job, chain in enumerate(self._chains()):
+        for job, chain in enumerate(self.chains()):
             self.log_likelihoods[job] = forward(chain, np.zeros(1))[-1][0]
 
     def filter(self, factors: Sequence[Factor]) -> Posteriors:
@@ -129,7 +138,7 @@ class ReferenceRun(TracingRun):
     def _smooth(self, factors: Sequence[Factor], weights: np.ndarray) -> tuple[Posteriors, np.ndarray]:
         """The factors' posteriors, and the counts of the entries. An arc counts for each entry of its weight."""
         posteriors, counts = self._zeros(factors, self.batch.frames), np.zeros_like(self.log_entries)
-        for job, chain in enumerate(self._chains()):
+        for job, chain in enumerate(self.chains()):
             alphas = forward(chain, np.zeros(1))
             self.log_likelihoods[job], shares = alphas[-1][0], arc_posteriors(chain, alphas)
             add_posteriors(chain, shares, posteriors)
@@ -140,7 +149,7 @@ class ReferenceRun(TracingRun):
 
     def _arcs(self, add: np.ufunc, draws: np.ndarray | None) -> np.ndarray:
         arcs = np.zeros((self.batch.frames + len(self.batch.lengths), self.plan.depth), dtype=np.intc)
-        for job, chain in enumerate(self._chains()):
+        for job, chain in enumerate(self.chains()):
             alphas = forward(chain, np.zeros(1), add)
             self.log_likelihoods[job] = alphas[-1][0]
             if self.log_likelihoods[job] == -np.inf:
@@ -151,7 +160,7 @@ class ReferenceRun(TracingRun):
             arcs[rows, stages] = walk_back(chain, alphas, None if draws is None else draws[rows, stages].tolist())
         return arcs
 
-    def _chains(self) -> list[list[Link]]:
+    def chains(self) -> list[list[Link]]:
         """For each job, the links of all its frames and of its ending."""
         scores, chains = self._whole().all_scores(self.sets), []
         for job, (length, first_row, _) in enumerate(zip(*self.jobs, strict=True)):
@@ -183,3 +192,9 @@ class ReferenceEngine(ExactEngine):
 
     def plan_for(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
         return self.planner.plan(request, inputs)
+
+    def steps(self, parameters: Parameters) -> list[list[Link]]:
+        """For an engine with one sequence: the links of each frame's step, and last those of the ending."""
+        [batch] = self.batches(self.request(), 1, every_layer)
+        [chain] = ReferenceRun(batch, [parameters], self.options).chains()
+        return [list(links) for _, links in itertools.groupby(chain, key=lambda link: link.row)]

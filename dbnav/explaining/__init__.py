@@ -8,7 +8,7 @@ import numpy as np
 from dbnav.engine.evidence import Frames, Inputs
 from dbnav.engine.gaussian.plan import GaussianPlan
 from dbnav.engine.options import Settings, read_options
-from dbnav.explaining.factorisation import factorisation
+from dbnav.explaining.factorisation import factor_facts
 from dbnav.explaining.forward import forward_steps
 from dbnav.explaining.frontier import plan_facts
 from dbnav.explaining.kalman import kalman_steps, system_facts
@@ -57,7 +57,7 @@ def explain(
         "inputs": {name: _words(value) for name, value in used.items()},
         "example_inputs": [name for name in used if name not in given],
         **rule_facts(model),
-        "factorisation": factorisation(model.graph),
+        "factorisation": factor_facts(model.graph),
     }
     if isinstance(plan, GaussianPlan):
         facts |= system_facts(plan)

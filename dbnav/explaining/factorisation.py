@@ -1,16 +1,15 @@
 """The joint distribution as a product of one factor for each node and frame, as facts, as text and as LaTeX."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dbnav.explaining.formatting import Facts, wrapped
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph, Node, unique
 
 MOST_FACTORS, MOST_PARENTS, MOST_INSTANCES = 40, 10, 4
 LINE_LENGTH = 70
 """Roughly how many characters of a typeset product go on one line."""
-
-Facts = Mapping[str, Any]
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "#%&_{} "}
@@ -19,7 +18,7 @@ _LATEX = str.maketrans(
 )
 
 
-def factorisation(graph: Graph) -> list[dict[str, Any]]:
+def factor_facts(graph: Graph) -> list[dict[str, Any]]:
     """Groups of factors. Those of a plate's nodes are listed once, with the `instances` that have them."""
     instances: dict[tuple[str, str], list[str]] = {}
     factors = {}
@@ -76,7 +75,7 @@ def as_lines(groups: Sequence[Facts]) -> Iterator[str]:
             if factor["deterministic"]:
                 term = f"1{{{node} = f({parents})}}"
             power = f" ^ ({factor['weight']})" if factor["weight"] else ""
-            yield f"{'    ' if group['plate'] else '  '}{term}{power}"
+            yield wrapped(term + power, 4 if group["plate"] else 2)
     if left_out := _left_out(groups):
         yield f"  ... and {left_out:,} more factors; --json has them all"
 

@@ -31,7 +31,7 @@ def as_markdown(facts: Facts) -> str:
 
 def _sections(facts: Facts) -> dict[str, Callable[[Facts], Iterator[str]]]:
     is_gaussian = "kalman" in facts
-    sections = {"Nodes": _nodes, JOINT: _joint}
+    sections: dict[str, Callable[[Facts], Iterator[str]]] = {"Nodes": _nodes, JOINT: _joint}
     sections |= {"Inference": _kalman} if is_gaussian else {"Frontier": _frontier}
     if facts["forward"]:
         sections["Forward pass"] = worked_text.kalman_lines if is_gaussian else worked_text.forward_lines
@@ -41,7 +41,9 @@ def _sections(facts: Facts) -> dict[str, Callable[[Facts], Iterator[str]]]:
         sections["Viterbi"] = worked_text.viterbi_lines
     if facts["em"]:
         sections["One step of EM"] = worked_text.em_lines
-    return sections if is_gaussian else sections | {"Stages": _stages, "Cost": _cost}
+    if not is_gaussian:
+        sections |= {"Stages": _stages, "Cost": _cost}
+    return sections
 
 
 def _fenced(lines: Iterator[str]) -> str:
@@ -64,7 +66,7 @@ def _joint_notes(facts: Facts) -> Iterator[str]:
         notes.append(f"All of it is conditional on {listed(given)}.")
     if facts["until"]:
         notes.append(f"The product counts only if the last frame is the first where this holds: {facts['until']}")
-    yield wrapped(" ".join(notes))
+    yield from map(wrapped, notes)
 
 
 def _heading(facts: Facts) -> Iterator[str]:

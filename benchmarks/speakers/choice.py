@@ -71,7 +71,9 @@ def main(manifest, source):
     seen, unseen = ([utterances[number] for number in np.flatnonzero(folds == fold)] for fold in (1, 2))
     model = load_for(source, utterances, {})
     front_end = choose_front_end(model, utterances, {}).fit(each.recording for each in seen)
-    paper, robust = (Recogniser.train(model, front_end, seen, Training(name)) for name in ("paper", "robust"))
+    # Every method gets the paper's features and sees only white noise.
+    trainings = Training("paper"), Training("robust", noises=["white"], strength=5)
+    paper, robust = (Recogniser.train(model, front_end, seen, each) for each in trainings)
     clean, feds = list(paper.speakers.values()), [paper.feed(in_noise(seen, level, 0)) for level in LEVELS_DB]
     shared = [paper.shared]
     for fed in feds[1:]:

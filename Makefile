@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(shell find dbnav -name '*.pyx' -o -name '*.pxi')
 
-.PHONY: demo test check install clean
+.PHONY: demo test check docs install clean
 
 demo: install
 	$(BIN)/dbnav demo
@@ -15,6 +15,9 @@ check: .venv/with-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/with-tests
+	$(BIN)/mkdocs build
 
 install: .venv/installed
 

@@ -57,12 +57,14 @@ nav:
       - docs/distributions.md
       - docs/audio-features.md
       - docs/limits.md
+      - docs/glossary.md
       - Python API: []  # filled from docs/reference.md
       - The project:
           - CHANGELOG.md
           - docs/architecture.md
           - CONTRIBUTING.md
   - Results:
+      - docs/papers.md
       - docs/results.md
       - docs/performance.md
       - data/README.md

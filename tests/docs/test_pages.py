@@ -166,6 +166,11 @@ def test_a_wrong_example_fails(markdown, reader):
             reader.follow(example)
 
 
+def test_the_readme_links_to_every_page():
+    table = (ROOT / "README.md").read_text("utf-8").partition("## Documentation")[2]
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in table] == []
+
+
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "lessons/README.md"], ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):

@@ -180,7 +180,7 @@ class Run:
     def _require_possible(self, ending: bool) -> None:
         if self.first_impossible.max() < 0:
             if self.log_likelihoods.min() < -MOST_RESOLVED:
-                raise ImpossibleEvidence(self.batch.members[self.log_likelihoods.argmin()], TOO_UNLIKELY)
+                raise ImpossibleEvidence(self.batch.members[int(self.log_likelihoods.argmin())], TOO_UNLIKELY)
             return
         own = int(np.argmax(self.first_impossible >= 0))
         sequence, frame = self.batch.members[own], int(self.first_impossible[own])

@@ -96,8 +96,16 @@ def pomegranate(data, seed):
     def tensor(sequences):
         return torch.tensor(np.array(sequences), dtype=torch.int64 if flat.family == "table" else torch.float32)
 
+    class Watched(DenseHMM):
+        def summarize(self, *arguments, **settings):
+            """A fit that has turned to NaN has failed, but would go on for its 1,000 steps."""
+            scores = super().summarize(*arguments, **settings)
+            if scores.isnan().any():
+                raise ValueError("the likelihood is NaN")
+            return scores
+
     given = {} if flat.moves is None else {"starts": flat.first.tolist(), "edges": flat.moves.tolist()}
-    model = DenseHMM([emission() for _ in range(flat.states)], random_state=seed, **given)
+    model = Watched([emission() for _ in range(flat.states)], random_state=seed, **given)
     model.fit(tensor(flat.training))
     # Its scores include the chance of ending, which no other model here is charged for.
     moves = model.edges - torch.logsumexp(model.edges, dim=1, keepdim=True)

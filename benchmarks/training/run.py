@@ -14,6 +14,7 @@ import json
 import logging
 import time
 import warnings
+import zlib
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -72,17 +73,24 @@ def remembered(folder, name, measure):
     return Result(*json.loads(path.read_text()))
 
 
+def name_of(kind, seed, data):
+    """It changes with the data, so that a cache cannot outlive them."""
+    values = np.concatenate([np.ravel(array) for each in data.training for array in each.values()])
+    return f"{kind}-{seed}-{zlib.crc32(values.astype(np.float32).tobytes()):08x}"
+
+
 def run_kind(kind, seeds, libraries, cache):
     """For each library whether each fit succeeded; and each data set's fits by default and from the truth."""
     found = {library: [] for library in ("dbnav", *libraries)}
     pairs = []
     for seed in seeds:
         data = data_set(kind, seed)
-        from_truth = remembered(cache, f"truth-{kind}-{seed}", partial(with_dbnav, data.true, data, seed))
+        name = name_of(kind, seed, data)
+        from_truth = remembered(cache, f"truth-{name}", partial(with_dbnav, data.true, data, seed))
         results = {"dbnav": with_dbnav(data.blank, data, seed)}
         if kind not in peers.INEXPRESSIBLE:
             for peer in libraries:
-                results[peer] = remembered(cache, f"{peer}-{kind}-{seed}", partial(with_peer, peer, data, seed))
+                results[peer] = remembered(cache, f"{peer}-{name}", partial(with_peer, peer, data, seed))
         for library, result in results.items():
             found[library].append(result.score >= from_truth.score - allowed_gap(data, from_truth))
         pairs.append((results["dbnav"], from_truth))

@@ -17,14 +17,16 @@ PER_SEQUENCE = 2e-6
 PER_FRAME = 3e-8
 PER_SPARSE_ARC = 1e-7
 PER_ARC = 3e-10
+PER_LOOK_UP = 4e-9
 PER_SCORE = 1e-8
 PER_NUMBER = 4e-10
-"""The last three are for each frame: an arc of the plan, and a row and a number of an observation's distribution."""
+"""The last four are for each frame: an arc of the plan; a row of an observed table; a row and a number of any other
+observation's distribution."""
 
 LEAST_WORK = 0.45
 FULL_STEPS = 14
 STEPS_PER_STATE = 1.5
-MOST_FULL_STEPS = 75
+MOST_FULL_STEPS = 60
 """The search may use the `LEAST_WORK`, or that of some steps on all the data: about twice what EM itself will need."""
 
 LEAST_FRAMES = 6000
@@ -66,7 +68,9 @@ def _frame_work(objective: Objective, parameters: Parameters) -> float:
         if not graph.is_leaf_observation(name):
             continue
         for each in (parameters[rule.parameter] for rule in node.rules if rule.parameter):
-            work += PER_SCORE * min(each.declaration.rows, plan.arcs)
-            if not isinstance(each, Categorical):
+            if isinstance(each, Categorical):
+                work += PER_LOOK_UP * min(each.declaration.rows, plan.arcs)
+            else:
+                work += PER_SCORE * min(each.declaration.rows, plan.arcs)
                 work += PER_NUMBER * sum(array.size for key, array in each.arrays.items() if each.by_row(key))
     return work

@@ -51,13 +51,16 @@ class Climb:
 
     def propose(self) -> Parameters:
         """The parameters for the next E step."""
-        if self._overshot is not None:
-            return self.objective.maximise(self._overshot)
         if self._next is None:
             self._next = self.objective.maximise(self.point)
-        self._length = 0.0
-        if self.leaps and len(self._plain) >= 2:
-            return self._leap(self._plain[-2], self._plain[-1], self._next)
+        try:
+            if self._overshot is not None:
+                return self.objective.maximise(self._overshot)
+            self._length = 0.0
+            if self.leaps and len(self._plain) >= 2:
+                return self._leap(self._plain[-2], self._plain[-1], self._next)
+        except (DbnavError, np.linalg.LinAlgError):  # The leap went too far for the numbers to be sound.
+            self._plain, self._overshot, self._length, self._reach = [], None, 0.0, FIRST_REACH
         return self._next
 
     def take(self, point: Point | None) -> bool:

@@ -97,7 +97,8 @@ def train(
         if is_still and not accelerates:  # That step is not kept, so training again changes nothing more.
             return result("converged", step - 1, before)
         if accelerates and climb.has_converged(least):
-            higher, escape = escape(point) if escape else None, None
+            if escape is not None:
+                higher, escape = escape(point), None
             if higher is None and point.value - start.value < least:
                 return result("converged", 0, start)
             if higher is None:

@@ -57,7 +57,7 @@ class Embedding:
     @cached_property
     def lasting(self) -> np.ndarray:
         """What a frame has in common with the next few. It suits states that last."""
-        features, total = self._features, 0 * self._features
+        features, total = self._features, np.zeros_like(self._features)
         for lag in range(1, NEIGHBOURS + 1):
             total[lag:] += np.where(self.pool.time[lag:, None] >= lag, features[:-lag], 0)
         shared = self._whitening.T @ (features.T @ total) @ self._whitening
@@ -141,7 +141,7 @@ def _indicators(labels: np.ndarray, most: int) -> np.ndarray:
 
 def _residuals(values: np.ndarray, inputs: np.ndarray, present: np.ndarray) -> np.ndarray:
     """What a linear regression on the inputs leaves."""
-    design = np.column_stack([np.ones(len(values)), inputs]) * present[:, None]
+    design = np.where(present[:, None], np.column_stack([np.ones(len(values)), inputs]), 0)
     slopes = np.linalg.pinv(design.T @ design, hermitian=True) @ (design.T @ values)
     return values - design @ slopes
 

@@ -19,6 +19,8 @@ from dbnav.learning.pool import UNKNOWN, Labels
 MAX_STATES = 1024
 """Frames are not clustered into more joint states than this."""
 MAX_COMBINATIONS = 1 << 18
+EXTRA_STAYING = 3.0
+"""It is added to a possible move from a state to itself, which then has a probability of at least 0.75."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,7 @@ def chain_of(graph: Graph, parameters: Parameters, name: str) -> Chain:
     node, size = graph.nodes[name], len(graph.states(name))
     first = _moves(graph, parameters, node, node.rules_at(0)).mean(axis=0)
     moves = _moves(graph, parameters, node, node.rules)
-    moves = np.where(moves > 0, moves + 3 * np.eye(size), 0)
+    moves = moves + np.diag(np.where(np.diagonal(moves) > 0, EXTRA_STAYING, 0))
     return Chain(first, moves / moves.sum(axis=1, keepdims=True))
 
 

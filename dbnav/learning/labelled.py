@@ -39,7 +39,9 @@ class Examples:
         if isinstance(distribution, Categorical):
             states = self.data.values[:, 0].astype(np.intp)
             possible = distribution.log_entries(self.rows, states) > -np.inf
-            return distribution.update(distribution.count(self.rows, states, self.weights * possible), prior)
+            return distribution.update(
+                distribution.count(self.rows, states, np.where(possible, self.weights, 0)), prior
+            )
         statistics = distribution.sequence_statistics(self._pieces, self._distinct[:, None], self.weights[:, None])
         return distribution.update(statistics, prior)
 

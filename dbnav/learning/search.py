@@ -69,7 +69,7 @@ class Search:
     def improved(self, best: Point, starts: Iterator[Parameters]) -> Point:
         """The last winner of races between moves away from the best point so far and fresh starts."""
         failures, challengers = 0, self._moved(best.parameters)
-        while failures < PATIENCE and self.spent < self.budget * (1 if failures else OVERTIME):
+        while failures < PATIENCE and self.spent < (self.budget if failures else OVERTIME * self.budget):
             moves = list(islice(challengers, self.width - self.width // 3))
             winner = self.race([*moves, *islice(starts, self.width - len(moves))], best.value)
             gain = 0.0 if winner is None else winner.value - best.value
@@ -98,7 +98,7 @@ class Search:
             lead = max(record, *(climb.point.value for climb in climbs))
             self.objective.progress.show(f"looking for a start, {lead / self.frames:.5f} nats a frame")
             if step >= FIRST_HEAT:
-                climbs = [climb for climb in climbs if climb.point.value + HOPE * abs(climb.gain(3)) >= lead]
+                climbs = [climb for climb in climbs if climb.point.value + HOPE * abs(climb.gain(ROUND)) >= lead]
             if step % LATER_HEATS == FIRST_HEAT:
                 climbs = sorted(climbs, key=_outlook, reverse=True)[: (len(climbs) + 1) // 2]
             if step >= FIRST_HEAT and self.spent > OVERTIME * self.budget:

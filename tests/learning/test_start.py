@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from oracle import tiny_models
 from sklearn.metrics import adjusted_rand_score
 
 import dbnav
@@ -173,3 +174,16 @@ def test_clusters_far_from_the_origin_are_found_and_equal_points_do_no_harm(clus
     truth = rng.integers(5, size=3000)
     assert adjusted_rand_score(truth, cluster(1e9 + rng.normal(30 * np.eye(5)[truth]), 5, rng)) == 1
     assert len(set(cluster(np.ones((20, 2)), 3, rng))) == 1
+
+
+@pytest.mark.filterwarnings("error", "ignore::dbnav.TrainingWarning")
+@settings(max_examples=10, deadline=None)
+@given(tiny_models())
+def test_any_small_model_can_be_started_from_learn(tiny):
+    assume(tiny.posterior()[1] is not None)
+    spec = tiny.spec()
+    blank = dbnav.load({**spec, "nodes": {name: opened(node) for name, node in spec["nodes"].items()}})
+    assume(not np.isnan(np.asarray(tiny.frames["signal"], dtype=float)).all())
+    trained = blank.fit(tiny.frames, max_iter=30)
+    assert np.isfinite(trained.score(tiny.frames))
+    assert (np.diff(trained.history.objective) > -1e-8).all()

@@ -125,7 +125,7 @@ def _causes(graph: Graph, name: str, unknown: Collection[str]) -> set[str]:
 
 def chain_of(graph: Graph, parameters: Parameters, name: str) -> Chain:
     """A node's own chain, as if its other parents were random. A state that can last is made to last a while."""
-    node, size = graph.nodes[name], len(graph.states(name))
+    node = graph.nodes[name]
     first = _moves(graph, parameters, node, node.rules_at(0)).mean(axis=0)
     moves = _moves(graph, parameters, node, node.rules)
     moves = moves + np.diag(np.where(np.diagonal(moves) > 0, EXTRA_STAYING, 0))

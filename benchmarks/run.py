@@ -7,7 +7,7 @@ The peers go in an environment of their own. From the checkout:
     ../benchenv/bin/python benchmarks/run.py            # everything
     ../benchenv/bin/python benchmarks/run.py w1 w5      # some sections
 
-A peer that is not installed is reported as absent. The front-ends need the corpora of data/README.md.
+A peer that is not installed is reported as absent. W10 and the front-ends need the corpora of data/README.md.
 
 Each library runs in a fresh process, on one core and one thread, so the peak memory is its own, imports included.
 A time is the best of several turns, and is only given if the answer agrees with dbnav's. The paper's large protocol has

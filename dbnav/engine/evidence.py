@@ -291,12 +291,8 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         labels = np.empty((0, 0))
     if labels.ndim not in (1, 2) or labels.shape[1:] not in ((), (1,)):
         raise DbnavError(f"'{name}' is discrete, so it needs a list with one state for each frame")
-    if labels.dtype.kind in "iu" and states.are_indices:
-        values = symbols.as_values(
-            (labels[:, 0] if labels.ndim > 1 else labels).astype(np.int64, copy=False), len(states.values)
-        )
-        if values is not None:
-            return values
+    if states.are_indices and (values := _as_indices(labels.reshape(-1), states)) is not None:
+        return values
     if labels.dtype.kind in "iuf" and states.takes_numbers:
         labels = labels.ravel()
         indices = np.where(np.isnan(labels), np.nan, states.index_of_numbers(labels.astype(float)))
@@ -311,6 +307,15 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         frame = (indices < 0).argmax()
         raise FrameError(f"frame {frame} of '{name}' " + _no_state(labels[frame], states), frame)
     return indices[:, None]
+
+
+def _as_indices(labels: np.ndarray, states: States) -> np.ndarray | None:
+    """The values for labels that are all their own state's index, which takes one pass to see; or else None."""
+    if labels.dtype.kind in "iu" or (labels.dtype == bool and states.names is None):
+        return symbols.as_values(labels.astype(np.int64, copy=False), len(states))
+    if labels.dtype.kind == "f" and symbols.are_states(numbers := np.ascontiguousarray(labels, float), len(states)):
+        return numbers[:, None]
+    return None
 
 
 def _is_missing(label: Any) -> bool:

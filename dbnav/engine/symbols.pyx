@@ -40,6 +40,15 @@ cpdef as_values(const long long[:] states, Py_ssize_t size):
     return None if outside else result
 
 
+def are_states(const double[:] values, Py_ssize_t size):
+    """Whether each value is NaN or a whole number from 0 to size - 1."""
+    cdef Py_ssize_t t
+    for t in range(values.shape[0]):
+        if values[t] == values[t] and not (0 <= values[t] < size and values[t] == <Py_ssize_t> values[t]):
+            return False
+    return True
+
+
 def has_gaps(const double[:, :] values):
     """Whether any value is NaN."""
     cdef Py_ssize_t t, d

@@ -108,3 +108,14 @@ def test_many_observations_of_one_state_are_one_factor():
     trained = model.fit(frames, max_iter=1).parameters
     for name, own in counts.items():
         assert_allclose(trained[name]["table"][0], own / own.sum(), **TIGHT)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, ">i4", np.int64, np.float32, float])
+def test_states_are_read_alike_from_any_type_of_array(dtype):
+    model = dbnav.load({"nodes": {"o": {"states": 2, "observed": True, "table": [0.25, 0.75]}}})
+    strided = np.array([[1, 0], [0, 0], [1, 0]], dtype=dtype)[:, 0]
+    strided.flags.writeable = False
+    assert_allclose(model.score([{"o": strided}] * 3), np.log(0.75 * 0.25 * 0.75), **TIGHT)
+    for wrong in (2, -1, 0.5):
+        with pytest.raises(dbnav.DbnavError, match="sequence 1: frame 1 of 'o'"):
+            model.score([{"o": strided}, {"o": np.array([0, wrong])}])

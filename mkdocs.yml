@@ -77,6 +77,7 @@ theme:
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
+  - sane_lists  # a numbered list may go on after a code block
   - toc: {permalink: true}
 
 hooks: [docs/site_hooks.py]

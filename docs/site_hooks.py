@@ -67,7 +67,11 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
-    """The page, with each link to a source file pointing at the page that shows it."""
+    """The page, with each link to a source file pointing at the page that shows it.
+
+    A bar in a table's code also loses its backslash, which GitHub needs and MkDocs would show.
+    """
+    markdown = re.sub(r"`[^`\n]+`", lambda code: code[0].replace(r"\|", "|"), markdown)
     return LINK.sub(lambda link: f"{link[0]}.md" if Path(link[1]).suffix in LANGUAGES else link[0], markdown)
 
 

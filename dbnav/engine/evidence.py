@@ -313,7 +313,7 @@ def _as_indices(labels: np.ndarray, states: States) -> np.ndarray | None:
     """The values for labels that are all their own state's index, which takes one pass to see; or else None."""
     if labels.dtype.kind in "iu" or (labels.dtype == bool and states.names is None):
         return symbols.as_values(labels.astype(np.int64, copy=False), len(states))
-    if labels.dtype.kind == "f" and symbols.are_states(numbers := np.ascontiguousarray(labels, float), len(states)):
+    if labels.dtype.kind == "f" and symbols.are_states(numbers := labels.astype(float), len(states)):
         return numbers[:, None]
     return None
 

@@ -162,7 +162,7 @@ def network(options, scratch):
 
 def changes(options, scratch):
     people, speakers, rows = an4_people(options.data), an4_speakers(options.data), []
-    tested = without_text(later_files(not_strangers(people)))
+    tested = without_text(later_files(not_strangers(people)))[::3]
     for name, change in CHANGES.items():
         rows.append([name, figures(speakers, rewritten(tested, change, scratch), people)[0]])
     show("AN4, changed test recordings", ["change", "right"], rows)

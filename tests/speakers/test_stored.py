@@ -105,3 +105,39 @@ def is_refused(kind, seed, path):
 @pytest.mark.parametrize("kind", ["bytes", "json", "array"])
 def test_damage_gives_only_dbnav_errors(kind, tmp_path):
     assert sum(is_refused(kind, seed, tmp_path / "damaged.dbn") for seed in range(15)) >= 5
+
+
+WITH_CUES = FOLDER.with_name("speaker-cues")
+"""Twelve simulated speakers and three in the background, with a mixture, a cosine, a word model and a threshold."""
+CASES_WITH_CUES = json.loads((WITH_CUES / "scores.json").read_text())
+
+
+@pytest.mark.parametrize("case", CASES_WITH_CUES)
+def test_a_set_with_cues_keeps_its_scores(case):
+    found = identified(SpeakerSet.load(WITH_CUES / "speakers.dbn"), case)
+    assert found.speaker == case["speaker"] and found.threshold == pytest.approx(case["threshold"])
+    assert dict(found.ranking) == pytest.approx(case["scores"], abs=1e-3)  # the cues use single precision
+    assert found.shares == pytest.approx(case["shares"], abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(40))
+def test_damaged_cues_and_rules_give_only_dbnav_errors(seed, tmp_path):
+    with zipfile.ZipFile(WITH_CUES / "speakers.dbn") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    rng, header = random.Random(seed), json.loads(members[HEADER])
+    holder, key = rng.choice([*places(header["cues"]), *places(header["rules"][:1]), (header, "background")])
+    holder[key] = rng.choice(ODD)
+    with zipfile.ZipFile(file := tmp_path / "damaged.dbn", "w") as archive:
+        for name, member in {**members, HEADER: json.dumps(header)}.items():
+            archive.writestr(name, member)
+    with suppress(DbnavError):
+        found = identified(SpeakerSet.load(file), CASES_WITH_CUES[0])
+        assert all(isinstance(name, str) and np.isfinite(score) for name, score in found.ranking)
+
+
+def test_a_set_of_the_first_release_survives_being_saved_again(tmp_path):
+    SpeakerSet.load(FOLDER / "speakers.dbn").save(tmp_path / "again.dbn")
+    for case in CASES:
+        found = identified(SpeakerSet.load(tmp_path / "again.dbn"), case)
+        assert dict(found.ranking) == pytest.approx(case["ratios"], abs=1e-7) and found.threshold == case["threshold"]

@@ -33,7 +33,7 @@ nav:
           - docs/kalman.md
           - docs/forecasts.md
           - docs/applied.md
-          - docs/structure.md
+          - Structure learning: docs/structure.md
           - docs/gradients.md
           - docs/interop.md
       - Pictures and explanations:
@@ -52,7 +52,7 @@ nav:
           - docs/synchrony.md
           - docs/correlation.md
   - Reference:
-      - docs/reference.md
+      - Commands and Python names: docs/reference.md
       - docs/language.md
       - docs/distributions.md
       - docs/audio-features.md
@@ -65,9 +65,9 @@ nav:
           - CONTRIBUTING.md
   - Results:
       - docs/papers.md
-      - docs/results.md
+      - Speaker identification results: docs/results.md
       - docs/performance.md
-      - data/README.md
+      - The corpora used: data/README.md
 
 theme:
   name: material

@@ -15,6 +15,7 @@ from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import dbnav
 from dbnav.cli import main
+from dbnav.engine import residuals
 
 VOLUME = nile.load_pandas().data["volume"].to_numpy(dtype=float)
 COLLAPSING = {"inference": "collapsing"}
@@ -145,9 +146,22 @@ def test_an_hmm_has_forecast_pseudo_residuals():
 @pytest.mark.parametrize("name", ["poisson-hmm", "full-covariance-hmm", "autoregressive-hmm", "factorial", "tracker"])
 def test_the_true_model_has_white_residuals(name):
     model = dbnav.load(name)
-    residuals = np.hstack(list(model.residuals(observed(model, 2000), **COLLAPSING).values()))
-    assert min(stats.kstest(column, "norm").pvalue for column in residuals.T) > 0.003
-    assert abs(np.corrcoef(residuals[1:, 0], residuals[:-1, 0])[0, 1]) < 0.07
+    found = np.hstack(list(model.residuals(observed(model, 2000), **COLLAPSING).values()))
+    assert min(stats.kstest(column, "norm").pvalue for column in found.T) > 0.003
+    assert abs(np.corrcoef(found[1:, 0], found[:-1, 0])[0, 1]) < 0.07
+
+
+def test_residuals_of_a_model_too_large_to_list():
+    model, inputs = dbnav.load("three-streams"), {"sentence": "yes no no yes no yes"}
+    drawn = [observed(model, 500, seed, inputs=inputs) for seed in range(3)]
+    found = np.concatenate([own[:, 0] for each in model.residuals(drawn, inputs) for own in each.values()])
+    assert stats.kstest(found[~np.isnan(found)], "norm").pvalue > 0.01
+    small = dbnav.load("umbrella")
+    frames = {"humidity": observed(small, 30)["humidity"]}
+    engine = small._checked_engine(frames, None, {})
+    rows = residuals._rows_by_filtering(engine, small.distributions, engine.sequences[0], "humidity")
+    simulated = residuals._of_any_family(frames["humidity"], rows, np.random.default_rng(0))
+    assert_allclose(simulated, small.residuals(frames)["humidity"], atol=0.04)
 
 
 def test_the_tracker_beats_each_sensor_and_the_plain_filter():

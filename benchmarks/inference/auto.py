@@ -62,7 +62,7 @@ def row(label, outcomes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("seeds", nargs="*", type=int, default=[2, 3, 4])
+    parser.add_argument("seeds", nargs="*", type=int, default=[2, 3])
     parser.add_argument("--task", choices=["smooth", "filter", "viterbi"], default="smooth")
     arguments, outcomes = parser.parse_args(), []
     warnings.simplefilter("ignore", dbnav.ApproximationWarning)

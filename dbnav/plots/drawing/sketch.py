@@ -120,7 +120,8 @@ def difference(new: Sketch, old: Sketch) -> Sketch:
     arrows: dict[Arrow, Change] = {arrow: "" if arrow in old.arrows else "added" for arrow in new.arrows}
     arrows |= {arrow: "removed" for arrow in old.arrows if arrow not in new.arrows}
     bands = _stacked({**old.bands, **new.bands}, symbols, new.is_summary)
-    return replace(new, title=f"{new.title}, compared with {old.title}", bands=bands, symbols=symbols, arrows=arrows)
+    title = f"{new.title}: what changed" if new.title == old.title else f"{new.title}, compared with {old.title}"
+    return replace(new, title=title, bands=bands, symbols=symbols, arrows=arrows)
 
 
 def _symbols(

@@ -47,7 +47,7 @@ def _stated_s(path: Path, container: "InputContainer") -> float | None:
     except (av.FFmpegError, UnicodeError):
         return None
     # A program that writes to a pipe cannot know the length, and states about 2^31 or 2^32 bytes.
-    bit_rates = [each.bit_rate or 0 for each in container.streams.audio if each.codec_context]
+    bit_rates = [each.codec_context.bit_rate or 0 for each in container.streams.audio if each.codec_context]
     stated_bytes = stated_s * sum(bit_rates) / 8
     is_placeholder = any(abs(stated_bytes / size - 1) < 0.01 for size in (2**31, 2**32))
     return stated_s if 0 < stated_s < _LONGEST_S and not is_placeholder else None
@@ -56,7 +56,7 @@ def _stated_s(path: Path, container: "InputContainer") -> float | None:
 def _mp3_stated_s(container: "InputContainer", track_bytes: int) -> float | None:
     """FFmpeg distrusts the header of an MP3 that seems endless. But an estimate needs no more bytes than there are."""
     length_s = (container.duration or 0) / 1e6
-    needed_bytes = length_s * (container.streams.audio[0].bit_rate or 0) / 8
+    needed_bytes = length_s * (container.streams.audio[0].codec_context.bit_rate or 0) / 8
     has_header = bool(container.start_time)  # it gives the encoder's delay
     return length_s if has_header and needed_bytes > track_bytes + _MP3_TAG_BYTES else None
 

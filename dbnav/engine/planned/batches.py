@@ -127,7 +127,9 @@ def _product_batches(
     planner: Planner, plan: Plan, members: list[int], sequences: Sequence[Evidence], sets: int
 ) -> list[Batch]:
     """Full products gain from as many sequences side by side as memory allows, under one set of parameters."""
-    frames, groups, total = max(1, MEMORY // (NUMBER_BYTES * (plan.slots + 2 * plan.states))), [members[:0]], 0
+    frame_bytes = NUMBER_BYTES * (plan.slots + 2 * plan.states)
+    frames = max(1, MEMORY // (2 * frame_bytes))  # A window is still held while the next one is made.
+    groups, total = [list[int]()], 0
     for number in members:
         total += sequences[number].length
         if groups[-1] and total > frames:

@@ -68,17 +68,14 @@ class Batch:
         self.frames = int(self.bounds[-1])
         self._columns: dict[str, np.ndarray] = {}
         self._given = nodes_with_values(sequences)
-        numbers = np.full(self.frames, self.variables.order)
-        for number in range(before, self.variables.order):
-            numbers[self.bounds[:-1][self.lengths > number - before] + number - before] = number
-        columns = [numbers, *map(self.states, self.variables.known)]
-        examples, self.contexts = distinct_rows(columns, self.frames)
-        self.arcs = scheme.arcs(np.array([column[examples] for column in columns]).T, sequences[0].inputs)
+        distinct, self.contexts = self._contexts()
+        self.arcs = scheme.arcs(distinct, sequences[0].inputs)
         if self.frames * self.arcs.size > MOST_CELLS:
             raise too_large(self.graph, f"{self.arcs.size:,} arcs in each of {self.frames:,} frames", MOST_CELLS)
         self.observed = [name for name in self.layout.nodes if name in self._given]
         """The system's nodes that have values. `values` has theirs, and `places` says where in a frame those lie."""
-        self.values = np.hstack([np.empty((self.frames, 0)), *(self.column(Var(name)) for name in self.observed)])
+        parts = [self.column(Var(name)) for name in self.observed]
+        self.values = parts[0] if len(parts) == 1 else np.hstack([np.empty((self.frames, 0)), *parts])
         every = range(self.layout.size)
         self.places = np.array([k for name in self.observed for k in every[self.layout.values[name]]], dtype=np.intp)
         positions = np.full(self.layout.size + 1, -1)
@@ -87,6 +84,19 @@ class Batch:
         self.known = np.ones((self.frames, self.layout.knowns))
         for var, place in self.layout.known.items():
             self.known[:, place] = _or_zero(self.column(Var(var.name) if var.lag == GIVEN else var))
+
+    def _contexts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct contexts as rows, and each frame's number among them."""
+        first = min(self.before, self.variables.order)
+        last = min(self.before + self.lengths.max() - 1, self.variables.order)
+        steps = np.full(self.frames, last - first)
+        for step in range(last - first):
+            steps[self.bounds[:-1][self.lengths > step] + step] = step
+        if not self.variables.known:
+            return np.arange(first, last + 1)[:, None], steps
+        columns = [first + steps, *map(self.states, self.variables.known)]
+        examples, numbers = distinct_rows(columns, self.frames)
+        return np.array([column[examples] for column in columns]).T, numbers
 
     def has(self, name: str) -> bool:
         """Whether the node has any value."""

@@ -1,5 +1,9 @@
 """Each lesson runs from top to bottom, shows its pictures, and gets the results that its text describes."""
 
+import re
+import runpy
+import shutil
+
 import nbformat
 import pytest
 from docs.pages import ROOT
@@ -61,7 +65,26 @@ CLAIMS = {
         "np.allclose(unsure[[150, 159]] ** 2 - unsure[149] ** 2, [0.5, 5])",
         "stuck_error > failing['microphone alone']",
     ],
+    "8": [
+        "results['frames right']['separate'] < results['frames right']['exact'] - 0.25",
+        "results['mean error']['overlapping'] < 1e-3 and results['mean error']['separate'] > 0.25",
+        "not model.filter(frames, **OVERLAPPING).exact",
+    ],
+    "9": [
+        "arrows(found.model) == arrows(truth)",
+        "arrows(truth) - arrows(learnt_from(15))",
+    ],
 }
+
+# Calls each slider's function at both its ends.
+MOVE_SLIDERS = """
+import ipywidgets
+panels = {each for each in list(globals().values()) if isinstance(each, ipywidgets.interactive)}
+assert panels
+for panel in panels:
+    for end in (0, -1):
+        panel.f(**{slider.description: slider.options[end] for slider in panel.kwargs_widgets})
+"""
 
 
 @pytest.fixture(params=CLAIMS)
@@ -85,10 +108,37 @@ def test_it_is_stored_without_outputs(notebook):
 
 def test_it_runs_and_its_claims_hold(number, notebook, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    shutil.copy(ROOT / "lessons" / "course.py", tmp_path)
     notebook.cells += [nbformat.v4.new_code_cell(f"assert {claim}") for claim in CLAIMS[number]]
-    NotebookClient(notebook, resources={"metadata": {"path": str(tmp_path)}}).execute()
+    notebook.cells.append(nbformat.v4.new_code_cell(MOVE_SLIDERS))
+    client = NotebookClient(notebook, timeout=300, resources={"metadata": {"path": str(tmp_path)}})
+    client.comm_open_handlers.clear()  # The client then sends the widgets nothing, and their outputs stay in the cells.
+    client.execute()
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    assert [output.evalue for output in outputs if output.output_type == "error"] == []
+    complaints = [output.text.strip() for output in outputs if output.get("name") == "stderr"]
+    assert [text for text in complaints if text and not text.startswith("Training ")] == []  # Slow work shows progress.
+    printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
+    asked = re.findall(r"(\S+): put your answer", printed)
+    assert asked and re.findall(r"(\S+): right", printed) == asked
     figures = [output.data for output in outputs if output.get("data", {}).get("text/plain", "").startswith("<Figure")]
     assert figures and all("image/png" in figure for figure in figures)
+
+
+@pytest.mark.parametrize(
+    ("exercise", "answer", "verdict"),
+    [
+        ("1.2", 0.333, "right"),
+        ("1.2", 0.5, "not yet"),
+        ("1.2", [0.333, 0.667], "not yet"),
+        ("1.2", "a third", "not yet"),
+        ("1.2", None, "not yet"),
+        ("3.3", True, "not yet"),
+        ("4.3", " Exact", "right"),
+        ("4.3", "ff", "not yet"),
+    ],
+)
+def test_an_answer_is_checked(exercise, answer, verdict, capsys):
+    runpy.run_path(ROOT / "lessons" / "course.py")["check"](exercise, answer)
+    assert capsys.readouterr().out.startswith(f"{exercise}: {verdict}.")

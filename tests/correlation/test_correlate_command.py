@@ -42,6 +42,10 @@ def test_labels_stay_text(ready, tmp_path):
 
 
 def test_the_shipped_model_identifies_speakers(tmp_path):
-    corpus = read_manifest(simulate(tmp_path, speakers=3, sentences=2, repetitions=4, seed=0))
-    (row,) = compare(corpus, ["avcm-correlation"], Protocol(snrs_db=[30], folds=2)).results.to_dict("records")
-    assert row["accuracy"] > 90 and "correlation = correlation(" in row["features"]
+    """Over four corpora, since each has only 24 trials, and some have speakers that are nearly alike."""
+    rows = []
+    for seed in range(4):
+        corpus = read_manifest(simulate(tmp_path / str(seed), speakers=3, sentences=2, repetitions=4, seed=seed))
+        rows += compare(corpus, ["avcm-correlation"], Protocol(snrs_db=[30], folds=2)).results.to_dict("records")
+    assert sum(row["accuracy"] for row in rows) / len(rows) > 90
+    assert "correlation = correlation(" in rows[0]["features"]

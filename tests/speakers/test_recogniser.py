@@ -67,7 +67,7 @@ def test_weights_multiply_the_models_own(parts, robust):
 def test_the_robust_protocol_replaces_only_what_a_variant_has_left_alone():
     base = load("feature-fusion")
     robust = Training().suited(base)
-    assert robust.constants["mixtures"] == 6 and "cepstra=22" in robust.graph.streams["joint.observation"][0]
+    assert robust.constants["mixtures"] == 6 and "cepstra=16" in robust.graph.streams["joint.observation"][0]
     assert Training("paper").suited(base) is base and Training().suited(base, ["mixtures"]).constants["mixtures"] == 3
     variant = load({"extends": "audio-only", "constants": {"mixtures": 1}, "streams": {AUDIO: "mfcc | deltas"}})
     own = Training().suited(variant)

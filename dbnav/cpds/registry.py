@@ -74,7 +74,7 @@ def kinds() -> dict[str, EntryPoint | type[Distribution]]:
 
 def family_of(kind: str) -> type[Distribution]:
     found = kinds()[kind]
-    return found.load() if isinstance(found, EntryPoint) else found
+    return found if isinstance(found, type) else found.load()
 
 
 def forms() -> dict[str, Setting]:

@@ -35,14 +35,21 @@ WRITERS = [
     ("features frames -o out/a.npz", "out/a.npz", ["frames/1.png"]),
     ("fit child.yaml data.csv -o out/a.dbn", "out/a.dbn", ["base.yaml", "data.csv"]),
     ("fit words.yaml manifest.csv -o out/a.dbn", "out/a.dbn", [LIPS]),
+    ("forecast child.yaml data.csv -o out/a.csv", "out/a.csv", ["base.yaml", "data.csv"]),
+    (f"identify set.dbn {SOUND} -o out/a.csv", "out/a.csv", ["set.dbn", SOUND]),
     ("infer child.yaml data.csv --viterbi out/a.csv", "out/a.csv", ["base.yaml", "data.csv"]),
     ("infer words.dbn manifest.csv -o out/a.npz", "out/a.npz", ["words.dbn", LIPS]),
+    ("joint child.yaml data.csv --node rain --node 'prev(rain)' -o out/a.csv", "out/a.csv", ["base.yaml", "data.csv"]),
+    ("learn-structure child.yaml data.csv -o out/a.yaml", "out/a.yaml", ["base.yaml", "data.csv"]),
     ("learn-sync manifest.csv -o out/a.npz", "out/a.npz", ["manifest.csv", LIPS]),
     ("plot posteriors child.yaml data.csv -o out/a.png", "out/a.png", ["base.yaml", "data.csv"]),
     ("plot posteriors words.dbn manifest.csv -o out/a.png", "out/a.png", [SOUND]),
     ("prepare folders sim01 -o out/a.csv", "out/a.csv", [SOUND]),
+    ("residuals child.yaml data.csv --plot out/a.png", "out/a.png", ["base.yaml", "data.csv"]),
     ("sample child.yaml -o out/a.csv", "out/a.csv", ["base.yaml"]),
     ("schema -o out/a.json", "out/a.json", []),
+    ("sizes child.yaml data.csv --vary a=1..2 -o out/a.dbn", "out/a.dbn", ["base.yaml", "data.csv"]),
+    ("summary child.yaml data.csv -o out/a.csv", "out/a.csv", ["base.yaml", "data.csv"]),
     (f"sync {SOUND} --landmarks {LIPS} -o out", "out/001_1.synchrony.mp4", [SOUND, LIPS]),
 ]
 
@@ -79,7 +86,7 @@ def refusal(stocked, tmp_path, monkeypatch, capsys):
 
 
 def test_every_command_that_writes_is_tried():
-    assert set(COMMANDS) - {line.split()[0] for line, _, _ in WRITERS} == {"check", "explain", "identify", "models"}
+    assert set(COMMANDS) - {line.split()[0] for line, _, _ in WRITERS} == {"check", "explain", "models"}
 
 
 @posix

@@ -101,7 +101,7 @@ def test_a_clip_is_decoded_and_tracked_once(tmp_path):
     assert CALLS == {"read_audio": 1, "read_video": 1, "track": 1}
     assert frames.notes == ("3 faces found.",)
     frames_of(recording.with_noise(10, 0), *pipelines)
-    assert CALLS == {"read_audio": 2, "read_video": 1, "track": 1}
+    assert CALLS == {"read_audio": 1, "read_video": 1, "track": 1}
 
 
 def test_a_whole_clip_step_between_streamed_ones_is_tracked_once(tmp_path):

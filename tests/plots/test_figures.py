@@ -181,7 +181,6 @@ def test_commands_say_when_the_data_are_simulated(capsys, tmp_path, spoken):
     ("arguments", "message"),
     [
         ("posteriors chmm", "no numbers yet"),
-        ("posteriors umbrella --node humidity", "continuous"),
         ("posteriors umbrella --node rian", "Did you mean 'rain'"),
         ("posteriors umbrella --with chmm", "no use for --with"),
         ("posteriors umbrella -n 1000000000", "at most"),

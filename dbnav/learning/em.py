@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from dbnav.engine.interface import Parameters
 from dbnav.learning.climbing import Climb, expect_or_none
 from dbnav.learning.objective import Objective, Point
@@ -120,4 +122,17 @@ def _take_step(climb: Climb, last: bool) -> None:
         if climb.take(expect_or_none(climb.objective, [proposal])[0]):
             return
         proposal = climb.propose()
-    climb.take(climb.objective.score(proposal, climb.point.exact) if last else climb.objective.expect([proposal])[0])
+    if _are_equal(proposal, climb.point.parameters):  # as after one step on fully observed data
+        climb.take(climb.point)
+    elif last:
+        climb.take(climb.objective.score(proposal, climb.point.exact))
+    else:
+        climb.take(climb.objective.expect([proposal])[0])
+
+
+def _are_equal(first: Parameters, second: Parameters) -> bool:
+    return all(
+        np.array_equal(array, second[name].arrays.get(key, ()))
+        for name, distribution in first.items()
+        for key, array in distribution.arrays.items()
+    )

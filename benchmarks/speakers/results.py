@@ -78,7 +78,7 @@ def fsdd(corpora, output):
 
 
 def unseen(corpora, output):
-    """Noise that training never saw, and faults of the video, made in the mouth crops before any feature is taken."""
+    """Pink noise, babble, and faults of the video, made in the mouth crops before any feature is taken."""
 
     def damaged(utterance, fault):
         frames = read_array(utterance.recording.video)[0]

@@ -4,10 +4,9 @@ A move edits the labels of the best path. Counts of labels tell cheaply which mo
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from dbnav.learning.arranging import arranged, transitions
 from dbnav.learning.labelling import Labeller
@@ -99,12 +98,12 @@ def _merges(labeller: Labeller, labels: np.ndarray) -> list[Merge]:
     first, second = np.triu_indices(size, 1)
 
     def pooling(table: np.ndarray) -> np.ndarray:
-        own = xlogy(table, table).sum(axis=1)
+        own = _x_log_x(table).sum(axis=1)
         both = table[first] + table[second]
-        return xlogy(both, both).sum(axis=1) - own[first] - own[second]
+        return _x_log_x(both).sum(axis=1) - own[first] - own[second]
 
     def entropy(*terms: np.ndarray) -> np.ndarray:
-        return xlogy(sum(terms), sum(terms)) - sum(xlogy(each, each) for each in terms)
+        return _x_log_x(sum(terms)) - sum(_x_log_x(each) for each in terms)
 
     a, b, c, d = counts[first, first], counts[first, second], counts[second, first], counts[second, second]
     # Pooling the rows and pooling the columns both miscount the four moves within the pair.
@@ -175,7 +174,7 @@ def _cut(positions: np.ndarray) -> np.ndarray:
 
 def _information(counts: np.ndarray) -> float:
     """The mutual information of a table's rows and columns, times its total."""
-    sums = [xlogy(each, each).sum() for each in (counts, counts.sum(axis=0), counts.sum(axis=1), counts.sum())]
+    sums = [_x_log_x(each).sum() for each in (counts, counts.sum(axis=0), counts.sum(axis=1), counts.sum())]
     return float(sums[0] - sums[1] - sums[2] + sums[3])
 
 
@@ -197,3 +196,10 @@ def _regrouped(labeller: Labeller, labels: np.ndarray) -> Iterator[np.ndarray]:
             edited[members[kmeans(outlines[members], 2, labeller.rng, tries=3) == 1]] = second[nearest]
             changed = np.isin(edited, [part, second[nearest]]) | (edited != parts)
             yield np.where(changed[pool.sequence], labeller.within_parts(edited, points), labels)
+
+
+def _x_log_x(counts: Any) -> np.ndarray:
+    """x log x, and 0 for 0."""
+    from scipy.special import xlogy  # SciPy would add half to the time that every command takes to start
+
+    return xlogy(counts, counts)

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import dbnav
-from dbnav.cpds import Data
+from dbnav.cpds.data import Data, Pieces
 from speed import workloads
 from speed.hmms import dbnav_tasks, step_seconds
 from speed.measuring import isolated, once, peak_mb, resident_mb, timed
@@ -32,7 +32,8 @@ def _gaussian_rows():
     rows = [{"": "NumPy's matrix product, at its best size", "GFLOP/s": best}]
     for name, workload in (("W1", workloads.w1(1, 1000)), ("W2", workloads.w2(1, 1000))):
         [values], means = workload.values, workload.flat.means
-        score = partial(workload.model.distributions["x"].log_prob, Data(values, values[:, :0]), np.arange(len(means)))
+        pieces, out = Pieces.of(Data(values, values[:, :0])), np.empty((len(values), len(means)))
+        score = partial(workload.model.distributions["x"].score_sequences, pieces, np.arange(len(means))[None], out)
         rate = 4 * len(values) * means.size / timed(score)[0] / 1e9
         rows.append({"": f"dbnav's Gaussian scoring, {name}", "GFLOP/s": rate, "share, %": 100 * rate / best})
     return rows

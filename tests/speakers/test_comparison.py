@@ -152,5 +152,4 @@ def test_learnt_weights_turn_down_a_stream_that_only_misleads(own_corpus):
         np.savez(utterance.recording.video, values=rng.normal(size=values.shape).cumsum(axis=0), times=times)
     plain, learnt = (compare(own_corpus, ["chmm"], replace(QUICK, learn_weights=each)).trials for each in (False, True))
     [column] = [name for name in plain if "video" in name]
-    # A fold whose held-out recordings are all certain either way has nothing to learn from, and keeps the weight.
-    assert set(learnt[column] / plain[column]) == {0.25, 1}
+    assert set(learnt[column] / plain[column]) == {0.25}

@@ -45,7 +45,8 @@ def test_an_error_comes_out_as_it_is_and_no_further_task_starts():
     assert len(started) < 25
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+# loky's own manager thread can lose a race with the cancelling of its tasks, which pytest reports as a UserWarning too.
+@pytest.mark.filterwarnings("error::UserWarning", "default::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
 def test_work_goes_to_the_named_back_end_and_no_further(backend):
     with joblib.parallel_config(backend=backend, n_jobs=2):

@@ -66,7 +66,8 @@ def test_pieces_equal_the_whole(monkeypatch, outcomes, name):
     model = dbnav.load({"nodes": nodes})
     frames = {name: values for name, values in model.sample(LENGTH, seed=1).items() if name in ("x", "k")}
     if name == "sticky":
-        frames["x"][10_500:12_500] = np.nan  # Nothing is forgotten here, so some pieces must run again.
+        # Nothing is forgotten in this gap. It lies between the places where any build tries how fast the model forgets.
+        frames["x"][10_500:11_500] = np.nan
 
     def everything(**settings):
         best, trained = model.viterbi(frames, **settings), model.fit([frames], weights=[2], max_iter=1, **settings)

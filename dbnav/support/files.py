@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import shutil
+import stat
 import threading
 import uuid
 from collections.abc import Iterator
@@ -64,11 +65,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     scratch = target.parent / f"{UNFINISHED}{uuid.uuid4().hex}{Path(path).suffix}"
     try:
-        if replacing := target.exists():
-            if not target.is_file():
-                raise DbnavError(f"{path}: cannot write: this is a folder or a device. Name a file.")
-            if not os.access(target, os.W_OK):  # renaming would get round the file's protection
-                raise OSError(errno.EACCES, "the file is read-only")
+        if replacing := _holds_writable_file(target):
             scratch.touch(0o600)
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
@@ -84,3 +81,20 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def _holds_writable_file(target: Path) -> bool:
+    """Whether there is a file to replace. Anything there that must not be replaced is an OSError.
+
+    Another run may remove the file at any moment, so each look at it allows for its being gone.
+    """
+    try:
+        if not stat.S_ISREG(target.stat().st_mode):
+            raise OSError(errno.EINVAL, "this is a folder or a device. Name a file.")
+        try:
+            os.close(os.open(target, os.O_WRONLY))  # renaming would get round the file's protection
+        except PermissionError as error:
+            raise OSError(errno.EACCES, "the file is read-only") from error
+    except FileNotFoundError:
+        return False
+    return True

@@ -6,6 +6,7 @@ import signal
 import stat
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -93,7 +94,7 @@ def test_only_ordinary_writable_files_are_replaced(tmp_path, monkeypatch):
         with pytest.raises(dbnav.DbnavError, match="a folder or a device"):
             save(path)
     save(path := tmp_path / "a.txt", "old")
-    monkeypatch.setattr(os, "access", lambda *_: False)  # no mode keeps the superuser out
+    monkeypatch.setattr(os, "open", Mock(side_effect=PermissionError))  # no mode keeps the superuser out
     with pytest.raises(dbnav.DbnavError, match="read-only"):
         save(path)
     assert path.read_text() == "old"

@@ -60,3 +60,18 @@ def test_at_no_moment_do_two_runs_files_stand_together(tmp_path, monkeypatch):
     for run in runs:
         run.join()
     assert len(seen) == 6 * 5 and max(map(len, seen)) == 1 and len(contents(tmp_path)) == 4
+
+
+def test_a_file_that_another_run_removes_meanwhile_is_written_anew(tmp_path, monkeypatch):
+    write(tmp_path, "one", "a")
+    target, look = tmp_path / "a", Path.stat
+
+    def removed_once_seen(self, **options):
+        found = look(self, **options)
+        if self == target and target.read_text() == "one":
+            target.unlink()
+        return found
+
+    monkeypatch.setattr(Path, "stat", removed_once_seen)
+    write(tmp_path, "two", "a")
+    assert contents(tmp_path) == {"a": "two"}

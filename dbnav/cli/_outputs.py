@@ -40,7 +40,7 @@ def model_files(*sources: str | None) -> Iterator[Path]:
     """The files of models: their own, those that they extend, and those that their feature pipelines name."""
     from dbnav import cpds
     from dbnav.language.documents import find_model, read_document
-    from dbnav.loading import load
+    from dbnav.model import load
     from dbnav.support import storage
 
     for source in filter(None, sources):

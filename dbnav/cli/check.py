@@ -18,7 +18,7 @@ def check(
     """Validate a model, and say what it is and what inference will cost."""
     from dbnav.compiler.plan import SparsePlan
     from dbnav.engine.gaussian.plan import GaussianPlan
-    from dbnav.loading import load
+    from dbnav.model import load
 
     loaded = load(model, options.constants(constants))
     graph, history, free = loaded.graph, loaded.history, None

@@ -31,7 +31,8 @@ def draw(
 
     Squares are discrete, circles continuous, shaded nodes observed, and double outlines deterministic.
     """
-    from dbnav.loading import load, share_out
+    from dbnav.model import load
+    from dbnav.model.loading import share_out
     from dbnav.plots import drawing
 
     sources = [model, *(beside or ()), *filter(None, [diff])]

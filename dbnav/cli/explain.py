@@ -22,7 +22,7 @@ def explain(
     With DATA or --observe, also work the forward and backward passes, Viterbi and one step of EM.
     """
     from dbnav import explaining
-    from dbnav.loading import load
+    from dbnav.model import load
 
     loaded = load(model, options.constants(constants))
     given = data.shared_inputs(loaded, inputs, text)

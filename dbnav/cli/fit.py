@@ -46,7 +46,7 @@ def fit(
     as_json: options.Json = False,
 ) -> None:
     """Train a model by EM."""
-    from dbnav.loading import load
+    from dbnav.model import load
 
     overrides, pipelines = options.constants(constants), options.pairs("--features", features)
     check_outputs([output], files, model_files(model), pipeline_files(*pipelines.values()))

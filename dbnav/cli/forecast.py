@@ -35,7 +35,7 @@ def forecast(
     as_json: options.Json = False,
 ) -> None:
     """Forecast the frames that follow each sequence, with intervals. --sequence picks the one to print and plot."""
-    from dbnav.loading import load
+    from dbnav.model import load
     from dbnav.sequences import read_sequences
 
     loaded, settings = load(model, options.constants(constants)), options.settings(inference, None, None, None)

@@ -52,7 +52,7 @@ def infer(
 ) -> None:
     """Score data under a model, and infer its hidden nodes."""
     from dbnav.engine.results import ApproximationWarning
-    from dbnav.loading import load
+    from dbnav.model import load
     from dbnav.recordings.feeding import feed_ready
     from dbnav.recordings.word_loops import recognised
     from dbnav.sequences import is_npz

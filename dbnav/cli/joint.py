@@ -26,7 +26,7 @@ def joint(
     """Write or plot the joint posterior of several nodes in each frame. --sequence picks the one to plot."""
     from dbnav.engine.joints import read_variables
     from dbnav.engine.results import GaussianMarginals
-    from dbnav.loading import load
+    from dbnav.model import load
 
     if not (output or plot):
         raise DbnavError("give --output, --plot or both")

@@ -33,7 +33,7 @@ def learn_structure(
     as_json: options.Json = False,
 ) -> None:
     """Find the arrows that the data support."""
-    from dbnav.loading import load
+    from dbnav.model import load
     from dbnav.structure import search_structure
 
     outputs = [path for path in (output, trained, draw) if path]

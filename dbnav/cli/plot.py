@@ -57,7 +57,8 @@ def plot(
 
     Without DATA or --observe, posteriors and factored use a sequence sampled from the model, and lattice has no path.
     """
-    from dbnav.loading import load, share_out
+    from dbnav.model import load
+    from dbnav.model.loading import share_out
     from dbnav.plots import figures, lattice, learning, posteriors
 
     over_time = kind in (Kind.POSTERIORS, Kind.FACTORED)

@@ -26,7 +26,7 @@ def residuals(
     import pandas as pd
     from scipy.stats import chi2, kstest
 
-    from dbnav.loading import load
+    from dbnav.model import load
     from dbnav.plots.predictions import autocorrelations, plot_residuals, residual_columns
 
     loaded, settings = load(model, options.constants(constants)), options.settings(inference, None, None, None)

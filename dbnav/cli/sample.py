@@ -37,7 +37,7 @@ def sample(
     """Draw sequences from a model."""
     import numpy as np
 
-    from dbnav.loading import load
+    from dbnav.model import load
     from dbnav.sequences import is_npz, write_sequences
 
     loaded = load(model, options.constants(constants))

@@ -12,7 +12,7 @@ from dbnav.cli._report import print_json, progress, say
 from dbnav.errors import DbnavError
 
 if TYPE_CHECKING:
-    from dbnav.sizes import Sizes
+    from dbnav.model.sizes import Sizes
 
 
 def sizes(
@@ -39,8 +39,8 @@ def sizes(
     as_json: options.Json = False,
 ) -> None:
     """Train a model for each setting of some constants, and compare them by BIC and held-out likelihood."""
-    from dbnav.loading import load
-    from dbnav.sizes import choose_sizes
+    from dbnav.model import load
+    from dbnav.model.sizes import choose_sizes
     from dbnav.support.tables import write_table
 
     check_outputs([output, table, plot], files, model_files(model))
@@ -98,7 +98,7 @@ def _values(name: str, text: str) -> Iterable[Any]:
 
 
 def _report(result: "Sizes", as_json: bool) -> None:
-    from dbnav.sizes import described
+    from dbnav.model.sizes import described
 
     table, held_out = result.to_pandas(), result.best_held_out
     if as_json:

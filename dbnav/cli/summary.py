@@ -21,8 +21,8 @@ def summary(
     as_json: options.Json = False,
 ) -> None:
     """Report a fit: its likelihood, AIC and BIC, and each estimate with its standard error."""
-    from dbnav.loading import load
-    from dbnav.summaries import Estimate
+    from dbnav.model import load
+    from dbnav.model.summaries import Estimate
 
     if output:
         check_outputs([output], files, model_files(model))

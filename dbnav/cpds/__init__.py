@@ -1,6 +1,9 @@
 """Conditional distributions, one file each. A package or a script adds its own: see `registry`."""
 
-from dbnav.cpds.distribution import Affine, Categorical, Data, Distribution, Prior
+from dbnav.cpds.affine import Affine
+from dbnav.cpds.categorical import Categorical
+from dbnav.cpds.data import Data, Prior
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.registry import GROUP as GROUP
 from dbnav.cpds.registry import declare as declare
 from dbnav.cpds.registry import declare_all as declare_all

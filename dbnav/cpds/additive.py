@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from dbnav.cpds.arithmetic import Sums
+from dbnav.cpds.data import Data, Pieces
 from dbnav.cpds.diagonal_gaussian import DiagonalGaussian, Kernel
-from dbnav.cpds.distribution import Data, Distribution, Pieces, Sums, moments
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.gaussian import (
     FLOORS,
     NO_PRIOR,
@@ -19,6 +21,7 @@ from dbnav.cpds.gaussian import (
     variance_floor,
     variance_prior,
 )
+from dbnav.cpds.moments import moments
 from dbnav.cpds.weak_priors import scarcity
 from dbnav.errors import DbnavError
 from dbnav.language import forms

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Prior, log, ratio, weighted_sum
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY, log, ratio, weighted_sum
+from dbnav.cpds.data import Data, Prior
 from dbnav.cpds.sparse import SETTINGS, SparseRows
 from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.language import forms

@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY, log, ratio, weighted_sum
+from dbnav.cpds.data import Data
 from dbnav.cpds.densities import LOGIT, Arrays, axes_of
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, log, ratio, weighted_sum
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.family import Family
 from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.language.declaration import Declaration

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dbnav.language.declaration import MAX_MAGNITUDE
+
 
 class Data(NamedTuple):
     """One node's frames. A discrete node's value is its state's index, and NaN is a missing value."""
@@ -41,6 +43,11 @@ class Prior(NamedTuple):
     strength: float
     shares: np.ndarray | None = None
     """For the components of a mixture: the part of `strength` that each row gets."""
+
+
+def too_large(values: np.ndarray) -> tuple[np.ndarray, str]:
+    """Which values no continuous node can have, and what is expected instead."""
+    return np.abs(values) > MAX_MAGNITUDE, f"a number within {MAX_MAGNITUDE:g} of zero, or NaN for a missing one"
 
 
 def _join(arrays: list[np.ndarray]) -> np.ndarray:

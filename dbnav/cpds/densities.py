@@ -11,11 +11,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from dbnav.cpds.distribution import (
-    Data,
-    Distribution,
-    log,
-)
+from dbnav.cpds.arithmetic import log
+from dbnav.cpds.data import Data
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.gaussian import SCALE_AXES
 from dbnav.language import forms
 from dbnav.language.declaration import Declaration

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from dbnav import simd
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Pieces, ratio
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY, ratio
+from dbnav.cpds.data import Data, Pieces
 from dbnav.cpds.gaussian import SCALE_AXES, Gaussian, VariancePrior
 
 

@@ -2,46 +2,28 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from dbnav.cpds.data import Data, Pieces, Prior
+from dbnav.cpds.data import Data, Pieces, Prior, too_large
 from dbnav.cpds.domains import Fractions, Positives, Probabilities, Reals
+from dbnav.cpds.moments import standardised
 from dbnav.errors import DbnavError
 from dbnav.language import forms
-from dbnav.language.assignment import Assignment
-from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
+from dbnav.language.declaration import Declaration
 from dbnav.language.forms import Setting
 from dbnav.language.source import Entry
 from dbnav.support.kmeans import kmeans
 
-MIN_OCCUPANCY = 1e-10
-"""A row with less expected weight than this counts as never visited, and keeps its parameters."""
 RELATIVE_STEP = 1e-5
 MAX_STORED = 1e250
 """Learnt numbers can be squares of the data."""
 SPLIT_DEVIATIONS = 0.2
 """How far the halves of a mixture's component start from it."""
-
-
-class Sums:
-    """Statistics in several parts, which add and scale part by part."""
-
-    def __init__(self, *parts: Any) -> None:
-        self.parts = parts
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.parts)
-
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
-
-    def __rmul__(self, factor: float) -> "Sums":
-        return Sums(*(factor * part for part in self))
 
 
 class Distribution(ABC):
@@ -452,155 +434,6 @@ class Distribution(ABC):
         if self.declaration.may_lack_noise and name not in self.for_training:
             numbers = numbers[numbers != 0]
         return name not in self.positive or bool((numbers >= 1e-300).all())
-
-
-class Categorical(Distribution):
-    """A discrete distribution that is the same at every frame, so that its entries can be weights on arcs."""
-
-    discrete = True
-
-    @abstractmethod
-    def log_entries(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """log p(state | row), for arrays that broadcast together."""
-
-    @abstractmethod
-    def count(self, rows: np.ndarray, states: np.ndarray, counts: np.ndarray) -> Any:
-        """The statistics for expected counts of entries, given as flat arrays in which entries may repeat."""
-
-    @property
-    def size(self) -> int:
-        assert self.declaration.states is not None
-        return len(self.declaration.states)
-
-    @cached_property
-    def log_table(self) -> np.ndarray:
-        """(rows, states): all the `log_entries`."""
-        return self.log_entries(np.arange(self.declaration.rows)[:, None], np.arange(self.size))
-
-    def all_entries(self) -> np.ndarray:
-        """(rows, states) probabilities."""
-        return np.exp(self.log_table)
-
-    def count_all(self, counts: np.ndarray) -> Any:
-        """The statistics for the (rows, states) expected counts of all entries."""
-        rows, states = np.nonzero(counts)
-        return self.count(rows, states, counts[rows, states])
-
-    def support(self) -> np.ndarray | None:
-        """(rows, states): which entries can be above zero. None means all."""
-        return None
-
-    def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
-        states = self._states(data)
-        if len(states) < self.size:
-            return np.where(states[:, None] < self.size, self.log_entries(rows, states[:, None] % self.size), 0)
-        by_state = np.zeros((self.size + 1, len(rows)))
-        by_state[:-1] = self.log_entries(rows, np.arange(self.size)[:, None])
-        return by_state.take(states, axis=0, mode="clip")
-
-    def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> Any:
-        states = self._states(data)
-        if len(states) > 50 * len(rows):
-            counts = np.array([np.bincount(states, column, self.size + 1) for column in posteriors.T]).T.ravel()
-        else:
-            cells = states[:, None] * len(rows) + np.arange(len(rows))
-            counts = np.bincount(cells.ravel(), posteriors.ravel(), (self.size + 1) * len(rows))
-        return self.count(np.tile(rows, self.size), np.repeat(np.arange(self.size), len(rows)), counts[: -len(rows)])
-
-    def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return draw(lambda own: np.exp(self.log_entries(own[:, None], np.arange(self.size))), rows, rng)[:, None]
-
-    def _states(self, data: Data) -> np.ndarray:
-        """Each frame's state, or `size` if it is missing."""
-        return np.fmin(data.values[:, 0], self.size).astype(np.intp)
-
-
-class LearntFromPaths(Distribution):
-    """EM leaves it alone. It is learnt once, from the best paths that the other distributions' numbers give."""
-
-    @abstractmethod
-    def measure(self, path: Assignment, length: int) -> np.ndarray:
-        """What each frame of a path would teach it, if its rule applied there."""
-
-    @abstractmethod
-    def learn(self, rows: np.ndarray, measures: np.ndarray) -> Self:
-        """The numbers for the row and the measure of every frame in which its rule applies."""
-
-
-class Affine(Distribution):
-    """Its draws are linear in the continuous parents, so they can be made before those are known."""
-
-    takes_covariates = True
-
-    @abstractmethod
-    def sample_maps(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """For each row, a matrix that turns (1, covariates) into a value, or into scores of which the highest wins."""
-
-    def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        results = np.einsum("nkc,nc->nk", self.sample_maps(rows, rng), np.c_[np.ones(len(rows)), covariates])
-        return results.argmax(axis=1, keepdims=True) if self.discrete else results
-
-
-def draw(
-    probabilities_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """One index for each of the rows. Complex numbers sort by their real part first, so one search serves all rows."""
-    distinct, which = np.unique(rows, return_inverse=True)
-    cumulative = probabilities_of(distinct).cumsum(axis=1)
-    keys = np.arange(len(distinct))[:, None] + 1j * (cumulative / cumulative[:, -1:])
-    return np.searchsorted(keys.ravel(), which + 1j * rng.random(len(rows)), side="right") % keys.shape[1]
-
-
-def too_large(values: np.ndarray) -> tuple[np.ndarray, str]:
-    """What no continuous node can have."""
-    return np.abs(values) > MAX_MAGNITUDE, f"a number within {MAX_MAGNITUDE:g} of zero, or NaN for a missing one"
-
-
-def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and variance over the values that are present; 0 for an empty column."""
-    if not len(values):
-        return np.zeros(values.shape[1]), np.zeros(values.shape[1])
-    # Sums about one of the column's own values keep their digits, and are exactly 0 for a constant column.
-    centre = np.nan_to_num(values[0] if not np.isnan(values[0]).any() else np.fmax.reduce(values, axis=0))
-    count, first, second = np.zeros((3, values.shape[1]))
-    step = max(2048, 32768 // values.shape[1])
-    for start in range(0, len(values), step):
-        block = values[start : start + step] - centre
-        count += len(block)
-        if (missing := np.isnan(block)).any():
-            block[missing] = 0
-            count -= missing.sum(axis=0)
-        first += np.ones(len(block)) @ block
-        second += np.einsum("td,td->d", block, block)
-    shift = ratio(first, count, 0)
-    return centre + shift, np.maximum(ratio(second, count, 0) - shift**2, 0)
-
-
-def covariate_moments(covariates: np.ndarray) -> np.ndarray:
-    """The mean of u u' over the frames that have them all, where u is 1 and the covariates."""
-    regressors = np.c_[np.ones(len(covariates)), covariates][~np.isnan(covariates).any(axis=1)]
-    return regressors.T @ regressors / max(1, len(regressors))
-
-
-def standardised(values: np.ndarray) -> np.ndarray:
-    """Each column in its own deviations from its mean, so that all fit one scale."""
-    mean, variance = moments(values)
-    return (values - mean) / np.sqrt(np.where(variance > 0, variance, 1))
-
-
-def ratio(numerator: np.ndarray, weight: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
-    """numerator / weight, or `otherwise` where the weight is too small to learn from."""
-    return np.where(weight > MIN_OCCUPANCY, numerator / np.maximum(weight, MIN_OCCUPANCY), otherwise)
-
-
-def log(probabilities: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
-
-
-def weighted_sum(weights: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """The sum of weights * logs over the last axis, where 0 * -inf is 0."""
-    return (weights * np.where(weights > 0, logs, 0)).sum(axis=-1)
 
 
 def _sizes(declaration: Declaration) -> dict[str, int]:

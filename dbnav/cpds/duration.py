@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import gammaln, log_softmax
 
-from dbnav.cpds.distribution import Data, Distribution, ratio
+from dbnav.cpds.arithmetic import ratio
+from dbnav.cpds.data import Data
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.table import Table
 from dbnav.cpds.weak_priors import STRENGTH
 from dbnav.language import forms

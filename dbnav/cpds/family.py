@@ -7,20 +7,12 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from dbnav.cpds import weak_priors
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY, Sums, log, ratio, weighted_sum
+from dbnav.cpds.data import Data, Prior
 from dbnav.cpds.densities import IDENTITY, LOG, LOGIT, Arrays, Densities
-from dbnav.cpds.distribution import (
-    MIN_OCCUPANCY,
-    SPLIT_DEVIATIONS,
-    Data,
-    Prior,
-    Sums,
-    covariate_moments,
-    log,
-    moments,
-    ratio,
-    weighted_sum,
-)
+from dbnav.cpds.distribution import SPLIT_DEVIATIONS
 from dbnav.cpds.gaussian import measure_scales, variance_prior
+from dbnav.cpds.moments import covariate_moments, moments
 from dbnav.cpds.newton import Penalty, Problem, maximum
 
 WEAK_PRECISION = weak_priors.STRENGTH / 10

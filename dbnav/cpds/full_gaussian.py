@@ -5,7 +5,8 @@ from typing import Self
 import numpy as np
 
 from dbnav.cpds import weak_priors
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Data
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY
+from dbnav.cpds.data import Data
 from dbnav.cpds.domains import Covariances, Reals
 from dbnav.cpds.gaussian import NO_PRIOR, VariancePrior
 from dbnav.cpds.linear_gaussian import COMMON_AXES, LinearGaussian

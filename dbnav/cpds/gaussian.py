@@ -7,7 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dbnav.cpds import weak_priors
-from dbnav.cpds.distribution import MIN_OCCUPANCY, SPLIT_DEVIATIONS, Data, Distribution, moments
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY
+from dbnav.cpds.data import Data
+from dbnav.cpds.distribution import SPLIT_DEVIATIONS, Distribution
+from dbnav.cpds.moments import moments
 from dbnav.language.declaration import Declaration
 from dbnav.language.forms import Setting
 

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import Data, LearntFromPaths
+from dbnav.cpds.data import Data
+from dbnav.cpds.from_paths import LearntFromPaths
 from dbnav.cpds.sparse import SETTINGS, SparseRows
 from dbnav.errors import DbnavError
 from dbnav.language import forms

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dbnav.cpds.climbing import climb
-from dbnav.cpds.distribution import Distribution, Prior
+from dbnav.cpds.data import Prior
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.free_numbers import FreeNumbers, Parameters
 from dbnav.cpds.links import linked
 from dbnav.cpds.named import NamedParameter

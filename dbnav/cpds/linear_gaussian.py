@@ -8,8 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from dbnav import simd
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Pieces, covariate_moments
+from dbnav.cpds.affine import Affine
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY
+from dbnav.cpds.data import Data, Pieces
 from dbnav.cpds.gaussian import SCALE_AXES, Gaussian, VariancePrior, measure_scales
+from dbnav.cpds.moments import covariate_moments
 from dbnav.cpds.regression import Regression
 
 ROUNDING = 1e-13

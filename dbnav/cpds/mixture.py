@@ -11,19 +11,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import (
-    MIN_OCCUPANCY,
-    Affine,
-    Data,
-    Distribution,
-    Pieces,
-    Prior,
-    Sums,
-    draw,
-    log,
-    ratio,
-    weighted_sum,
-)
+from dbnav.cpds.affine import Affine
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY, Sums, log, ratio, weighted_sum
+from dbnav.cpds.categorical import draw
+from dbnav.cpds.data import Data, Pieces, Prior
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.domains import Reals
 from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.errors import DbnavError

@@ -4,7 +4,8 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import Data, Distribution
+from dbnav.cpds.data import Data
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.domains import Fractions, Positives, Reals
 from dbnav.errors import DbnavError
 from dbnav.language.declaration import Declaration

@@ -5,9 +5,12 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY, ratio
+from dbnav.cpds.data import Data
 from dbnav.cpds.densities import LOG, ZERO_MASS, Arrays, axes_of
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Data, Distribution, moments, ratio
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.family import Family
+from dbnav.cpds.moments import moments
 from dbnav.cpds.weak_priors import STRENGTH
 from dbnav.language.declaration import Declaration
 

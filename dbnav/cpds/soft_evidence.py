@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import Data, Distribution, log
+from dbnav.cpds.arithmetic import log
+from dbnav.cpds.data import Data
+from dbnav.cpds.distribution import Distribution
 from dbnav.language.declaration import MAX_MAGNITUDE, Declaration
 from dbnav.language.forms import Setting
 

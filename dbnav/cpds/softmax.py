@@ -7,9 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import log_softmax
 
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Affine, Data, Distribution, Prior, covariate_moments, moments
+from dbnav.cpds.affine import Affine
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY
+from dbnav.cpds.data import Data, Prior
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.domains import Reals
 from dbnav.cpds.family import WEAK_PRECISION
+from dbnav.cpds.moments import covariate_moments, moments
 from dbnav.language.declaration import Declaration
 
 # There are no sufficient statistics, so the weighted frames themselves are kept: (data, rows, posteriors) parts.

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import Categorical
+from dbnav.cpds.categorical import Categorical
 from dbnav.errors import DbnavError
 from dbnav.language import forms
 from dbnav.language.forms import Setting

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Categorical, Data, Distribution, Prior, draw, log, weighted_sum
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY, log, weighted_sum
+from dbnav.cpds.categorical import Categorical, draw
+from dbnav.cpds.data import Data, Prior
+from dbnav.cpds.distribution import Distribution
 from dbnav.language.declaration import Declaration
 
 

@@ -6,8 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from dbnav.cpds.arithmetic import MIN_OCCUPANCY, log, ratio, weighted_sum
 from dbnav.cpds.backoff import BackoffTable
-from dbnav.cpds.distribution import MIN_OCCUPANCY, Categorical, Data, Distribution, log, ratio, weighted_sum
+from dbnav.cpds.categorical import Categorical
+from dbnav.cpds.data import Data
+from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.weak_priors import log_dirichlet, pseudo_counts
 from dbnav.language import forms
 from dbnav.language.declaration import Declaration

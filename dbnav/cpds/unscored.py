@@ -4,7 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from dbnav.cpds.distribution import Affine, Data, Distribution
+from dbnav.cpds.affine import Affine
+from dbnav.cpds.data import Data
+from dbnav.cpds.distribution import Distribution
 from dbnav.language.declaration import Declaration
 
 

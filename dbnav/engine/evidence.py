@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dbnav.cpds import Data, Distribution
-from dbnav.cpds.distribution import too_large
+from dbnav.cpds.data import too_large
 from dbnav.engine import symbols
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.graph import Graph, Node, Rule

@@ -13,12 +13,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from dbnav.discrimination import discriminate_classes
 from dbnav.engine.evidence import SequenceError, renumbered
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError
-from dbnav.loading import load
-from dbnav.model import TOLERANCE, Model, score_models
+from dbnav.model import Model, load, score_models
+from dbnav.model.discrimination import discriminate_classes
+from dbnav.model.model import TOLERANCE
 
 _CONSTANT = "constants__"
 

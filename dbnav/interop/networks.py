@@ -11,8 +11,7 @@ from dbnav.interop.folding import fold, split_slices
 from dbnav.interop.tabulating import Cpt, Tabulator
 from dbnav.language.expressions import Var
 from dbnav.language.plates import MAX_NODES
-from dbnav.loading import load
-from dbnav.model import Model
+from dbnav.model import Model, load
 
 SUM_TOLERANCE = 0.01
 """pgmpy's own: how far a row of probabilities may be from summing to 1."""

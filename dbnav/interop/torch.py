@@ -19,8 +19,9 @@ from dbnav.errors import DbnavError, suggestion
 from dbnav.language.assignment import Assignment
 from dbnav.language.graph import Rule
 from dbnav.learning.gradients import gradients
-from dbnav.loading import GIVEN_WEIGHT, with_given_weights
-from dbnav.model import AnyInputs, Model, as_list, is_list
+from dbnav.model import Model
+from dbnav.model.calls import AnyInputs, as_list, is_list
+from dbnav.model.loading import GIVEN_WEIGHT, with_given_weights
 
 try:
     import torch

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from dbnav.cpds import Distribution, Prior, joint
-from dbnav.cpds.distribution import Sums
+from dbnav.cpds.arithmetic import Sums
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.errors import DbnavError

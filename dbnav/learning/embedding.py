@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbnav.cpds.distribution import standardised
+from dbnav.cpds.moments import standardised
 from dbnav.language.graph import Node
 from dbnav.learning.groups import Group
 from dbnav.learning.pool import Pool

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dbnav.cpds.distribution import LearntFromPaths
+from dbnav.cpds.from_paths import LearntFromPaths
 from dbnav.engine.along import along
 from dbnav.engine.interface import Engine, Parameters
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbnav.cpds import Distribution
-from dbnav.cpds.distribution import moments, standardised
+from dbnav.cpds.moments import moments, standardised
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Parameters
 from dbnav.language.expressions import Var

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from dbnav.cpds import Categorical, Data, Distribution, Prior
-from dbnav.cpds.distribution import Pieces, standardised
+from dbnav.cpds.data import Pieces
 from dbnav.cpds.mixture import Mixture
+from dbnav.cpds.moments import standardised
 from dbnav.engine.interface import Parameters
 from dbnav.learning.components import merged_clusters
 from dbnav.learning.pool import UNKNOWN, Labels, Pool

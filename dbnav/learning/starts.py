@@ -9,7 +9,7 @@ from itertools import count, islice
 import numpy as np
 
 from dbnav.cpds import Prior
-from dbnav.cpds.distribution import LearntFromPaths
+from dbnav.cpds.from_paths import LearntFromPaths
 from dbnav.cpds.mixture import Mixture
 from dbnav.cpds.table import Table
 from dbnav.engine.evidence import Evidence

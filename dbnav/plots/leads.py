@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy import signal
 
-from dbnav.cpds.distribution import standardised
+from dbnav.cpds.moments import standardised
 from dbnav.errors import DbnavError
 from dbnav.features import Feature, FrontEnd, Recording
 from dbnav.features.pipeline import Step

@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dbnav.cpds.distribution import standardised
+from dbnav.cpds.moments import standardised
 from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader
 from dbnav.engine.options import Settings
 from dbnav.engine.results import GaussianMarginals, Marginals

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from dbnav.model.sizes import Size, Sizes, described
 from dbnav.plots.figures import finish, open_sides
-from dbnav.sizes import Size, Sizes, described
 
 MOST_TICKS = 12
 

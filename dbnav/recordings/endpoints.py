@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbnav.cpds.distribution import moments
+from dbnav.cpds.moments import moments
 from dbnav.model import Model
 from dbnav.recordings.prompting import SILENCE
 from dbnav.recordings.units import Pieces

@@ -14,9 +14,9 @@ from dbnav.errors import DbnavError, refuse, suggestion
 from dbnav.features import Frames, FrontEnd, Recording
 from dbnav.features.pipeline import Step
 from dbnav.features.plugin import FittedPlugin
-from dbnav.loading import FRONT_END
 from dbnav.media.probe import probe
 from dbnav.model import Model
+from dbnav.model.loading import FRONT_END
 from dbnav.recordings.prompting import check_transcripts, prompter
 from dbnav.support import storage
 from dbnav.support.parallel import in_order

@@ -11,8 +11,7 @@ from typing import Any
 from dbnav.corpora.lexicon import read_lexicon
 from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError, check_number, refuse, suggestion
-from dbnav.loading import load
-from dbnav.model import Model
+from dbnav.model import Model, load
 
 SILENCE = "<sil>"
 USUAL_UNITS, MOST_UNITS = 16, 500

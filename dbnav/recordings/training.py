@@ -9,8 +9,7 @@ import numpy as np
 
 from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError
-from dbnav.loading import load
-from dbnav.model import Model, score_models
+from dbnav.model import Model, load, score_models
 from dbnav.recordings.endpoints import guess_words
 from dbnav.recordings.feeding import (
     Fed,

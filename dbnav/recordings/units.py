@@ -14,8 +14,7 @@ import numpy as np
 from dbnav.errors import DbnavError
 from dbnav.features.clock import period_s
 from dbnav.language.roles import Units
-from dbnav.loading import load
-from dbnav.model import Model
+from dbnav.model import Model, load
 from dbnav.recordings.feeding import Fed
 from dbnav.recordings.prompting import vocabulary, with_roles
 

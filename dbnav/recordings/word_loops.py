@@ -11,8 +11,7 @@ from typing import Any
 from dbnav.corpora.manifest import Utterance
 from dbnav.engine.results import Path
 from dbnav.errors import DbnavError
-from dbnav.loading import load
-from dbnav.model import Model
+from dbnav.model import Model, load
 from dbnav.recordings import prompting, training
 from dbnav.recordings.feeding import Fed
 from dbnav.recordings.prompting import SILENCE

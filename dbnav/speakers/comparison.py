@@ -11,7 +11,7 @@ import pandas as pd
 from dbnav.corpora.manifest import Manifest, Utterance
 from dbnav.engine.options import read_options
 from dbnav.errors import DbnavError
-from dbnav.loading import share_out
+from dbnav.model.loading import share_out
 from dbnav.recordings.corpus import open_corpus, relative_paths
 from dbnav.recordings.feeding import check_features, choose_front_end, read_ahead
 from dbnav.recordings.prompting import load_for, units_for, vocabulary

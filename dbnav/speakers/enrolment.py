@@ -8,8 +8,7 @@ from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings, read_options
 from dbnav.errors import DbnavError, refuse
 from dbnav.language.documents import default_models
-from dbnav.loading import load
-from dbnav.model import Model
+from dbnav.model import Model, load
 from dbnav.recordings.feeding import check_features, choose_front_end, read_ahead
 from dbnav.recordings.prompting import load_for, units_for
 from dbnav.speakers.conditions import CLEAN, NOISES, NoiseName, check_noise, noise_files

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.loading import load
-from dbnav.model import Model
+from dbnav.model import Model, load
 
 COMPONENTS = 32
 

@@ -13,8 +13,8 @@ from dbnav.corpora.manifest import Utterance
 from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError, check_number, refuse, suggestion
 from dbnav.features import FrontEnd
-from dbnav.loading import GIVEN_WEIGHT, load, with_given_weights
-from dbnav.model import Model
+from dbnav.model import Model, load
+from dbnav.model.loading import GIVEN_WEIGHT, with_given_weights
 from dbnav.recordings.feeding import Fed, Known, feed
 from dbnav.recordings.training import adapt_speakers, fit_fed, fit_quickly, score_fed
 from dbnav.speakers.conditions import NOISES, WHITE_BANDS_DB, check_noise, in_noise, noisy_copies

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dbnav.cpds import Data
-from dbnav.cpds.distribution import moments
+from dbnav.cpds.moments import moments
 from dbnav.model import Model
 from dbnav.recordings.feeding import Fed
 from dbnav.speakers.mixture import mixture_for, started

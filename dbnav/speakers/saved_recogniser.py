@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.loading import from_stored
 from dbnav.model import Model
+from dbnav.model.loading import from_stored
 from dbnav.recordings.feeding import front_end_of, with_front_end
 from dbnav.speakers.mixture import continuous_streams
 from dbnav.speakers.recogniser import Recogniser, Training

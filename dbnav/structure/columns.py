@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dbnav.cpds.distribution import standardised
+from dbnav.cpds.moments import standardised
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph
 

@@ -9,7 +9,8 @@ from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.scope import MAX_LAG
 from dbnav.learning.diagnosis import TrainingWarning
-from dbnav.model import AnyInputs, Model, as_list
+from dbnav.model import Model
+from dbnav.model.calls import AnyInputs, as_list
 from dbnav.structure.arrows import Pattern
 from dbnav.structure.climbing import Climber
 from dbnav.structure.columns import Columns

@@ -14,8 +14,7 @@ import numpy as np
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.options import read_options
 from dbnav.learning.diagnosis import TrainingWarning
-from dbnav.loading import load
-from dbnav.model import Model
+from dbnav.model import Model, load
 from dbnav.structure import arrows
 from dbnav.structure.climbing import Climber, Move
 from dbnav.structure.columns import Columns, Values

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 import dbnav
-from dbnav.cpds.distribution import Data, Pieces
+from dbnav.cpds.data import Data, Pieces
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)

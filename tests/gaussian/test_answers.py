@@ -158,7 +158,7 @@ def test_residuals_of_a_model_too_large_to_list():
     assert stats.kstest(found[~np.isnan(found)], "norm").pvalue > 0.01
     small = dbnav.load("umbrella")
     frames = {"humidity": observed(small, 30)["humidity"]}
-    engine = small._checked_engine(frames, None, {})
+    engine = small._calls.checked_engine(frames, None, {})
     rows = residuals._rows_by_filtering(engine, small.distributions, engine.sequences[0], "humidity")
     simulated = residuals._of_any_family(frames["humidity"], rows, np.random.default_rng(0))
     assert_allclose(simulated, small.residuals(frames)["humidity"], atol=0.04)

@@ -155,7 +155,7 @@ def test_sequences_that_run_together_get_what_they_get_alone():
             assert together[number].log_likelihood == alone.log_likelihood
             assert_allclose(together[number]["x"].mean, alone["x"].mean, atol=1e-12)
             assert_allclose(together[number]["x"].covariance, alone["x"].covariance, atol=1e-12)
-    engine, weights = model._checked_engine(sequences[45:55], None, {}), np.arange(10.0)
+    engine, weights = model._calls.checked_engine(sequences[45:55], None, {}), np.arange(10.0)
     [counts] = engine.counts([model.distributions], ["y"], weights)
     parts = [each.statistics["y"] for each in engine.sequence_counts(model.distributions, ["y"])]
     assert_allclose(counts.statistics["y"], np.tensordot(weights, parts, 1), atol=1e-8)
@@ -251,7 +251,7 @@ def test_sampled_paths_have_the_joint_posterior():
 def test_a_weight_of_two_is_a_sequence_listed_twice():
     model, frames, _ = random_case(1, length=40)
     other = cut(frames, 25)
-    engine = model._checked_engine([frames, other, other], None, {})
+    engine = model._calls.checked_engine([frames, other, other], None, {})
     [listed] = engine.counts([model.distributions], ["n0"])
     [weighted] = engine.on(engine.sequences[:2]).counts([model.distributions], ["n0"], np.array([1.0, 2.0]))
     assert_allclose(weighted.statistics["n0"], listed.statistics["n0"], atol=1e-10)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import dbnav
 from dbnav import DbnavError
-from dbnav.loading import from_stored
+from dbnav.model.loading import from_stored
 from dbnav.support import storage
 
 NAMES = ["umbrella", "autoregressive-hmm", "explicit-duration-hmm", "factorial", "hybrid-hmm", "poisson-hmm"]

@@ -8,7 +8,7 @@ import numpy as np
 from dbnav.compiler.plan import Factor
 from dbnav.compiler.rowset import RowSet
 from dbnav.cpds import Categorical, Data, Distribution
-from dbnav.cpds.distribution import Pieces
+from dbnav.cpds.data import Pieces
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
 

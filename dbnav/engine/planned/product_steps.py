@@ -13,7 +13,7 @@ import numpy as np
 from dbnav.compiler.plan import Factor
 from dbnav.compiler.products import Axes, FullTable, ProductPlan, ProductStage, ProductStep
 from dbnav.cpds import Categorical
-from dbnav.cpds.distribution import log
+from dbnav.cpds.arithmetic import log
 from dbnav.engine.interface import Parameters
 from dbnav.engine.planned.tensors import BEST, FRAME, LOGS, PLAIN, Arithmetic, Tensor, contract
 from dbnav.language.expressions import Var

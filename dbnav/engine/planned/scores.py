@@ -9,7 +9,7 @@ import numpy as np
 
 from dbnav.compiler.plan import Factor
 from dbnav.cpds import Data, Distribution
-from dbnav.cpds.distribution import Pieces
+from dbnav.cpds.data import Pieces
 from dbnav.engine.interface import Parameters
 from dbnav.engine.planned.batches import Batch
 from dbnav.engine.planned.packing import Observation, packs

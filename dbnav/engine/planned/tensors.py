@@ -9,7 +9,7 @@ import numpy as np
 
 from dbnav import simd
 from dbnav.compiler.products import Axes
-from dbnav.cpds.distribution import log
+from dbnav.cpds.arithmetic import log
 from dbnav.language.expressions import Var
 
 FRAME = Var("(frame)")

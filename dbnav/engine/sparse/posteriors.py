@@ -8,7 +8,7 @@ import numpy as np
 
 from dbnav.compiler.timing import Operation
 from dbnav.cpds import Categorical, Data
-from dbnav.cpds.distribution import Pieces
+from dbnav.cpds.data import Pieces
 from dbnav.engine.interface import add_statistics
 from dbnav.engine.results import MostlyKnown
 from dbnav.engine.sparse.rows import KeySet, flow_back

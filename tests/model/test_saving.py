@@ -84,7 +84,7 @@ def test_a_cut_or_corrupted_file_is_an_error_or_still_right(tmp_path_factory, wh
         assert "damaged.dbn" in str(error)
 
 
-STORED = Path(__file__).parent / "stored" / "format-1"
+STORED = Path(__file__).parents[1] / "stored" / "format-1"
 
 
 @pytest.mark.parametrize(("name", "case"), json.loads((STORED / "scores.json").read_text()).items())

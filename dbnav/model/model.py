@@ -2,40 +2,37 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeGuard, TypeVar, Unpack, overload
+from typing import Any, Unpack, overload
 
 import numpy as np
 
-from dbnav import editing, summaries
 from dbnav.compiler.plan import ExactPlan, Plan, TooLarge
 from dbnav.compiler.planner import Planner
-from dbnav.cpds import Categorical
 from dbnav.cpds.links import linked
 from dbnav.engine import sampling
-from dbnav.engine.choosing import engine_for, for_online, ranked_paths, serving
-from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader, renumbered
+from dbnav.engine.choosing import for_online, ranked_paths, serving
+from dbnav.engine.evidence import Frames, Inputs, Reader, renumbered
 from dbnav.engine.forecasting import forecasts
-from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence, with_culprit
-from dbnav.engine.interface import Engine, Parameters
+from dbnav.engine.interface import Parameters
 from dbnav.engine.joints import read_variables
-from dbnav.engine.online import OnlineFilter, blank_sequence
-from dbnav.engine.options import Settings, read_options
+from dbnav.engine.online import OnlineFilter
+from dbnav.engine.options import Settings
 from dbnav.engine.results import Marginals, Path
-from dbnav.errors import DbnavError, check_number, suggestion
+from dbnav.errors import DbnavError, check_number
 from dbnav.language.graph import Graph
 from dbnav.learning import fitting
 from dbnav.learning.em import History, Limits
 from dbnav.learning.progress import Progress
 from dbnav.learning.samples import read_weights
 from dbnav.learning.standard_errors import standard_errors
+from dbnav.model import editing, summaries
+from dbnav.model.calls import AnyInputs, Calls, Nodes, as_list, checked_seed, is_list
+from dbnav.model.planning import make_planner, serves
 from dbnav.support import storage
 
-AnyInputs = Inputs | Sequence[Inputs] | None
-Nodes = Collection[str] | str | None
-Result = TypeVar("Result")
 TOLERANCE = 1e-6
 MOST_PATHS = 10_000
 
@@ -49,16 +46,20 @@ class Model:
     """
 
     graph: Graph
+    """Its nodes and their rules, with plates and constants worked out."""
     distributions: Parameters
+    """The objects that hold its numbers, by the names that `parameters` has."""
     planner: Planner
+    """What compiles its plans, and keeps them for later calls."""
     history: History = field(default_factory=History)
+    """How its last training went: the objective at each step, why it stopped, and notes on anything doubtful."""
     front_end: storage.Stored | None = None
     """The fitted feature pipelines that fed its training, if it was trained from recordings."""
 
     def __post_init__(self) -> None:
         """Plans leave out the arcs that were zero when they were made, so other numbers may need new ones."""
         object.__setattr__(self, "distributions", linked(self.distributions))
-        if self.planner.graph is not self.graph or not _serves(self.planner, self.distributions):
+        if self.planner.graph is not self.graph or not serves(self.planner, self.distributions):
             object.__setattr__(self, "planner", make_planner(self.graph, [self.distributions]))
 
     def __repr__(self) -> str:
@@ -66,6 +67,7 @@ class Model:
 
     @property
     def name(self) -> str:
+        """The `name` in its file, or else the file's own name."""
         return self.graph.name
 
     @cached_property
@@ -89,6 +91,7 @@ class Model:
 
     @property
     def constants(self) -> dict[str, Any]:
+        """The values of its constants, with those that `load` overrode."""
         declared = self.graph.document.mapping().get("constants")
         return (declared.plain() or {}) if declared else {}
 
@@ -97,7 +100,10 @@ class Model:
 
         A node with `states: len(INPUT)` has them only for given `inputs`.
         """
-        states = self.graph.states(self._nodes(node)[0])
+        [node] = self._calls.nodes([node])
+        if not self.graph.nodes[node].states:
+            raise DbnavError(f"node '{node}' is continuous, so it has no states")
+        states = self.graph.states(node)
         if states.length_of is None:
             return states.labels.tolist()
         if inputs is None:
@@ -113,7 +119,7 @@ class Model:
     def score(self, frames: Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> np.ndarray: ...
     def score(self, frames: Any, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> float | np.ndarray:
         """log p(frames); -inf if they are impossible."""
-        scores = self._scores(self.planner, [self.distributions], frames, inputs, settings)[:, 0]
+        scores = self._calls.scores(self.planner, [self.distributions], frames, inputs, settings)[:, 0]
         return scores if is_list(frames) else float(scores[0])
 
     @overload
@@ -131,8 +137,8 @@ class Model:
 
         Naming `nodes` computes just those. They may include observed Gaussian nodes, to fill their gaps.
         """
-        wanted = self._with_marginals(nodes)
-        return self._infer(
+        wanted = self._calls.with_marginals(nodes)
+        return self._calls.answer(
             lambda engine: serving(engine, wanted).smooth(self.distributions, wanted), frames, inputs, settings
         )
 
@@ -148,8 +154,8 @@ class Model:
         self, frames: Any, inputs: AnyInputs = None, *, nodes: Nodes = None, **settings: Unpack[Settings]
     ) -> Any:
         """p(node at t | frames up to t), as `smooth` gives it. It does not use the fact that the sequence ends."""
-        wanted = self._with_marginals(nodes)
-        return self._infer(
+        wanted = self._calls.with_marginals(nodes)
+        return self._calls.answer(
             lambda engine: serving(engine, wanted).filter(self.distributions, wanted), frames, inputs, settings
         )
 
@@ -161,7 +167,7 @@ class Model:
     ) -> list[Path]: ...
     def viterbi(self, frames: Any, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Any:
         """The jointly most likely hidden states. Mixture components and missing observations are summed over."""
-        return self._infer(lambda engine: engine.best_paths(self.distributions), frames, inputs, settings)
+        return self._calls.answer(lambda engine: engine.best_paths(self.distributions), frames, inputs, settings)
 
     @overload
     def best_paths(
@@ -174,7 +180,9 @@ class Model:
     def best_paths(self, frames: Any, count: int, inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Any:
         """The `count` most likely paths, best first; all that are possible, if those are fewer."""
         check_number("count", count, 1, MOST_PATHS, whole=True)
-        return self._infer(lambda engine: ranked_paths(engine, self.distributions, count), frames, inputs, settings)
+        return self._calls.answer(
+            lambda engine: ranked_paths(engine, self.distributions, count), frames, inputs, settings
+        )
 
     def sample_paths(
         self,
@@ -189,10 +197,10 @@ class Model:
         check_number("count", count, 1, whole=True)
         if is_list(frames):
             raise DbnavError("`sample_paths` takes one sequence")
-        self._require_numbers()
-        engine = self._checked_engine(frames, inputs, settings)
+        self._calls.require_numbers()
+        engine = self._calls.checked_engine(frames, inputs, settings)
         with renumbered([0] * count):
-            return engine.on([*engine.sequences] * count).sampled_paths(self.distributions, _seed(seed))
+            return engine.on([*engine.sequences] * count).sampled_paths(self.distributions, checked_seed(seed))
 
     def joint(self, frames: Any, nodes: Sequence[str], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> Any:
         """p(the nodes at t, together | all frames). `prev(x)` names a node in the frame before.
@@ -202,7 +210,7 @@ class Model:
         """
         wanted = read_variables(self.graph, nodes)
         names = [var.name for var in wanted]
-        return self._infer(
+        return self._calls.answer(
             lambda each: serving(each, names).joint(self.distributions, wanted), frames, inputs, settings
         )
 
@@ -223,9 +231,11 @@ class Model:
         in those frames: one dictionary, or one for each sequence.
         """
         asked = [name for name, node in self.graph.nodes.items() if not (node.given or (node.states and node.weight))]
-        names = asked if nodes is None else self._nodes(nodes, discrete=False)
-        ask = partial(forecasts, parameters=self.distributions, steps=steps, given=given, nodes=names, seed=_seed(seed))
-        return self._infer(ask, frames, inputs, settings)
+        names = asked if nodes is None else self._calls.nodes(nodes)
+        ask = partial(
+            forecasts, parameters=self.distributions, steps=steps, given=given, nodes=names, seed=checked_seed(seed)
+        )
+        return self._calls.answer(ask, frames, inputs, settings)
 
     def residuals(
         self, frames: Any, inputs: AnyInputs = None, *, seed: int | None = 0, **settings: Unpack[Settings]
@@ -236,8 +246,8 @@ class Model:
         """
         from dbnav.engine.residuals import residuals  # SciPy is slow to import
 
-        rng = np.random.default_rng(_seed(seed))
-        return self._infer(lambda engine: residuals(engine, self.distributions, rng), frames, inputs, settings)
+        rng = np.random.default_rng(checked_seed(seed))
+        return self._calls.answer(lambda engine: residuals(engine, self.distributions, rng), frames, inputs, settings)
 
     def online(
         self, inputs: Inputs | None = None, *, nodes: Nodes = None, labelled: Nodes = None, **settings: Unpack[Settings]
@@ -246,11 +256,11 @@ class Model:
 
         Hidden nodes that will be given evidence must be listed in `labelled`.
         """
-        self._require_numbers()
-        wanted = self._with_marginals(
+        self._calls.require_numbers()
+        wanted = self._calls.with_marginals(
             [*self.graph.enumerated, *self.graph.hidden_gaussians] if nodes is None else nodes
         )
-        engine = self._blank_engine(inputs, settings, self._nodes(labelled or (), discrete=False))
+        engine = self._calls.blank_engine(inputs, settings, self._calls.nodes(labelled or ()))
         return OnlineFilter(
             for_online(serving(engine, wanted), self.distributions), self.distributions, inputs or {}, wanted
         )
@@ -285,14 +295,16 @@ class Model:
         seed: int | None = None,
     ) -> Any:
         """A sequence of every node, hidden ones too, or a list of `count` sequences. It stops early at `until`."""
-        self._require_numbers()
+        self._calls.require_numbers()
         check_number("length", length, 1, whole=True)
         check_number("count", 1 if count is None else count, 1, whole=True)
-        for name in self._nodes(list(given or ()), discrete=False):
+        for name in self._calls.nodes(list(given or ())):
             if not self.graph.nodes[name].given:
                 raise DbnavError(f"node '{name}' is not declared `given`; `sample_paths` samples under evidence")
         known = Reader(self.graph, self.distributions, given_only=True).sequence(given or {}, inputs or {}, length)
-        found = sampling.sample(self.graph, self.distributions, known, count or 1, np.random.default_rng(_seed(seed)))
+        found = sampling.sample(
+            self.graph, self.distributions, known, count or 1, np.random.default_rng(checked_seed(seed))
+        )
         return found[0] if count is None else found
 
     def fit(
@@ -320,7 +332,7 @@ class Model:
         to stop. Long work shows its `progress`, by default in terminals and notebooks.
         """
         check_number("restarts", restarts, 1, whole=True)
-        engine = self._training_engine(frames, inputs, max_iter, tolerance, settings)
+        engine = self._calls.training_engine(frames, inputs, max_iter, tolerance, settings)
         notify = (
             (lambda step, value, now: callback(step, value, replace(self, distributions=now))) if callback else None
         )
@@ -331,21 +343,14 @@ class Model:
                 weights=read_weights(weights, len(engine.sequences)),
                 limits=Limits(max_iter, tolerance, accelerate),
                 restarts=restarts,
-                seed=_seed(seed),
+                seed=checked_seed(seed),
                 callback=notify,
-                guessed=() if guesses is None else self._with_guesses(frames, inputs, guesses),
+                guessed=() if guesses is None else self._calls.with_guesses(frames, inputs, guesses),
                 progress=line,
             )
         if not history.exact:
             engine.confirm(trained)
         return replace(self, distributions=trained, history=history)
-
-    def _with_guesses(self, frames: Any, inputs: AnyInputs, guesses: Any) -> list[Evidence]:
-        own, rough = as_list(frames), as_list(guesses)
-        if len(own) != len(rough) or not all(isinstance(each, Mapping) for each in rough):
-            raise DbnavError(f"`guesses` needs a dictionary for each of the {len(own)} sequences")
-        merged = [{**guess, **each} for each, guess in zip(own, rough, strict=True)]
-        return Reader(self.graph, self.distributions).read(merged, inputs)
 
     def adapt(
         self,
@@ -357,9 +362,9 @@ class Model:
         **settings: Unpack[Settings],
     ) -> "Model":
         """A new model, moved towards a little data. This one counts as `strength` frames in every row (MAP)."""
-        self._require_numbers()
+        self._calls.require_numbers()
         check_number("strength", strength, 1e-9, 1e300)
-        engine = self._training_engine(frames, inputs, max_iter, TOLERANCE, settings)
+        engine = self._calls.training_engine(frames, inputs, max_iter, TOLERANCE, settings)
         adapted, history = fitting.adapt(engine, self.distributions, strength, Limits(max_iter, TOLERANCE, False))
         if not history.exact:
             engine.confirm(adapted)
@@ -382,8 +387,8 @@ class Model:
 
     def bic(self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> float:
         """free parameters * log(frames) - 2 log-likelihood. Lower is better."""
-        self._require_numbers()
-        engine = self._checked_engine(frames, inputs, settings)
+        self._calls.require_numbers()
+        engine = self._calls.checked_engine(frames, inputs, settings)
         penalty = self.free_parameters * math.log(sum(sequence.length for sequence in engine.sequences))
         return penalty - 2 * float(engine.log_likelihoods([self.distributions]).sum())
 
@@ -394,15 +399,15 @@ class Model:
 
         They hold 0 where a number is fixed, and NaN where the frames do not determine it.
         """
-        self._require_numbers()
-        return standard_errors(self._checked_engine(frames, inputs, settings), self.distributions)
+        self._calls.require_numbers()
+        return standard_errors(self._calls.checked_engine(frames, inputs, settings), self.distributions)
 
     def summary(
         self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]
     ) -> summaries.Summary:
         """The fit to these frames, ready to print: likelihood, AIC, BIC, and each estimate with its standard error."""
-        self._require_numbers()
-        engine = self._checked_engine(frames, inputs, settings)
+        self._calls.require_numbers()
+        engine = self._calls.checked_engine(frames, inputs, settings)
         return summaries.Summary(
             name=self.name,
             sequences=len(engine.sequences),
@@ -415,7 +420,7 @@ class Model:
 
     def plan(self, inputs: Inputs | None = None, **settings: Unpack[Settings]) -> Plan:
         """The plan for scoring with every observed node present. Its `exact`, `sizes` and `arcs` give the cost."""
-        return self._blank_engine(inputs, settings).plan()
+        return self._calls.blank_engine(inputs, settings).plan()
 
     def shortest(self, inputs: Inputs | None = None) -> float:
         """The fewest frames that a sequence can have before `until` holds; 1 if the model is too large to tell."""
@@ -432,6 +437,7 @@ class Model:
         storage.write(path, "model", self.stored())
 
     def stored(self) -> storage.Stored:
+        """The settings and arrays that `save` writes, for files that hold a model among other things."""
         document = self.graph.document.plain(storage.MOST_LISTED)
         settings = {"model": document, "history": asdict(self.history), "front_end": None}
         arrays = {f"parameters/{name}": dict(each.arrays) for name, each in self.distributions.items()}
@@ -446,106 +452,9 @@ class Model:
 
         return svg(self, summary=True)
 
-    def _require_numbers(self) -> None:
-        if not self.ready:
-            node = next(each.declaration.node for each in self.distributions.values() if not each.ready)
-            raise DbnavError(
-                f"node '{node}' of model '{self.name}' has no numbers yet: train the model with `fit` first"
-            )
-
-    def _infer(
-        self, question: Callable[[Engine], list[Result]], frames: Any, inputs: AnyInputs, settings: Mapping[str, Any]
-    ) -> Result | list[Result]:
-        """An engine's answer for one sequence, or its answers for a list."""
-        engine = self._engine(self.planner, frames, inputs, settings)
-        try:
-            found = question(engine)
-        except ImpossibleEvidence as error:
-            self._check_values(engine)
-            raise with_culprit(error, engine, self.distributions) from None
-        return found if is_list(frames) else found[0]
-
-    def _scores(
-        self, planner: Planner, sets: Sequence[Parameters], frames: Any, inputs: AnyInputs, settings: Mapping[str, Any]
-    ) -> np.ndarray:
-        """(sequences, sets) log-likelihoods."""
-        engine = self._engine(planner, frames, inputs, settings)
-        scores = engine.log_likelihoods(sets)
-        if scores.size and not scores.min() > -MOST_RESOLVED:
-            self._check_values(engine)
-        return scores
-
-    def _engine(self, planner: Planner, frames: Any, inputs: AnyInputs, settings: Mapping[str, Any]) -> Engine:
-        """An engine for the frames. If it finds them impossible, `_check_values` may know a better reason."""
-        self._require_numbers()
-        reader = Reader(self.graph, self.distributions)
-        sequences = reader.convert(as_list(frames), inputs)
-        reader.check(sequences, self._checked_first)
-        return engine_for(planner, sequences, read_options(self.graph, settings))
-
-    def _check_values(self, engine: Engine) -> None:
-        Reader(self.graph, self.distributions).check(engine.sequences, self._continuous)
-
     @cached_property
-    def _continuous(self) -> list[str]:
-        return [name for name, node in self.graph.nodes.items() if node.states is None]
-
-    @cached_property
-    def _checked_first(self) -> list[str]:
-        """The continuous nodes whose invalid values could go unnoticed."""
-        reader = Reader(self.graph, self.distributions)
-        return [name for name in self._continuous if not reader.shows_invalid_values(name)]
-
-    def _checked_engine(self, frames: Any, inputs: AnyInputs, settings: Mapping[str, Any]) -> Engine:
-        """An engine for one or more sequences, all of whose values have been checked."""
-        sequences = Reader(self.graph, self.distributions).read(as_list(frames), inputs)
-        if not sequences:
-            raise DbnavError("the list of sequences is empty")
-        return engine_for(self.planner, sequences, read_options(self.graph, settings))
-
-    def _training_engine(
-        self, frames: Any, inputs: AnyInputs, max_iter: int, tolerance: float, settings: Mapping[str, Any]
-    ) -> Engine:
-        check_number("max_iter", max_iter, 0, whole=True)
-        check_number("tolerance", tolerance, 0)
-        engine = self._checked_engine(frames, inputs, settings)
-        return engine_for(self.planner, engine.sequences, replace(engine.options, training=True))
-
-    def _blank_engine(
-        self, inputs: Inputs | None, settings: Mapping[str, Any], labelled: Collection[str] = ()
-    ) -> Engine:
-        """An engine for frames that are yet to come."""
-        blank = blank_sequence(Reader(self.graph, self.distributions), inputs or {}, labelled)
-        return engine_for(self.planner, [blank], read_options(self.graph, settings))
-
-    def _nodes(self, nodes: Collection[str] | str, discrete: bool = True) -> list[str]:
-        names = [nodes] if isinstance(nodes, str) else list(nodes)
-        for name in names:
-            if name not in self.graph.nodes:
-                raise DbnavError(f"the model has no node '{name}'. {suggestion(str(name), self.graph.nodes)}")
-            if discrete and not self.graph.nodes[name].states:
-                raise DbnavError(f"node '{name}' is continuous, so it has no states")
-        return names
-
-    def _with_marginals(self, nodes: Nodes) -> list[str]:
-        """The named nodes, or else all that have marginals, in the graph's order."""
-        if nodes is None:
-            return self._all_with_marginals
-        names = set(self._nodes(nodes, discrete=False))
-        for name in sorted(names):
-            if not (self.graph.nodes[name].states or self.graph.is_gaussian(name)):
-                raise DbnavError(f"node '{name}' is continuous and not a single Gaussian, so it has no marginals")
-        if weighted := [name for name in sorted(names) if self.graph.nodes[name].weight]:
-            raise DbnavError(f"node '{weighted[0]}' has a `weight`, so it has no marginals")
-        return [name for name in self.graph.nodes if name in names]
-
-    @cached_property
-    def _all_with_marginals(self) -> list[str]:
-        return [
-            name
-            for name, node in self.graph.nodes.items()
-            if (node.states and not node.weight) or name in self.graph.hidden
-        ]
+    def _calls(self) -> Calls:
+        return Calls(self.graph, self.distributions, self.planner)
 
 
 def score_models(
@@ -557,48 +466,14 @@ def score_models(
     """
     groups: dict[Any, list[int]] = {}
     for number, model in enumerate(models):
-        model._require_numbers()
-        groups.setdefault((model.graph.structure, *(each.dim for each in model.distributions.values())), []).append(
-            number
-        )
+        model._calls.require_numbers()
+        dims = tuple(each.dim for each in model.distributions.values())
+        groups.setdefault((model.graph.structure, dims), []).append(number)
     scores = np.empty((len(as_list(frames)), len(models)))
     for numbers in groups.values():
         first, sets = models[numbers[0]], [models[number].distributions for number in numbers]
         planner = first.planner
         if not all(planner.covers(models[number].planner) for number in numbers):
             planner = make_planner(first.graph, sets)
-        scores[:, numbers] = first._scores(planner, sets, frames, inputs, settings)
+        scores[:, numbers] = first._calls.scores(planner, sets, frames, inputs, settings)
     return scores if is_list(frames) else scores[0]
-
-
-def make_planner(graph: Graph, sets: Sequence[Parameters]) -> Planner:
-    """A planner whose plans leave out only the arcs that are zero in all the sets. Training keeps zeros zero."""
-    supports: dict[str, np.ndarray | None] = {}
-    for name in sets[0]:
-        masks = [table.support() for parameters in sets if isinstance(table := parameters[name], Categorical)]
-        if masks:
-            supports[name] = None if any(mask is None for mask in masks) else np.any(np.array(masks), axis=0)
-    return Planner(graph, supports)
-
-
-def _serves(planner: Planner, parameters: Parameters) -> bool:
-    """Whether the planner's plans have an arc for every entry that is above zero."""
-    for name, planned in planner.supports.items():
-        if planned is not None and isinstance(table := parameters[name], Categorical):
-            needed = table.support()
-            if needed is None or (needed > planned).any():
-                return False
-    return True
-
-
-def is_list(frames: Any) -> TypeGuard[Sequence[Frames]]:
-    return isinstance(frames, list | tuple)
-
-
-def as_list(frames: Any) -> Sequence[Frames]:
-    return frames if is_list(frames) else [frames]
-
-
-def _seed(seed: int | None) -> int | None:
-    check_number("seed", 0 if seed is None else seed, 0, whole=True)
-    return seed

@@ -13,7 +13,8 @@ from dbnav.language.migration import with_usual_roles
 from dbnav.language.reading import read_python
 from dbnav.language.source import Entry
 from dbnav.learning.em import History, Reason
-from dbnav.model import Model, make_planner
+from dbnav.model.model import Model
+from dbnav.model.planning import make_planner
 from dbnav.support import storage
 
 FRONT_END = "front_end"

@@ -14,7 +14,9 @@ from dbnav.engine.options import Settings, read_options
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.learning import discriminative
 from dbnav.learning.preparing import prepared
-from dbnav.model import AnyInputs, Model, as_list, make_planner
+from dbnav.model.calls import AnyInputs, as_list
+from dbnav.model.model import Model
+from dbnav.model.planning import make_planner
 
 STEPS, SMOOTHING = 10, 0.05
 

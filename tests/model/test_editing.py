@@ -16,7 +16,7 @@ from dbnav.cpds import Data
 from dbnav.cpds.named import NamedParameter
 from dbnav.language.documents import built_in_models
 
-STORED = sorted((Path(__file__).parent / "stored" / "format-1").glob("*.dbn"))
+STORED = sorted((Path(__file__).parents[1] / "stored" / "format-1").glob("*.dbn"))
 CHAIN = {"states": 2, "parents": ["prev(s)"], "initial": {"table": [0.5, 0.5]}}
 
 

@@ -16,8 +16,9 @@ from dbnav.engine.evidence import Frames, Inputs, Reader, SequenceError, renumbe
 from dbnav.errors import DbnavError, check_number
 from dbnav.learning.diagnosis import TrainingWarning
 from dbnav.learning.samples import read_weights
-from dbnav.loading import load
-from dbnav.model import AnyInputs, Model, as_list
+from dbnav.model.calls import AnyInputs, as_list
+from dbnav.model.loading import load
+from dbnav.model.model import Model
 from dbnav.support.parallel import when_done
 
 if TYPE_CHECKING:

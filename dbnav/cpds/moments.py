@@ -1,0 +1,37 @@
+"""Means and variances of frames in which values may be missing."""
+
+import numpy as np
+
+from dbnav.cpds.arithmetic import ratio
+
+
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and variance over the values that are present; 0 for an empty column."""
+    if not len(values):
+        return np.zeros(values.shape[1]), np.zeros(values.shape[1])
+    # Sums about one of the column's own values keep their digits, and are exactly 0 for a constant column.
+    centre = np.nan_to_num(values[0] if not np.isnan(values[0]).any() else np.fmax.reduce(values, axis=0))
+    count, first, second = np.zeros((3, values.shape[1]))
+    step = max(2048, 32768 // values.shape[1])
+    for start in range(0, len(values), step):
+        block = values[start : start + step] - centre
+        count += len(block)
+        if (missing := np.isnan(block)).any():
+            block[missing] = 0
+            count -= missing.sum(axis=0)
+        first += np.ones(len(block)) @ block
+        second += np.einsum("td,td->d", block, block)
+    shift = ratio(first, count, 0)
+    return centre + shift, np.maximum(ratio(second, count, 0) - shift**2, 0)
+
+
+def covariate_moments(covariates: np.ndarray) -> np.ndarray:
+    """The mean of u u' over the frames that have them all, where u is 1 and the covariates."""
+    regressors = np.c_[np.ones(len(covariates)), covariates][~np.isnan(covariates).any(axis=1)]
+    return regressors.T @ regressors / max(1, len(regressors))
+
+
+def standardised(values: np.ndarray) -> np.ndarray:
+    """Each column in its own deviations from its mean, so that all fit one scale."""
+    mean, variance = moments(values)
+    return (values - mean) / np.sqrt(np.where(variance > 0, variance, 1))

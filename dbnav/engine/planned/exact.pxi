@@ -1,29 +1,13 @@
-# Exact inference: the whole frontier is one layer of states, handed from frame to frame.
+# Exact inference by the forward and backward recursions: scores, marginals, counts and sampled paths.
 
 @cython.final
-cdef class Exact(Kernel):
-    """Each method does one `kernel_runs.Frames`. The carry, if any, holds the frontier before them and then after.
-
-    Smoothing and tracing in windows go last window first, and the kernel itself remembers where they have got to.
-    """
+cdef class Exact(WholeFrontier):
     cdef Wide* trellis  # a row of alphas for each frame that is kept, after one for the frontier before them
     cdef Span* live  # for each row, the states of its frontier that are not zero
     cdef bint keeps_frames  # if not, the frames take turns in two rows
     cdef Py_ssize_t stride, capacity
-    cdef Wide* ending_row
-    cdef double beam  # in powers of two
-    cdef char* survivors  # two layers of flags for the beam
     cdef Wide evidence  # p(all of a job's data)
-    cdef int[:, ::1] path
     cdef const double[:, ::1] draws
-    cdef int state[LANES]  # where each lane's path stands while it is traced
-
-    def __init__(self, Program program, jobs, log_entries, log_likelihoods, first_impossible, double beam, bint maximise):
-        """`beam` is in nats, or 0 for none. With `maximise`, every sum becomes a maximum."""
-        Kernel.__init__(self, program, jobs, log_entries, log_likelihoods, first_impossible)
-        self.numbers.maximise, self.numbers.pruning, self.beam = maximise, beam > 0, beam * 1.4426950408889634
-        self.ending_row = self.allocate(program.row)
-        self.survivors = <char*> self.allocate(program.layer // 8 + 1)
 
     def score(self, frames, carry):
         cdef Py_ssize_t group
@@ -68,32 +52,18 @@ cdef class Exact(Kernel):
                 if betas is not None and self.start:
                     self.store_into(betas, self.numbers.beta, 0, self.program.frontier_size(self.start - 1))
 
-    def trace(self, frames, carry, path, draws, int[::1] states=None):
-        """Fill `path` as `paths.paths_along` describes it: with the best arcs or, given `draws`, with sampled ones.
-
-        For pieces of a sequence, `states` has each path's state after the frames, or -1 for the best one, and then
-        before them. If only that is wanted, `path` may be None.
-        """
-        cdef Py_ssize_t group, lane, last = self.lengths.shape[0] - 1
+    def sample(self, frames, carry, path, draws):
+        """Fill `path` as `paths.paths_along` describes it, with arcs that are chosen by as many uniform `draws`."""
+        cdef Py_ssize_t group
         self.prepare(frames, carry, True)
-        if path is not None:
-            if path.shape[1] < self.program.depth or self.first_rows[last] + min(self.lengths[last], self.stop) >= len(path):
-                raise ValueError("the path array is too small")
-        if draws is not None and draws.shape != path.shape:
+        self.take_path(path)
+        if draws.shape != path.shape:
             raise ValueError("the draws do not fit the path")
-        if states is not None and (len(states) != last + 1 or np.max(states) >= self.program.frontier_size(self.stop - 1)):
-            raise ValueError("the states do not fit the jobs")
-        self.path, self.draws = path, draws
+        self.draws = draws
         with nogil:
             for group in range(self.groups()):
                 self.go_forward(group * LANES, False)
-                if states is not None:
-                    for lane in range(min(LANES, last + 1 - self.job)):
-                        self.state[lane] = states[self.job + lane] if states[self.job + lane] >= 0 else self.best_state(lane)
-                self.trace_back()
-                if states is not None:
-                    for lane in range(min(LANES, last + 1 - self.job)):
-                        states[self.job + lane] = self.state[lane]
+                self.sample_backward()
 
     cdef void take_betas(self, double[:, ::1] betas) noexcept nogil:
         """Start the backward pass from given betas, scaled so that alpha * beta sums to 1."""
@@ -106,15 +76,6 @@ cdef class Exact(Kernel):
         cdef Wide scale = inverse(total(self.numbers.spare, size))
         for s in range(size):
             beta[s] = tidy(times(beta[s], scale))
-
-    cdef int best_state(self, int lane) noexcept nogil:
-        """The state in which a lane's best path through the frames ends."""
-        cdef const Wide* alpha = self.alphas(self.stop - 1)
-        cdef int s, best = 0
-        for s in range(self.program.frontier_size(self.stop - 1)):
-            if lanes_of(&alpha[s].exponent)[lane] > lanes_of(&alpha[best].exponent)[lane]:
-                best = s
-        return best
 
     cdef prepare(self, frames, carry, bint keeps_frames):
         """Begin a call, and make room for its alphas."""
@@ -138,15 +99,8 @@ cdef class Exact(Kernel):
         """The forward pass of the jobs from `job` on. It reports filtered posteriors, or else the jobs' totals."""
         self.load_jobs(job)
         cdef Py_ssize_t t, stop = min(self.stop, self.longest)
-        cdef Span live = Span(0, self.program.frontier_size(self.start - 1) if self.start else 1)
-        if self.start:
-            self.load_carry(self.alphas(self.start - 1), 0, live.end)
-        else:
-            self.alphas(-1)[0] = one()
+        cdef Span live = self.enter(self.alphas(self.start - 1))
         self.live[0] = live
-        if self.beam:
-            self.numbers.alive, self.numbers.other_alive = self.survivors, self.survivors + self.program.layer
-            memset(self.survivors, True, live.end)
         for t in range(self.start, stop):
             self.load_scores(t)
             live = forward(self.program.frame(t).steps, self.alphas(t - 1), live, self.alphas(t), &self.numbers)
@@ -158,9 +112,7 @@ cdef class Exact(Kernel):
             elif self.any_finishing(t):
                 self.evidence = where(self.finishing(t), self.finish(t), self.evidence)
                 self.store_total(self.evidence, self.finishing(t), t + 1)
-        self.numbers.alive = NULL
-        if self.carry is not None:
-            self.store_carry(self.alphas(stop - 1), 0, self.program.frontier_size(stop - 1))
+        self.leave(self.alphas(stop - 1), stop - 1)
 
     cdef Wide finish(self, Py_ssize_t t) noexcept nogil:
         """Run the ending after frame t. Returns the probability of the frames, if they are the whole sequence."""
@@ -215,134 +167,45 @@ cdef class Exact(Kernel):
         backward(self.program.frame(t).steps, self.alphas(t - 1), self.live[self.row_of(t - 1)], alpha, &self.numbers, down_to)
         self.store_posteriors(t, False)
 
-    cdef Span prune(self, Wide* alpha, Span live) noexcept nogil:
-        """Set to zero the states that are more than the beam behind their lane's best. Returns the span of the rest."""
-        cdef char* alive = self.numbers.alive
-        cdef vec top = splat(-INFINITY)
-        cdef Span kept = Span(live.end, live.end)
-        cdef int s
-        for s in range(live.first, live.end):
-            if alive[s]:
-                top = larger(alpha[s].exponent, top)
-        top = top - self.beam
-        for s in range(live.first, live.end):
-            if alive[s]:
-                alive[s] = any_greater(alpha[s].exponent, top)
-                alpha[s].exponent = if_greater(alpha[s].exponent, top, alpha[s].exponent, splat(-INFINITY))
-                if alive[s]:
-                    kept = Span(min(kept.first, s), s + 1)
-        return kept
-
-    cdef void trace_back(self) noexcept nogil:
-        """Follow each lane's path from its ending back to the window's first frame."""
-        cdef Py_ssize_t t, first_ending = 0
-        cdef Py_ssize_t places[LANES]
-        cdef Py_ssize_t length[LANES]  # 0 for a job that has no path
+    cdef void sample_backward(self) noexcept nogil:
+        """Draw each lane's path, from its ending back to the window's first frame."""
+        cdef Py_ssize_t t
         cdef int lane
-        if self.path is not None:
-            first_ending = self.path.shape[0] - self.lengths.shape[0] + self.job
-        for lane in range(LANES):
-            length[lane] = self.length[lane] if self.length[lane] and self.log_likelihoods[self.job + lane] > -INFINITY else 0
         for t in range(min(self.stop, self.longest) - 1, self.start - 1, -1):
             if self.any_finishing(t):
                 self.finish(t)
-                for lane in range(LANES):
-                    places[lane] = first_ending + lane if t + 1 == length[lane] else -1
-                    if t + 1 == length[lane]:
-                        self.state[lane] = 0
-                self.trace_step(self.program.ending(t).steps, self.alphas(t), self.ending_row, places)
             for lane in range(LANES):
-                places[lane] = self.first_row[lane] + t if t < length[lane] else -1
-            self.trace_step(self.program.frame(t).steps, self.alphas(t - 1), self.alphas(t), places)
+                if t >= self.length[lane] or not self.log_likelihoods[self.job + lane] > -INFINITY:
+                    continue
+                if t + 1 == self.length[lane]:
+                    self.state[lane] = 0
+                    self.sample_step(self.program.ending(t).steps, self.alphas(t), self.ending_row, lane, self.ending_place(lane))
+                self.sample_step(self.program.frame(t).steps, self.alphas(t - 1), self.alphas(t), lane, self.first_row[lane] + t)
 
-    cdef inline void trace_step(self, const Step* step, const Wide* before, const Wide* row, Py_ssize_t* places) noexcept nogil:
-        """Walk each lane back through a step, and note its arcs in the row `places[lane]` of the path, unless that is -1.
-
-        Working the choice out again here saves storing it for every state.
-        """
-        cdef const Wide* weights = self.numbers.weights
+    cdef void sample_step(self, const Step* step, const Wide* before, const Wide* row, int lane, Py_ssize_t place) noexcept nogil:
+        """Draw a lane's arcs back through a step, with the draws in the row `place`."""
         cdef const Wide* alpha
         cdef const Stage* stage
-        cdef Choice best
-        cdef int k, lane, first, end, chosen, drawn
-        cdef bint together, draws = self.draws is not None
-        cdef int* path = &self.path[0, 0] if self.path is not None else NULL
+        cdef int k, arc
         for k in range(step.stage_count - 1, -1, -1):
             stage, alpha = &step.stages[k], row + step.stages[k - 1].layer if k else before
-            together = stage.targets <= LANES + LANES // 2
-            if together:
-                best = best_arcs_into(stage, self.state, alpha, weights)
-            for lane in range(LANES):
-                if places[lane] < 0:
-                    continue
-                first, end = stage.into.starts[self.state[lane]], stage.into.starts[self.state[lane] + 1]
-                if not together:
-                    best = best_of(stage.into.arcs, first, end, alpha, weights)
-                chosen = <int> lanes_of(&best.arc)[lane]
-                if chosen < 0:  # Only a piece that has guessed its last state wrong can be at a dead end.
-                    places[lane], self.state[lane] = -1, 0
-                    continue
-                if draws:
-                    drawn = drawn_arc(
-                        stage.into.arcs + first, end - first, alpha, weights, lanes_of(&best.top)[lane], lane,
-                        self.draws[places[lane], k],
-                    )
-                    if drawn >= 0:
-                        chosen = first + drawn
-                self.state[lane] = stage.into.arcs[chosen].state
-                if path:
-                    path[places[lane] * self.path.shape[1] + k] = stage.numbers[chosen]
+            arc = drawn_arc(&stage.into, self.state[lane], alpha, self.numbers.weights, lane, self.draws[place, k])
+            self.take_arc(stage, arc, lane, place, k)
 
 
-cdef struct Choice:
-    vec arc  # its number, or -1 for none
-    vec top  # the exponent of alpha * weight
-
-
-cdef inline Choice best_of(const Arc* arcs, int first, int end, const Wide* alpha, const Wide* weights) noexcept nogil:
-    """In each lane, the first of the best among some arcs."""
-    cdef Choice best
-    cdef vec exponent, number = splat(first)
-    cdef int a
-    best.arc, best.top = splat(-1.0), splat(-INFINITY)
-    for a in range(first, end):
-        exponent = alpha[arcs[a].state].exponent + weights[arcs[a].weight].exponent
-        best.arc, best.top = if_greater(exponent, best.top, number, best.arc), larger(exponent, best.top)
-        number = number + 1.0
-    return best
-
-
-cdef inline Choice best_arcs_into(const Stage* stage, const int* states, const Wide* alpha, const Wide* weights) noexcept nogil:
-    """In each lane, the best arc into its state. With few targets, trying them all is quicker than waiting to know which."""
-    cdef Choice best, own
-    cdef Lanes wanted
-    cdef vec miss
-    cdef int lane, target
-    for lane in range(LANES):
-        wanted.lane[lane] = states[lane]
-    best.arc, best.top = splat(-1.0), splat(-INFINITY)
-    for target in range(stage.targets):
-        own = best_of(stage.into.arcs, stage.into.starts[target], stage.into.starts[target + 1], alpha, weights)
-        miss = splat(target) - wanted.whole  # The last target that does not lie above a lane's state is that state.
-        best.arc = if_greater(miss, splat(0.0), best.arc, own.arc)
-        best.top = if_greater(miss, splat(0.0), best.top, own.top)
-    return best
-
-
-cdef int drawn_arc(
-    const Arc* arcs, int count, const Wide* alpha, const Wide* weights, double top, int lane, double draw
-) noexcept nogil:
-    """One of the arcs, chosen by a uniform `draw` in proportion to alpha * weight; -1 if rounding leaves none."""
+cdef int drawn_arc(const Arcs* into, int target, const Wide* alpha, const Wide* weights, int lane, double draw) noexcept nogil:
+    """One of a possible target's arcs, chosen by a uniform `draw` in proportion to alpha * weight."""
+    cdef int a, first = into.starts[target], end = into.starts[target + 1], chosen = first
+    cdef vec share, top = top_exponent(into.arcs + first, into.arcs + end, alpha, weights)
     cdef double remaining = 0.0
-    cdef vec share
-    cdef int a
-    for a in range(count):
-        share = term(&arcs[a], alpha, weights, splat(top))
+    for a in range(first, end):
+        share = term(&into.arcs[a], alpha, weights, top)
         remaining += lanes_of(&share)[lane]
     remaining *= draw
-    for a in range(count):
-        share = term(&arcs[a], alpha, weights, splat(top))
-        remaining -= lanes_of(&share)[lane]
-        if remaining < 0:
-            return a
-    return -1
+    for a in range(first, end):
+        share = term(&into.arcs[a], alpha, weights, top)
+        if lanes_of(&share)[lane] > 0:  # If rounding leaves something over, the last such arc gets it.
+            chosen, remaining = a, remaining - lanes_of(&share)[lane]
+            if remaining < 0:
+                break
+    return chosen

@@ -134,14 +134,14 @@ class KernelRun(Run):
 
 class ExactRun(KernelRun, TracingRun):
     def kernel(self, purpose: Purpose, jobs: Jobs, maximise: bool = False, totals: np.ndarray | None = None) -> Any:
-        """Jobs that are not the batch's own report into `totals`."""
+        """With `maximise` it is Viterbi's. Jobs that are not the batch's own report into `totals`."""
         kernels = simd.kernel("kernels", len(jobs.lengths))
         compiled = program(self.plan, kernels, purpose, self._possible_entries())
         beam = self.options.beam or 0.0
         reports = self.log_likelihoods, self.first_impossible
         if totals is not None:
             reports = totals, np.full(len(totals), -1, dtype=np.intp)
-        return kernels.Exact(compiled, jobs, self.log_entries, *reports, beam, maximise)
+        return (kernels.Viterbi if maximise else kernels.Exact)(compiled, jobs, self.log_entries, *reports, beam)
 
     def keeps_inner_layers(self) -> bool:
         return needs_inner_layers(self.plan, self.options.beam)
@@ -155,7 +155,10 @@ class ExactRun(KernelRun, TracingRun):
         kernel = self.kernel(Purpose(keeps_inner_layers=True), self.jobs, maximise=draws is None)
         arcs = np.zeros((self.batch.frames + len(self.batch.lengths), self.plan.depth), dtype=np.intc)
         for window, start, carry in self.backward(kernel):
-            kernel.trace(self.frames(window, start, []), carry, arcs, draws)
+            if draws is None:
+                kernel.trace(self.frames(window, start, []), carry, arcs)
+            else:
+                kernel.sample(self.frames(window, start, []), carry, arcs, draws)
         self.require_possible()
         return paths_along(self.batch, arcs)
 

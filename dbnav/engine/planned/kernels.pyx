@@ -13,5 +13,7 @@ include "dbnav/engine/planned/program.pxi"  # a plan as C arrays
 include "dbnav/engine/planned/sums.pxi"  # the sum over one state's arcs
 include "dbnav/engine/planned/stages.pxi"  # the forward and backward recursions through one step
 include "dbnav/engine/planned/lanes.pxi"  # between the caller's arrays and the lanes
+include "dbnav/engine/planned/frontier.pxi"  # what the next two share: the frontier between frames, beams and paths
 include "dbnav/engine/planned/exact.pxi"  # through time, exactly
+include "dbnav/engine/planned/viterbi.pxi"  # the best path
 include "dbnav/engine/planned/factored.pxi"  # through time, cluster by cluster

@@ -4,6 +4,7 @@ cdef struct Column:  # kernel_runs.Column: a job's frame t is the row first_rows
     double* data
     Py_ssize_t first_frame, rows
     int first_slot, slots, lag
+    double* lanes[LANES]  # for each job in the lanes, its row first_rows[job]
 
 
 cdef class Kernel:
@@ -29,7 +30,7 @@ cdef class Kernel:
     cdef int score_count, output_count
     cdef double[:, ::1] carry
     # The jobs now in the lanes, from `job` on. An idle lane has length 0.
-    cdef Py_ssize_t job, longest
+    cdef Py_ssize_t job, longest, shortest
     cdef Py_ssize_t length[LANES]
     cdef Py_ssize_t first_row[LANES]
     cdef Py_ssize_t entry_row[LANES]
@@ -137,7 +138,7 @@ cdef class Kernel:
     cdef void store_into(self, double[:, ::1] carry, const Wide* numbers, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i, own, size = carry.shape[0] // self.lengths.shape[0]
         cdef int lane
-        for lane in range(min(LANES, self.lengths.shape[0] - self.job)):
+        for lane in range(self.busy_lanes()):
             own = (self.job + lane) * size + first
             for i in range(count):
                 carry[own + i, 0] = lanes_of(&numbers[i].mantissa)[lane]
@@ -147,17 +148,24 @@ cdef class Kernel:
         """How many times the lanes are filled."""
         return (self.lengths.shape[0] + LANES - 1) // LANES
 
+    cdef inline int busy_lanes(self) noexcept nogil:
+        """How many of the lanes have a job of their own."""
+        return min(<Py_ssize_t> LANES, self.lengths.shape[0] - self.job)
+
     cdef void load_jobs(self, Py_ssize_t job) noexcept nogil:
         """Put the jobs from `job` on in the lanes. An idle lane works on a copy of the first, and is ignored."""
         cdef Py_ssize_t own
-        cdef int lane
+        cdef int lane, c
         cdef bint same_tables = True
         self.job, self.longest = job, self.lengths[job]
+        self.shortest = self.lengths[job + self.busy_lanes() - 1]
         for lane in range(LANES):
             own = job + lane if job + lane < self.lengths.shape[0] else job
             same_tables = same_tables and self.entry_row[lane] == self.entry_rows[own]
             self.first_row[lane], self.entry_row[lane] = self.first_rows[own], self.entry_rows[own]
             self.set_length(lane, self.lengths[own] if own == job + lane else 0)
+            for c in range(self.score_count + self.output_count):
+                self.scores[c].lanes[lane] = self.scores[c].data + self.first_row[lane] * self.scores[c].slots
         if not same_tables:
             self.load_weights()
         self.numbers.plain_pause = 0
@@ -178,38 +186,48 @@ cdef class Kernel:
             log_weight = splat(0.0)
             for k in range(self.program.weights.shape[1]):
                 log_weight = log_weight + self.entries[self.program.weights[w, k]]
-            if self.numbers.maximise:
-                self.numbers.weights[w] = as_exponent(log_weight)
-                self.numbers.plain_weights[w] = self.numbers.weights[w].exponent
-            else:
-                self.numbers.weights[w] = wide_exp(log_weight * self.sharpness)
-                self.numbers.plain_weights[w] = as_plain(self.numbers.weights[w], splat(0.0))
+            self.numbers.plain_weights[w] = log_weight
+        self.convert_weights()
 
-    cdef int load_scores(self, Py_ssize_t t) except -1 nogil:
-        """Make frame t's scores the values of their factors. A lane whose job has ended repeats lane 0."""
+    cdef void convert_weights(self) noexcept nogil:
+        """Turn the logarithms in `plain_weights` into the forms that the recursions take."""
+        cdef Py_ssize_t w
+        for w in range(self.program.weights.shape[0]):
+            self.numbers.weights[w] = wide_exp(self.numbers.plain_weights[w] * self.sharpness)
+            self.numbers.plain_weights[w] = as_plain(self.numbers.weights[w], splat(0.0))
+
+    cdef inline int load_log_scores(self, Py_ssize_t t) except -1 nogil:
+        """Put frame t's scores, which are logarithms, in the place of their factors' exponents."""
         cdef const double* rows[LANES]
         cdef const Column* column
         cdef Wide* factors
         cdef Lanes gathered
-        cdef double sharpness
-        cdef int c, lane, slot, slots
+        cdef Py_ssize_t c, lane, slot, slots, first
         for c in range(self.score_count):
             column = &self.scores[c]
-            factors = self.numbers.factors + column.first_slot
+            factors, slots = self.numbers.factors + column.first_slot, column.slots
             for lane in range(LANES):
-                rows[lane] = column.data + (self.first_row[lane if t < self.length[lane] else 0] + t - column.first_frame) * column.slots
-            slots, sharpness = column.slots, self.sharpness
+                rows[lane] = column.lanes[lane]
+            if t >= self.shortest:  # A lane whose job has ended repeats lane 0.
+                for lane in range(LANES):
+                    rows[lane] = column.lanes[lane if t < self.length[lane] else 0]
+            first = (t - column.first_frame) * slots
             for slot in range(slots):
                 for lane in range(LANES):
-                    gathered.lane[lane] = rows[lane][slot]
-                factors[slot].exponent = gathered.whole  # for the moment, the logarithm
-            if self.numbers.maximise:
-                for slot in range(slots):
-                    factors[slot] = as_exponent(factors[slot].exponent)
-            else:
-                for slot in range(slots):
-                    factors[slot] = wide_exp(factors[slot].exponent * sharpness)
+                    gathered.lane[lane] = rows[lane][first + slot]
+                factors[slot].exponent = gathered.whole
         return spend(&self.spent, self.program.work)
+
+    cdef int load_scores(self, Py_ssize_t t) except -1 nogil:
+        """Make frame t's scores the values of their factors."""
+        cdef Wide* factors = self.numbers.factors
+        cdef double sharpness = self.sharpness
+        cdef Py_ssize_t c, slot
+        self.load_log_scores(t)
+        for c in range(self.score_count):
+            for slot in range(self.scores[c].first_slot, self.scores[c].first_slot + self.scores[c].slots):
+                factors[slot] = wide_exp(factors[slot].exponent * sharpness)
+        return 0
 
     cdef void store_posteriors(self, Py_ssize_t t, bint ending) noexcept nogil:
         """Write out, and clear, what step t (or the ending that takes its place) has added up."""
@@ -227,7 +245,7 @@ cdef class Kernel:
                     posteriors[slot].mantissa = narrow(posteriors[slot])
             for lane in range(LANES):
                 if (t == self.length[lane] != 0) if ending else (t < self.length[lane]):
-                    row = column.data + (self.first_row[lane] + t - column.lag - column.first_frame) * slots
+                    row = column.lanes[lane] + (t - column.lag - column.first_frame) * slots
                     for slot in range(slots):
                         row[slot] = lanes_of(&posteriors[slot].mantissa)[lane]
             fill(posteriors, 0, slots, nothing())
@@ -277,7 +295,7 @@ cdef class Kernel:
         return self.running(t) - self.running(t + 1)
 
     cdef inline bint any_finishing(self, Py_ssize_t t) noexcept nogil:
-        return any_greater(self.finishing(t), splat(0.0))
+        return t + 1 >= self.shortest and any_greater(self.finishing(t), splat(0.0))
 
 
 cdef inline Wide nothing() noexcept nogil:

@@ -117,7 +117,7 @@ class PiecewiseRun(ExactRun):
 
     def trace(self, draws: np.ndarray | None) -> list[dict[str, np.ndarray]]:
         def work(kernel: Any, window: Window, frames: Frames, ends: Ends) -> None:
-            kernel.trace(frames, _flat(ends.alphas), arcs, None, ends.behind)
+            kernel.trace(frames, _flat(ends.alphas), arcs, ends.behind)
 
         arcs = np.zeros((self.batch.frames + 1, self.plan.depth), dtype=np.intc)
         if draws is not None or self._in_pieces(Pass(Purpose(keeps_inner_layers=True), work, True, True)) is None:
@@ -236,7 +236,7 @@ class PiecewiseRun(ExactRun):
             return Ends(_levelled(alphas)[0], None)
         if kind.maximise:
             states = np.full(len(cuts), -1, dtype=np.intc)
-            kernel.trace(after, _flat(alphas.copy()), None, None, states)
+            kernel.trace(after, _flat(alphas.copy()), None, states)
             return Ends(_levelled(alphas)[0], states)
         kernel.smooth(after, _flat(alphas.copy()), _flat(alike))
         return Ends(_levelled(alphas)[0], _levelled(alike)[0])

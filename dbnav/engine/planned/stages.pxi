@@ -16,7 +16,6 @@ cdef struct Numbers:  # all that the recursions read and write, beside the alpha
     Wide* beta  # two layers, used in turn
     Wide* spare
     Span* spans  # of each layer of the step, during its backward pass
-    bint maximise  # Viterbi: every mantissa is 1, so sums become maxima of exponents and products become sums
     bint keep_range  # whether posteriors become messages, which must not underflow
     vec* plain_weights  # for the sums in plain doubles that sums.pxi describes; for Viterbi, just the exponents
     vec* plain  # two layers
@@ -97,42 +96,26 @@ cdef inline void follow_survivors(const Stage* stage, Span live, Numbers* number
 
 cdef Span forward(const Step* step, const Wide* before, Span live, Wide* row, Numbers* numbers) noexcept nogil:
     """Fill the step's row of alphas from the layer `before`; return the span of its last layer."""
-    cdef const Wide* weights = numbers.weights
     cdef const Wide* factors = numbers.factors
     cdef const char* alive = NULL
-    cdef const Arc* arcs
     cdef Summing summing
     cdef Stage stage
     cdef Wide* alpha
-    cdef vec best
     cdef int k, target
     for k in range(step.stage_count):
         stage = step.stages[k]
         if numbers.alive:
             follow_survivors(&stage, live, numbers)
             alive = numbers.alive
-        alpha, live, arcs = row + stage.layer, reach(&stage, live), stage.into.arcs
+        alpha, live = row + stage.layer, reach(&stage, live)
         zero_outside(alpha, stage.targets, live)
-        if numbers.maximise and stage.into.down and not alive:
-            maxima(&stage.into, stage.targets, before, stage.sources, numbers.plain_weights, numbers.plain)
-            for target in range(live.first, live.end):
-                best = numbers.plain[target]
-                alpha[target] = wide(splat(1.0), with_factors(wide(splat(1.0), best), &stage, target, factors).exponent)
-        elif numbers.maximise:
-            for target in range(live.first, live.end):
-                if alive and not alive[target]:
-                    alpha[target].exponent = splat(-INFINITY)
-                    continue
-                best = top_exponent(arcs + stage.into.starts[target], arcs + stage.into.starts[target + 1], before, weights)
-                alpha[target] = wide(splat(1.0), with_factors(wide(splat(1.0), best), &stage, target, factors).exponent)
-        else:
-            summing = start_sums(&stage.into, stage.targets, before, stage.sources, numbers)
-            for target in range(live.first, live.end):
-                if alive and not alive[target]:
-                    alpha[target].exponent = splat(-INFINITY)
-                    continue
-                alpha[target] = tidy(with_factors(sum_of_arcs(&summing, target, NULL, NULL), &stage, target, factors))
-            end_sums(&summing, live.end - live.first, numbers)
+        summing = start_sums(&stage.into, stage.targets, before, stage.sources, numbers)
+        for target in range(live.first, live.end):
+            if alive and not alive[target]:
+                alpha[target].exponent = splat(-INFINITY)
+                continue
+            alpha[target] = tidy(with_factors(sum_of_arcs(&summing, target, NULL, NULL), &stage, target, factors))
+        end_sums(&summing, live.end - live.first, numbers)
         before = alpha
     return live
 

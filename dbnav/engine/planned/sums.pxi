@@ -100,25 +100,6 @@ cdef void multiply(const Arcs* arcs, int states, const vec* values, int count, c
         first += ROWS
 
 
-cdef void maxima(const Arcs* arcs, int states, const Wide* values, int count, const vec* weights, vec* out) noexcept nogil:
-    """`multiply` for Viterbi: each state's largest sum of exponents. `weights` are exponents too."""
-    cdef Py_ssize_t first = 0, other, row, down = arcs.down, across = arcs.across
-    cdef const vec* weight
-    cdef vec tops[ROWS]
-    while first < states:
-        first = min(first, states - ROWS)
-        weight = weights + arcs.corner + first * down
-        for row in range(ROWS):
-            tops[row] = splat(-INFINITY)
-        for other in range(count):
-            for row in range(ROWS):
-                tops[row] = larger(values[other].exponent + weight[row * down], tops[row])
-            weight += across
-        for row in range(ROWS):
-            out[first + row] = tops[row]
-        first += ROWS
-
-
 cdef inline vec top_exponent(const Arc* arc, const Arc* end, const Wide* states, const Wide* weights) noexcept nogil:
     """The largest exponent of state * weight over some arcs."""
     cdef vec top = splat(-INFINITY), other = top

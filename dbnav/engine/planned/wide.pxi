@@ -15,11 +15,6 @@ cdef inline Wide one() noexcept nogil:
     return wide(splat(1.0), splat(0.0))
 
 
-cdef inline Wide as_exponent(vec logarithm) noexcept nogil:
-    """For Viterbi, which never adds: the mantissa is 1, and the exponent need not be whole."""
-    return wide(splat(1.0), logarithm * 1.4426950408889634)
-
-
 cdef inline Wide times(Wide a, Wide b) noexcept nogil:
     return wide(a.mantissa * b.mantissa, a.exponent + b.exponent)
 

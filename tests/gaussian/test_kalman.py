@@ -16,9 +16,19 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import dbnav
+from dbnav.engine.gaussian import runs
 
 NILE = {"y": nile.load_pandas().data["volume"].to_numpy(dtype=float)}
 UNIT = {"gaussian": {"means": 0, "variances": 1}}
+
+
+@pytest.fixture(params=["covariances", "square roots"])
+def either_form(request, monkeypatch):
+    suits = runs.Run._suits_covariance_form
+    monkeypatch.setattr(runs, "SETTLING_FRAMES", 10**9)
+    monkeypatch.setattr(
+        runs.Run, "_suits_covariance_form", lambda *args: request.param == "covariances" and suits(*args)
+    )
 
 
 def random_gaussian(rng, rows, dim, inputs, singular):
@@ -66,7 +76,7 @@ def cut(frames, stop):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_any_graph_agrees_with_the_joint_gaussian(seed):
+def test_any_graph_agrees_with_the_joint_gaussian(seed, either_form):
     model, frames, names = random_case(seed, singular=seed % 3 == 0)
     oracle, early = Oracle(model, frames), Oracle(model, cut(frames, 4))
     assert_allclose(model.score([frames, cut(frames, 4)]), [oracle.log_likelihood, early.log_likelihood], atol=1e-9)
@@ -86,7 +96,7 @@ def test_any_graph_agrees_with_the_joint_gaussian(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_step_of_em_is_the_regression_on_the_joint_gaussian(seed):
+def test_a_step_of_em_is_the_regression_on_the_joint_gaussian(seed, either_form):
     model, frames, names = random_case(seed, length=60)
     oracle, trained = Oracle(model, frames), model.fit(frames, max_iter=1)
     for name in names:
@@ -127,7 +137,7 @@ def state_space(rng, states, outputs):
 @pytest.mark.parametrize(
     ("states", "outputs", "gaps"), [(1, 1, 0), (2, 1, 0.002), (5, 9, 0.3), (20, 6, 0), (20, 6, 0.1)]
 )
-def test_long_sequences_agree_with_statsmodels(states, outputs, gaps):
+def test_long_sequences_agree_with_statsmodels(states, outputs, gaps, either_form):
     """They reach the steady state, or else have more distinct frames than are remembered."""
     rng = np.random.default_rng(states)
     model, peer = state_space(rng, states, outputs)
@@ -159,6 +169,56 @@ def test_sequences_that_run_together_get_what_they_get_alone():
     [counts] = engine.counts([model.distributions], ["y"], weights)
     parts = [each.statistics["y"] for each in engine.sequence_counts(model.distributions, ["y"])]
     assert_allclose(counts.statistics["y"], np.tensordot(weights, parts, 1), atol=1e-8)
+
+
+def in_square_root_form(monkeypatch):
+    monkeypatch.setattr(runs.Run, "_suits_covariance_form", lambda *_: False)
+
+
+@pytest.mark.parametrize("count", [2, 19, 300])
+def test_twins_with_inputs_gaps_and_weights_agree_in_both_forms(count, monkeypatch):
+    model, first, names = random_case(count, length=12)
+    rng = np.random.default_rng(0)
+    sequences = [
+        {name: own if name == "g" else own + rng.normal(size=own.shape) for name, own in first.items()}
+        for _ in range(count)
+    ]
+
+    def answers():
+        found = model.smooth([cut(first, 5), *sequences], nodes=names[0])
+        trained = model.fit(sequences, weights=1 + np.arange(count) % 3, max_iter=1).parameters
+        moments = [(each[names[0]].mean, each[names[0]].covariance, each.log_likelihood) for each in found]
+        return np.concatenate([np.ravel(part) for parts in [*moments, trained[names[0]].values()] for part in parts])
+
+    quick = answers()
+    in_square_root_form(monkeypatch)
+    assert not np.array_equal(quick, answers())
+    assert_allclose(quick, answers(), atol=1e-9)
+
+
+def test_the_covariance_form_gives_up_before_it_loses_digits(monkeypatch):
+    """Priors, noises and sensors of any size, against the square roots, which subtract nothing."""
+    rng, cases = np.random.default_rng(0), []
+    for _ in range(60):
+        model, _ = state_space(rng, int(rng.integers(2, 6)), int(rng.integers(1, 4)))
+        given, (prior, noise, error) = model.parameters, 10.0 ** rng.uniform(-6, 6, 3)
+        changes = {
+            "x/initial": {"variances": prior * given["x/initial"]["variances"]},
+            "x": {"covariances": noise * given["x"]["covariances"]},
+            "y": {"covariances": error * given["y"]["covariances"]},
+        }
+        model = model.with_parameters(changes)
+        y = model.sample(30, seed=0)["y"]
+        y[rng.random(y.shape) < 0.3] = np.nan
+        cases.append((model, {"y": y}, model.smooth({"y": y})))
+    in_square_root_form(monkeypatch)
+    for model, frames, found in cases:
+        expected = model.smooth(frames)
+        deviation = expected["x"].deviation
+        assert_allclose(found.log_likelihood, expected.log_likelihood, atol=1e-8, rtol=0)
+        assert np.abs((found["x"].mean - expected["x"].mean) / deviation).max() < 1e-8
+        gap = found["x"].covariance - expected["x"].covariance
+        assert np.abs(gap / deviation[:, None] / deviation[..., None]).max() < 1e-8
 
 
 def test_the_nile(tmp_path):

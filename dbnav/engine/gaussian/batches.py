@@ -1,12 +1,14 @@
 """Sequences end to end, in the form that the kernels take."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from dbnav import simd
 from dbnav.cpds import Data
 from dbnav.engine.evidence import Evidence, nodes_with_values
 from dbnav.engine.gaussian.arcs import MOST_CELLS, Arcs, Variables, distinct_rows, too_large
@@ -81,9 +83,16 @@ class Batch:
         positions = np.full(self.layout.size + 1, -1)
         positions[self.places] = range(len(self.places))
         self.copies = positions[self.layout.copies]
-        self.known = np.ones((self.frames, self.layout.knowns))
+        self.known = self._known()
+
+    def _known(self) -> np.ndarray:
+        """(frames, known numbers), as the layout orders them."""
+        if not self.layout.known:
+            return np.broadcast_to(1.0, (self.frames, 1))
+        known = np.ones((self.frames, self.layout.knowns))
         for var, place in self.layout.known.items():
-            self.known[:, place] = _or_zero(self.column(Var(var.name) if var.lag == GIVEN else var))
+            known[:, place] = _or_zero(self.column(Var(var.name) if var.lag == GIVEN else var))
+        return known
 
     def _contexts(self) -> tuple[np.ndarray, np.ndarray]:
         """The distinct contexts as rows, and each frame's number among them."""
@@ -133,11 +142,15 @@ class Batch:
     def kinds(self) -> np.ndarray:
         """For a single arc: a number for each frame's system and pattern of missing values."""
         missing = np.isnan(self.values)
-        return (
-            distinct_rows([self.systems, *np.packbits(missing, axis=1).T], self.frames)[1]
-            if missing.any()
-            else self.systems
-        )
+        if not missing.any():
+            return self.systems
+        return distinct_rows([self.systems, *np.packbits(missing, axis=1).T], self.frames)[1]
+
+    @cached_property
+    def covariance_work(self) -> tuple[int, int]:
+        """For a single arc: how many frames have covariances of their own, and how often their kind changes once the
+        `initial` rules are past. Twins share their leader's."""
+        return simd.kernel("kalman").covariance_work(self.bounds, self.kinds, self.variables.order)
 
     @cached_property
     def systems(self) -> np.ndarray:
@@ -168,16 +181,13 @@ def groups(sequences: Sequence[Evidence]) -> Collection[list[int]]:
 
 def make_batches(scheme: Scheme, sequences: Sequence[Evidence], members: Sequence[int]) -> Iterator[Batch]:
     """One group's sequences, cut by their lengths alone."""
-    taken: list[int] = []
-    cells = 0
-    for number in members:
-        own = sequences[number].length * scheme.variables.combinations
-        if taken and cells + own > BATCH_CELLS:
-            yield Batch(scheme, [sequences[each] for each in taken], taken)
-            taken, cells = [], 0
-        taken.append(number)
-        cells += own
-    yield Batch(scheme, [sequences[each] for each in taken], taken)
+    own = [sequences[number] for number in members]
+    edges = list(accumulate([each.length for each in own], initial=0))
+    most_frames, start = BATCH_CELLS // scheme.variables.combinations, 0
+    while start < len(own):
+        stop = max(start + 1, bisect_right(edges, edges[start] + most_frames) - 1)
+        yield Batch(scheme, own[start:stop], members[start:stop])
+        start = stop
 
 
 def _or_zero(values: np.ndarray) -> np.ndarray:

@@ -82,6 +82,13 @@ class Layout:
                 own = self.values[var.name]
                 self.copies[place.start - self.knowns : place.stop - self.knowns] = range(own.start, own.stop)
 
+    def beside_state(self, variables: Sequence[Var]) -> tuple[list[Var], np.ndarray]:
+        """Those of the variables that the next state lacks, and where all their entries lie if those follow it."""
+        more = [var for var in variables if var.earlier(1) not in self.state]
+        places = _places(more, [self.dims[var.name] for var in more], self.knowns + self.states)
+        slices = [places.get(var) or self.state[var.earlier(1)] for var in variables]
+        return more, np.array([k - self.knowns for own in slices for k in range(own.start, own.stop)], dtype=np.intp)
+
     def maps(self, parameters: Parameters, uses: Sequence[Use], count: int) -> Maps:
         """The maps of `count` systems. `uses` are in the order of the nodes."""
         identity = np.broadcast_to(np.eye(self.total), (count, self.total, self.total))

@@ -17,16 +17,15 @@ cdef class Results:
     cdef bint summing
     cdef list memory
 
-    def __init__(self, Systems systems, Py_ssize_t count, weights=None):
-        """With `weights`, it holds the sums of `count` systems."""
-        cdef Py_ssize_t frames = systems.values.shape[0]
-        self.size, self.summing, self.weights, self.memory = systems.outputs, weights is not None, weights, []
+    def __init__(self, Py_ssize_t count, Py_ssize_t size, weights=None):
+        """It holds the moments of `size` numbers in `count` frames; or with `weights`, the sums of `count` systems."""
+        self.size, self.summing, self.weights, self.memory = size, weights is not None, weights, []
         if self.summing:
             self.padded_sums = np.zeros((count, self.size, padded(self.size)))
             self.gathered = new_matrix(self.memory, self.size, GATHERED)
         else:
-            self.frame_means = np.empty((frames, self.size))
-            self.frame_covariances = np.empty((frames, self.size, self.size))
+            self.frame_means = np.empty((count, self.size))
+            self.frame_covariances = np.empty((count, self.size, self.size))
 
     @property
     def means(self):
@@ -41,6 +40,10 @@ cdef class Results:
         self.add_gathered()
         lower = np.tril(np.asarray(self.padded_sums)[:, :, :self.size])
         return lower + np.tril(lower, -1).mT
+
+    cdef inline Matrix sums_of(self, Py_ssize_t system) noexcept nogil:
+        """Only what lies on and above the diagonal counts."""
+        return Matrix(&self.padded_sums[system, 0, 0], padded(self.size))
 
     cdef inline void write_mean(self, Py_ssize_t frame, const double* mean) noexcept nogil:
         cdef Py_ssize_t i

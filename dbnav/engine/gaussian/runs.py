@@ -18,6 +18,10 @@ from dbnav.language.expressions import Var
 
 MOST_SUMS = 1 << 21
 """Past this many numbers, sums are not kept apart by which leaves are absent."""
+SETTLING_FRAMES = 300
+"""Square roots must settle at the start, and after each change of kind. The covariance form does this many frames in
+that time."""
+MANY_TWINS = 8
 
 
 class Posteriors(NamedTuple):
@@ -37,7 +41,7 @@ class Run:
         self.log_likelihoods = np.zeros(len(batch.members))
         self.first_impossible = np.full(len(batch.members), -1)
         self.exact = np.ones(len(batch.members), dtype=bool)
-        self.models = np.arange(len(batch.members))
+        self.leaders = np.arange(len(batch.members))
         """For each sequence, the one in whose frames its covariances are."""
 
     def split(self, whole: Any) -> list[Any]:
@@ -45,25 +49,39 @@ class Run:
         if not isinstance(whole, GaussianMarginals):
             return self.batch.split(whole)
         whole.covariance.flags.writeable = False
-        edges, models = self.batch.bounds.tolist(), self.models.tolist()
-        covariances = {model: whole.covariance[edges[model] : edges[model + 1]] for model in set(models)}
-        return list(map(GaussianMarginals, self.batch.split(whole.mean), map(covariances.__getitem__, models)))
+        edges, leaders = self.batch.bounds.tolist(), self.leaders.tolist()
+        covariances = {leader: whole.covariance[edges[leader] : edges[leader + 1]] for leader in set(leaders)}
+        return list(map(GaussianMarginals, self.batch.split(whole.mean), map(covariances.__getitem__, leaders)))
 
     def score(self) -> None:
-        self._pass(self._systems(self.maps.of([]), smooths=False), None, ending=True)
+        scores = self._other_scores(ending=True)
+        if self._suits_covariance_form(scores):
+            kernel = self._covariance_form([], smooths=False)
+            if kernel.run():
+                self._note_exact(kernel, scores)
+                return
+        self._pass(self._systems(self.maps.of([]), smooths=False), scores, None)
 
     def posteriors(self, variables: Sequence[Var], smooths: bool) -> Posteriors:
         """Smoothed or filtered, with the joint Gaussian of some continuous variables."""
-        systems = self._systems(self.maps.of(variables), smooths)
-        results = self.kernels.Results(systems, 0)
-        shares = self._pass(systems, results, ending=smooths)
+        scores, size = self._other_scores(ending=smooths), sum(self.layout.dims[var.name] for var in variables)
+        shares = None
+        if self._suits_covariance_form(scores):
+            kernel = self._covariance_form(variables, smooths)
+            results = self._wide_kernels.Results(self.batch.frames, size)
+            if kernel.run(results):
+                shares = self._note_exact(kernel, scores)
+        if shares is None:
+            results = self.kernels.Results(self.batch.frames, size)
+            shares = self._pass(self._systems(self.maps.of(variables), smooths), scores, results)
         self._require_possible(ending=smooths)
         return Posteriors(shares, GaussianMarginals(results.means, results.covariances))
 
     def advance(self, variables: Sequence[Var], start: Any) -> tuple[Posteriors, Any]:
         """Filter one sequence from a belief, and return the next belief too."""
         systems = self._systems(self.maps.of(variables), smooths=False)
-        results, kernel = self.kernels.Results(systems, 0), self._switching(systems, self._scores(ending=False))
+        results = self.kernels.Results(self.batch.frames, systems.outputs)
+        kernel = self._switching(systems, self._scores(ending=False))
         shares = kernel.run(results, start)
         self._note(kernel)
         self._require_possible(ending=False)
@@ -80,11 +98,9 @@ class Run:
         copies = int(sets.max()) + 1
         if copies > 1 and count * copies * total**2 > MOST_SUMS:
             sets, present, copies = np.zeros_like(sets), {}, 1
-        systems = self._systems(np.eye(total)[None], smooths=True, copies=copies)
-        results = self.kernels.Results(systems, count * copies, weights)
-        shares = self._pass(systems, results, ending=True, sets=sets if copies > 1 else None)
+        sums, shares = self._sums(sets, copies, weights)
         self._require_possible(ending=True)
-        sums = results.sums.reshape(count, copies, total, total)
+        sums = sums.reshape(count, copies, total, total)
         found: dict[str, Any] = {}
         for use in self.arcs.uses:
             name = use.rule.parameter or ""
@@ -111,7 +127,7 @@ class Run:
     def along(self, path: np.ndarray, variables: Sequence[Var], rng: np.random.Generator | None = None) -> np.ndarray:
         """The variables' smoothed means, given each frame's arc; or with `rng`, a draw from their posterior."""
         systems = self._systems(self.maps.of(variables), smooths=True)
-        chosen, results = self.arcs.systems[self.batch.contexts, path], self.kernels.Results(systems, 0)
+        chosen, results = self.arcs.systems[self.batch.contexts, path], self.kernels.Results(len(path), systems.outputs)
         draws = rng.standard_normal((len(path), self.layout.states + self.layout.size)) if rng else None
         self.kernels.Kalman(systems, chosen, self.batch.kinds * self.arcs.system_count + chosen).run(results, draws)
         return np.asarray(results.means)
@@ -123,6 +139,39 @@ class Run:
         self._note(kernel)
         self._require_possible(ending=False)
         return found
+
+    def _sums(self, sets: np.ndarray, copies: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The summed second moments of (known, state, noise) for each copy of each system, and the arcs' posteriors."""
+        scores = self._other_scores(ending=True)
+        if self._suits_covariance_form(scores):
+            kernel = self._covariance_form([], smooths=True)
+            if (sums := kernel.sums(self.batch.systems * copies + sets, copies, weights)) is not None:
+                return sums, self._note_exact(kernel, scores)
+        systems = self._systems(np.eye(self.layout.total)[None], smooths=True, copies=copies)
+        results = self.kernels.Results(self.arcs.system_count * copies, self.layout.total, weights)
+        shares = self._pass(systems, scores, results, sets if copies > 1 else None)
+        return results.sums, shares
+
+    def _suits_covariance_form(self, scores: np.ndarray | None) -> bool:
+        """Whether that form promises to be faster than the square roots, which are free once they have settled."""
+        batch = self.batch
+        if self._has_choices(scores) or not (self.layout.states and len(batch.places)):
+            return False
+        distinct, changes = batch.covariance_work
+        return (1 + changes) * SETTLING_FRAMES > distinct or batch.frames >= MANY_TWINS * distinct
+
+    @property
+    def _wide_kernels(self) -> Any:
+        """The build for the covariance form, whose lanes take all of a frame's rows, or twins."""
+        return simd.kernel("kalman", max(self.layout.states + len(self.batch.places), len(self.batch.members), 4))
+
+    def _covariance_form(self, variables: Sequence[Var], smooths: bool) -> Any:
+        batch = self.batch
+        more, outputs = self.layout.beside_state(variables)
+        maps = np.concatenate([self.maps.state, self.maps.of(more), self.maps.values[:, batch.places]], axis=1)
+        return self._wide_kernels.CovarianceKalman(
+            maps, batch.copies, outputs, batch.values, batch.known, batch.bounds, batch.systems, batch.kinds, smooths
+        )
 
     def _systems(self, readout: np.ndarray, smooths: bool, copies: int = 1) -> Any:
         batch = self.batch
@@ -147,16 +196,23 @@ class Run:
         states = self.batch.variables.states
         return self.kernels.Switching(systems, arcs.sources, arcs.targets, states, chosen, contexts, scores)
 
-    def _pass(self, systems: Any, results: Any, ending: bool, sets: np.ndarray | None = None) -> np.ndarray:
-        """Run the kernel that suits the batch, and return the arcs' posteriors."""
+    def _other_scores(self, ending: bool) -> np.ndarray | None:
+        """As `_scores`, or None if the linear system is all that there is."""
         batch = self.batch
-        is_alone = (
-            self.arcs.allowed.all()
-            and self.arcs.ends is None
-            and not (batch.variables.free or others.scored_nodes(batch))
-        )
-        scores = None if is_alone else self._scores(ending)
-        if scores is not None and (batch.variables.combinations > 1 or not scores.min() > -np.inf):
+        if batch.variables.free or others.scored_nodes(batch) or self.arcs.ends is not None:
+            return self._scores(ending)
+        return None if self.arcs.allowed.all() else self._scores(ending)
+
+    def _has_choices(self, scores: np.ndarray | None) -> bool:
+        """Whether a frame has several arcs, or one that is impossible. Only the switching kernel takes those."""
+        return scores is not None and (self.batch.variables.combinations > 1 or not scores.min() > -np.inf)
+
+    def _pass(
+        self, systems: Any, scores: np.ndarray | None, results: Any, sets: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Run the square-root kernel that suits the batch, and return the arcs' posteriors."""
+        batch = self.batch
+        if scores is not None and self._has_choices(scores):
             kernel = self._switching(systems, scores, sets)
             shares = kernel.run(results)
             self._note(kernel)
@@ -164,14 +220,15 @@ class Run:
         chosen = batch.systems if sets is None else batch.systems * (sets.max() + 1) + sets
         kernel = self.kernels.Kalman(systems, chosen, batch.kinds)
         kernel.run(results)
-        self.log_likelihoods, self.first_impossible, self.models = (
-            kernel.log_likelihoods,
-            kernel.first_impossible,
-            kernel.models,
-        )
+        return self._note_exact(kernel, scores)
+
+    def _note_exact(self, kernel: Any, scores: np.ndarray | None) -> np.ndarray:
+        """Take the outcome of a pass along the only arc, and return that arc's posteriors."""
+        self.log_likelihoods, self.first_impossible = kernel.log_likelihoods, kernel.first_impossible
+        self.leaders = kernel.leaders
         if scores is not None:
-            self.log_likelihoods += np.add.reduceat(scores[:, 0], batch.bounds[:-1])
-        return np.broadcast_to(1.0, (batch.frames, 1))
+            self.log_likelihoods += np.add.reduceat(scores[:, 0], self.batch.bounds[:-1])
+        return np.broadcast_to(1.0, (self.batch.frames, 1))
 
     def _note(self, kernel: Any) -> None:
         self.log_likelihoods, self.first_impossible = kernel.log_likelihoods, kernel.first_impossible

@@ -33,12 +33,13 @@ cdef struct Step:
 @cython.final
 cdef class Systems:
     """The matrices of each system, and the frames to which they are applied."""
-    cdef Py_ssize_t size, states, outputs, knowns, width
+    cdef readonly Py_ssize_t size, states, outputs, knowns, width
     cdef Py_ssize_t at_state, at_before, at_readout, height
     cdef bint smooths
     cdef Matrix maps
     cdef const Py_ssize_t[::1] copies, noises, bounds
-    cdef const double[:, ::1] values, known
+    cdef const double[:, ::1] values
+    cdef const double[:, :] known
     cdef Rotator rotator
     cdef double* scratch
     cdef list memory
@@ -49,7 +50,6 @@ cdef class Systems:
         `copies` says which of the frame's values each entry of the state is, or -1, and `noises` which entry of e is
         each value's own. `values` has NaN for what is missing. Sequence i has the frames bounds[i]:bounds[i + 1].
         """
-        cdef double[::1] packed
         self.copies, self.values, self.known, self.bounds, self.smooths = copies, values, known, bounds, smooths
         self.size, self.states, self.outputs = values.shape[1], len(copies), to_readout.shape[1]
         self.noises, self.knowns, self.width = noises, known.shape[1], to_values.shape[2] - known.shape[1]
@@ -59,13 +59,12 @@ cdef class Systems:
         self.at_before = self.at_state + padded(self.states)
         self.at_readout = self.at_before + (padded(self.states) if smooths else 0)
         self.height = self.at_readout + padded(self.outputs)
-        maps = np.zeros((len(to_values), self.knowns + self.width, self.height))
-        maps[:, :, :self.size] = to_values.mT
-        maps[:, :, self.at_state:self.at_state + self.states] = to_state.mT
-        maps[:, :, self.at_readout:self.at_readout + self.outputs] = to_readout.mT
-        self.memory, packed = [], maps.ravel()
-        self.maps = new_matrix(self.memory, self.height, len(maps) * (self.knowns + self.width))
-        memcpy(self.maps.data, &packed[0], maps.nbytes)
+        maps = np.zeros((len(to_values), self.height, self.knowns + self.width))
+        maps[:, :self.size] = to_values
+        maps[:, self.at_state:self.at_state + self.states] = to_state
+        maps[:, self.at_readout:self.at_readout + self.outputs] = to_readout
+        self.memory = []
+        self.maps = stacked(self.memory, maps)
         self.rotator = Rotator(self.width + 2 * self.states + 1)
         self.scratch = new_matrix(self.memory, self.width, 1).data
 

@@ -1,4 +1,4 @@
-# The Kalman filter and smoother, for frames whose systems are known.
+# The Kalman filter and smoother in square-root form, for frames whose systems are known.
 #
 # Covariances do not depend on the values. So roots are numbered, and what a kind of frame makes of a root is
 # remembered. Sequences with the same gaps share that work, and it ends when a root no longer changes.
@@ -110,32 +110,24 @@ cdef class Memos:
         return False
 
 
-cdef struct Twins:  # neighbouring sequences whose frames are of the same kinds, and so have the same covariances
-    Py_ssize_t sequence, count, first, length  # the first of them, their number, its first frame, and their length
-
-
 @cython.final
-cdef class Kalman:
-    """One pass over some sequences. Afterwards `log_likelihoods`, `first_impossible` and `models` have an entry for
-    each. Covariances are written only for a sequence that is its own model; any other has those of its model."""
+cdef class Kalman(Pass):
+    """The pass in square-root form, which takes any model."""
     cdef Systems systems
-    cdef const Py_ssize_t[::1] chosen, kinds
+    cdef const Py_ssize_t[::1] chosen
     cdef Roots filtered, smoothed
     cdef Memos steps, spreads
     cdef Matrix work, means, trail  # the trail has each frame's filtered means of the carried rows
-    cdef Py_ssize_t[::1] trail_roots, impossible
-    cdef double[::1] scores
+    cdef Py_ssize_t[::1] trail_roots
     cdef double* rows
-    cdef Py_ssize_t spent, most_twins
-    cdef list memory
-    cdef readonly object log_likelihoods, first_impossible, models
 
     def __init__(self, Systems systems, chosen, kinds):
-        """`chosen` is each frame's system. Frames of one kind have the same system and observe the same values."""
+        """`chosen` is each frame's system."""
         cdef Py_ssize_t sequences = systems.bounds.shape[0] - 1, longest = np.diff(systems.bounds).max()
+        Pass.__init__(self, systems.bounds, kinds)
         if not len(chosen) == len(kinds) == systems.values.shape[0]:
             raise ValueError("every frame needs a system and a kind")
-        self.systems, self.chosen, self.kinds, self.memory = systems, chosen, kinds, []
+        self.systems, self.chosen = systems, chosen
         self.filtered, self.smoothed = Roots(systems.states), Roots(systems.states)
         # Where kinds keep changing, few questions come again, and a small cache stays in the processor's own.
         room = REMEMBERED if 8 * np.count_nonzero(np.diff(kinds)) < len(kinds) + 32 * sequences else REMEMBERED // 64
@@ -147,46 +139,25 @@ cdef class Kalman:
         self.trail_roots = np.empty(longest, np.intp)
         self.rows = new_matrix(self.memory, systems.height, 1).data
         self.means = new_matrix(self.memory, systems.states, self.most_twins)
-        self.scores = self.log_likelihoods = np.zeros(sequences)
-        self.impossible = self.first_impossible = np.full(sequences, -1, np.intp)
-        self.models = np.arange(sequences)
 
     def run(self, Results results=None, const double[:, ::1] draws=None):
         """Score, and filter or smooth into `results`. With (frames, width) standard normal `draws`, the smoothed means
         are a sample from the posterior instead."""
-        cdef Py_ssize_t[::1] models = self.models
         cdef const double* noise = NULL
-        cdef Twins twins = Twins(0, 0, 0, 0)
-        cdef bint writes
+        cdef Twins twins = Twins(0, 0, 0, 0, False)
         if draws is not None:
             if draws.shape[0] != self.kinds.shape[0] or draws.shape[1] != self.systems.width:
                 raise ValueError("the draws do not fit the frames")
             noise = &draws[0, 0]
         with nogil:
-            while twins.sequence + twins.count < models.shape[0]:
-                twins = self.twins_from(twins.sequence + twins.count)
-                writes = twins.sequence == 0 or not self.are_twins(twins.sequence - 1, twins.sequence)
-                models[twins.sequence:twins.sequence + twins.count] = twins.sequence if writes else models[twins.sequence - 1]
+            while self.next_twins(&twins):
                 if self.filtered.is_crowded() or self.smoothed.is_crowded():
                     self.forget(0)
-                self.forward(twins, results, writes)
+                self.forward(twins, results)
                 if self.systems.smooths:
-                    self.backward(twins, results, writes, noise)
+                    self.backward(twins, results, noise)
 
-    cdef bint are_twins(self, Py_ssize_t one, Py_ssize_t other) noexcept nogil:
-        cdef const Py_ssize_t* bounds = &self.systems.bounds[0]
-        cdef Py_ssize_t length = bounds[one + 1] - bounds[one]
-        if length != bounds[other + 1] - bounds[other]:
-            return False
-        return not memcmp(&self.kinds[bounds[one]], &self.kinds[bounds[other]], length * sizeof(Py_ssize_t))
-
-    cdef Twins twins_from(self, Py_ssize_t sequence) noexcept nogil:
-        cdef Py_ssize_t count = 1, first = self.systems.bounds[sequence]
-        while count < min(self.most_twins, self.scores.shape[0] - sequence) and self.are_twins(sequence, sequence + count):
-            count += 1
-        return Twins(sequence, count, first, self.systems.bounds[sequence + 1] - first)
-
-    cdef int forward(self, Twins twins, Results results, bint writes) except -1 nogil:
+    cdef int forward(self, Twins twins, Results results) except -1 nogil:
         cdef Py_ssize_t t, twin, frame, sequence, root = 0, stride = self.means.stride
         cdef bint filters = results is not None and not self.systems.smooths
         cdef Memo* memo
@@ -208,7 +179,7 @@ cdef class Kalman:
                     copy(column(self.trail, t * twins.count + twin), self.rows + self.systems.at_before, self.trail.stride)
                 elif filters:
                     results.write_mean(frame, self.rows + self.systems.at_readout)
-            if filters and writes:
+            if filters and twins.writes:
                 results.write_covariance(twins.first + t, self.covariance(self.spread(memo, 0)))
             if memo.result < 0:
                 memo.result = self.filtered.number_of(self.systems.next_root(&memo.step), root)
@@ -216,7 +187,7 @@ cdef class Kalman:
             spend(&self.spent, twins.count * self.systems.height)
         return 0
 
-    cdef int backward(self, Twins twins, Results results, bint writes, const double* draws) except -1 nogil:
+    cdef int backward(self, Twins twins, Results results, const double* draws) except -1 nogil:
         cdef Py_ssize_t t, twin, frame, drawn, later = 0, readout = self.systems.at_readout - self.systems.at_before
         cdef double weight = 0
         cdef double* means
@@ -243,7 +214,7 @@ cdef class Kalman:
             spread = self.spread(memo, later)
             if results.summing:
                 results.count_covariance(self.chosen[twins.first + t], weight, self.covariance(spread))
-            elif writes:
+            elif twins.writes:
                 results.write_covariance(twins.first + t, self.covariance(spread))
             later = spread.result
             spend(&self.spent, twins.count * self.systems.height)

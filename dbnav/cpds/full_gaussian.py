@@ -9,10 +9,13 @@ from dbnav.cpds.arithmetic import MIN_OCCUPANCY
 from dbnav.cpds.data import Data
 from dbnav.cpds.domains import Covariances, Reals
 from dbnav.cpds.gaussian import NO_PRIOR, VariancePrior
-from dbnav.cpds.linear_gaussian import COMMON_AXES, LinearGaussian
+from dbnav.cpds.linear_gaussian import COMMON_AXES, LinearGaussian, semidefinite_roots
+from dbnav.errors import DbnavError
 
 LEAST_SHARE = 1e-10
 """No direction gets less than this share of the data's variance, or rounding would decide the likelihood."""
+BLOCK_NUMBERS = 1 << 16
+"""The M step takes as many covariances at once as have this many numbers, so that they stay in the cache."""
 HALF_MEAN = np.sqrt(2 / np.pi)
 """The mean of one half of a standard Gaussian."""
 
@@ -39,13 +42,18 @@ class FullGaussian(LinearGaussian):
     def check(self) -> None:
         if "covariances" not in self.arrays:
             return
+        try:
+            roots = self.roots
+        except DbnavError:
+            roots = None
         for row, matrix in enumerate(self.covariances):
-            if self.declaration.may_lack_noise:
+            if roots is not None and self.declaration.may_lack_noise:
                 deviations = np.sqrt(np.abs(matrix.diagonal()))
-                misses = np.abs(self.roots[row] @ self.roots[row].T - matrix)
+                misses = np.abs(roots[row] @ roots[row].T - matrix)
                 valid, needed = (misses <= 1e-5 * np.outer(deviations, deviations)).all(), "semidefinite"
             else:
-                valid, needed = np.allclose(matrix, matrix.T) and _is_positive_definite(matrix), "definite"
+                is_symmetric = (matrix == matrix.T).all() or np.allclose(matrix, matrix.T)
+                valid, needed = is_symmetric and (roots is not None or _are_positive_definite(matrix)), "definite"
             if not valid:
                 where = f" for {self.declaration.describe_row(row)}" if self.declaration.shape else ""
                 cause = f"the covariance{where} is not symmetric positive {needed}"
@@ -74,8 +82,10 @@ class FullGaussian(LinearGaussian):
         count, spread = self.weak_prior
         if not count or self.is_singular:
             return 0.0
-        at_best = np.linalg.slogdet(spread).logabsdet + len(spread)
-        return -0.5 * count * float((self.misfits(spread, 1.0) - at_best).sum())
+        root = semidefinite_roots(spread[None])[0]
+        at_best, whitened = np.linalg.slogdet(spread).logabsdet + len(spread), self.whitened(root.T)
+        misfits = self.log_determinants + np.einsum("rij,rij->r", whitened, whitened)
+        return -0.5 * count * float((misfits - at_best).sum())
 
     def precisions_for_weighing(self) -> np.ndarray:
         return self.precisions
@@ -85,40 +95,55 @@ class FullGaussian(LinearGaussian):
             return {}
         if self.is_singular:
             prior = NO_PRIOR
-        scatter, seen, weights = (
-            scatter + prior.strength * prior.spread,
-            weights > MIN_OCCUPANCY,
-            weights + prior.strength,
-        )
+        seen, weights = weights > MIN_OCCUPANCY, weights + prior.strength
         if "covariances" in self.declaration.shared:
+            prior = prior._replace(strength=prior.strength * len(scatter))
             scatter, seen, weights = scatter.sum(axis=0)[None], np.array([seen.any()]), weights.sum()[None]
-        found = self.covariances[: len(scatter)].copy()
-        for row in np.flatnonzero(seen):
-            best = (scatter[row] + scatter[row].T) / (2 * weights[row])
-            floored = best if self.is_singular else self._above_floor(best)
-            # On the floor, the last digits of a matrix matter to the likelihood, so a change must be seen to gain.
-            if floored is best or self._misfit(floored, best) < self._misfit(found[row], best):
-                found[row] = floored
+        rows, found = np.flatnonzero(seen), self.covariances[: len(scatter)].copy()
+        size = max(1, BLOCK_NUMBERS // found[0].size)
+        for first in range(0, len(rows), size):
+            block = rows[first : first + size]
+            best = scatter[block] + prior.strength * prior.spread
+            best = (best + best.mT) / (2 * weights[block, None, None])
+            found[block] = best if self.is_singular else self._best_above_floor(best, found[block])
         return {"covariances": np.broadcast_to(found, self.covariances.shape)}
 
-    def _misfit(self, covariance: np.ndarray, sample_covariance: np.ndarray) -> float:
-        return float(self.holding(covariances=covariance[None]).misfits(sample_covariance, 1.0)[0])
+    def _best_above_floor(self, best: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """The sample covariances `best`, where the floor allows them; otherwise lifted, or else the `present` ones.
 
-    def _above_floor(self, covariance: np.ndarray) -> np.ndarray:
-        """The matrix itself, or else the nearest one that has in no direction less variance than the floor."""
-        scale = np.outer(np.sqrt(self.arrays["floor"]), np.sqrt(self.arrays["floor"]))
-        scaled = covariance / scale
-        least = max(1.0, 1e-14 * scaled.diagonal().max())
-        if _is_positive_definite(scaled - least * np.eye(len(scaled))):
-            return covariance
-        values, vectors = np.linalg.eigh(scaled)
-        lifted = covariance + (vectors * np.maximum(least - values, 0)) @ vectors.T * scale
-        return (lifted + lifted.T) / 2
+        On the floor, the last digits of a matrix matter to the likelihood, so a change must be seen to gain.
+        """
+        floored = self._above_floor(best)
+        if floored is not best:
+            lifted = np.flatnonzero((floored != best).any(axis=(1, 2)))
+            if len(lifted):
+                gains = self._misfits(floored[lifted], best[lifted]) < self._misfits(present[lifted], best[lifted])
+                floored[lifted[~gains]] = present[lifted[~gains]]
+        return floored
+
+    def _misfits(self, covariances: np.ndarray, sample_covariances: np.ndarray) -> np.ndarray:
+        centred = self.holding(covariances=covariances, means=np.zeros(covariances.shape[:2]))
+        return centred.misfits(sample_covariances, 1.0)
+
+    def _above_floor(self, covariances: np.ndarray) -> np.ndarray:
+        """The matrices themselves, or else the nearest ones that have in no direction less variance than the floor."""
+        floor = self.arrays["floor"]
+        least = np.maximum(1.0, 1e-14 * (np.diagonal(covariances, axis1=1, axis2=2) / floor).max(axis=1))
+        margins = covariances - least[:, None, None] * np.diag(floor)
+        if _are_positive_definite(margins):
+            return covariances
+        found, deviations = covariances.copy(), np.sqrt(floor)
+        for row, margin in enumerate(margins):
+            if len(margins) == 1 or not _are_positive_definite(margin):
+                values, vectors = np.linalg.eigh(covariances[row] / np.outer(deviations, deviations))
+                lift = deviations[:, None] * vectors * np.sqrt(np.maximum(least[row] - values, 0))
+                found[row] += lift @ lift.T
+        return (found + found.mT) / 2
 
     def within_limits(self, before: Self) -> Self:
         if "floor" not in self.arrays or "covariances" in self.declaration.held or before.is_singular:
             return self
-        return self.replace(covariances=np.array([self._above_floor(matrix) for matrix in self.covariances]))
+        return self.replace(covariances=self._above_floor(self.covariances))
 
     def domain(self, name: str) -> Reals | None:
         if name != "covariances":
@@ -139,9 +164,9 @@ class FullGaussian(LinearGaussian):
         return lower, upper
 
 
-def _is_positive_definite(matrix: np.ndarray) -> bool:
+def _are_positive_definite(matrices: np.ndarray) -> bool:
     try:
-        np.linalg.cholesky(matrix)
+        np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         return False
     return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +33,11 @@ class LinearGaussian(Gaussian, Affine):
 
     axes = COMMON_AXES | {"variances": ("rows", "dim")}
 
+    @cached_property
+    def rules_out_invalid(self) -> bool:  # type: ignore[override]
+        """A frame that lacks a continuous parent is not scored, whatever its value."""
+        return not (self.declaration.covariate_dim or self.declaration.may_lack_noise)
+
     def parameter_names(self) -> list[str]:
         return [name for name in super().parameter_names() if name != "slopes" or self.declaration.covariate_dim]
 
@@ -41,33 +46,57 @@ class LinearGaussian(Gaussian, Affine):
         return self.variances[..., None] * np.eye(self.variances.shape[-1])
 
     @cached_property
-    def roots(self) -> np.ndarray:
-        """The covariances' lower Cholesky factors. A dimension without noise of its own has a column of zeros."""
+    def _distinct_roots(self) -> np.ndarray:
+        """The `roots`, or only the first if all covariances are alike, as tied ones are."""
+        covariances = self.covariances
+        if all((matrix == covariances[0]).all() for matrix in covariances[1:]):
+            covariances = covariances[:1]
         if self.declaration.may_lack_noise:
-            return semidefinite_roots(self.covariances)
+            return semidefinite_roots(covariances)
         try:
-            return _for_each_row(np.linalg.cholesky, self.covariances)
+            return np.linalg.cholesky(covariances)
         except np.linalg.LinAlgError:
             raise self.declaration.error("a covariance is too near singular", "Rescale its data.") from None
 
+    def replace(self, **arrays: np.ndarray) -> Self:
+        """Covariances that stay are not factored again."""
+        other, name = super().replace(**arrays), self.spread_name
+        if "_distinct_roots" in vars(self) and other.arrays[name] is self.arrays[name]:
+            other._distinct_roots = self._distinct_roots
+        return other
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        """The covariances' lower Cholesky factors. A dimension without noise of its own has a column of zeros."""
+        return np.broadcast_to(self._distinct_roots, (len(self.variances), *self._distinct_roots.shape[1:]))
+
+    @cached_property
+    def _regular_roots(self) -> np.ndarray:
+        """The distinct roots, with a noise of 1 where there is none."""
+        roots = self._distinct_roots
+        return roots + (roots == 0) * np.eye(roots.shape[-1]) if self.declaration.may_lack_noise else roots
+
     @cached_property
     def whiteners(self) -> np.ndarray:
-        """The inverses of the `roots`. They turn residuals into independent numbers of variance 1."""
-        if not self.declaration.may_lack_noise:
-            return _for_each_row(_triangular_inverse, self.roots)
-        return _triangular_inverse(self.roots + (self.roots == 0) * np.eye(self.roots.shape[-1]))
+        """The inverses of the distinct roots. They turn residuals into independent numbers of variance 1."""
+        return self.whitened(np.eye(self.variances.shape[-1])).mT
+
+    def whitened(self, vectors: np.ndarray) -> np.ndarray:
+        """(distinct roots, len(vectors), dim): each of the `whiteners` times each of the vectors."""
+        return self._kernel.whitened(vectors)
 
     @cached_property
     def precisions(self) -> np.ndarray:
-        return self.whiteners.mT @ self.whiteners
+        return np.broadcast_to(self.whiteners.mT @ self.whiteners, self.roots.shape)
 
     @cached_property
     def log_determinants(self) -> np.ndarray:
-        return -2 * np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1)
+        logs = 2 * np.log(np.diagonal(self._regular_roots, axis1=1, axis2=2)).sum(axis=1)
+        return np.broadcast_to(logs, len(self.variances))
 
     def misfits(self, scatter: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
         """For each row, -2 times the log-likelihood of residuals with these sums of products, up to a constant."""
-        return weights * self.log_determinants + (self.whiteners @ scatter * self.whiteners).sum(axis=(1, 2))
+        return weights * self.log_determinants + np.einsum("...ij,...ij->...", self.whiteners @ scatter, self.whiteners)
 
     def flat(self, data: Data, variance: np.ndarray) -> dict[str, np.ndarray]:
         slopes = np.zeros((self.declaration.rows, len(variance), data.covariates.shape[1]))
@@ -81,16 +110,20 @@ class LinearGaussian(Gaussian, Affine):
     @cached_property
     def _kernel(self) -> Any:
         build = simd.kernel("whitening", self.coefficients.shape[1])
-        return build.Gaussians(self.coefficients, self.whiteners, self.log_determinants)
+        return build.Gaussians(self.coefficients, self._regular_roots, self.log_determinants)
+
+    def _over(self, pieces: Pieces, rows: np.ndarray) -> Any:
+        values, covariates = (np.ascontiguousarray(array, dtype=float) for array in pieces.joined())
+        return self._kernel.over(values, covariates, pieces.bounds, np.ascontiguousarray(rows))
 
     def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
-        values, covariates = (np.ascontiguousarray(array, dtype=float) for array in pieces.joined())
-        self._kernel.score(values, covariates, pieces.bounds, np.ascontiguousarray(rows), out)
+        self._over(pieces, rows).score(out)
+
+    def scorer(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> Callable[[], None]:
+        return partial(self._over(pieces, rows).score, out)
 
     def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        values, covariates = (np.ascontiguousarray(array, dtype=float) for array in pieces.joined())
-        rows, posteriors = np.ascontiguousarray(rows), np.ascontiguousarray(posteriors, dtype=float)
-        return self._kernel.statistics(values, covariates, pieces.bounds, rows, posteriors)
+        return self._over(pieces, rows).statistics(np.ascontiguousarray(posteriors, dtype=float))
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
         out = np.empty((len(data.values), len(rows)))
@@ -169,27 +202,6 @@ def semidefinite_roots(covariances: np.ndarray) -> np.ndarray:
         noisy = left[:, 0] > ROUNDING * np.abs(variances[:, k])
         roots[noisy, k:, k] = left[noisy] / np.sqrt(left[noisy, :1])
     return roots
-
-
-def _for_each_row(function: Callable[[np.ndarray], np.ndarray], matrices: np.ndarray) -> np.ndarray:
-    """A function of each row's matrix. If they are all alike, as tied covariances are, it is worked out once."""
-    if all(np.array_equal(matrix, matrices[0]) for matrix in matrices[1:]):
-        return function(matrices[:1]).repeat(len(matrices), axis=0)
-    return function(matrices)
-
-
-def _triangular_inverse(lower: np.ndarray) -> np.ndarray:
-    """By halves, so that nearly all the work is matrix products: a sixth of what a general inverse takes."""
-    size = lower.shape[-1]
-    if size == 1:
-        return 1 / lower
-    if size <= 16:
-        return np.tril(np.linalg.inv(lower.mT).mT)  # Of an upper triangle no rows are exchanged.
-    half, inverse = size // 2, np.zeros_like(lower)
-    inverse[:, :half, :half] = first = _triangular_inverse(lower[:, :half, :half])
-    inverse[:, half:, half:] = second = _triangular_inverse(lower[:, half:, half:])
-    inverse[:, half:, :half] = -second @ (lower[:, half:, :half] @ first)
-    return inverse
 
 
 def _residuals(data: Data) -> np.ndarray | None:

@@ -31,7 +31,8 @@ class Regression:
         """Give the regressors at these places their own coefficients in every row."""
         cross = self.sums[:, :, group]
         amounts = cross @ _inverse(cross[:, group], self.sizes[:, group])
-        self.sums = self.sums - amounts @ cross.mT
+        taken = amounts @ cross.mT
+        self.sums = np.subtract(self.sums, taken, out=taken)
         self.taken = self.taken + amounts @ self._left(group)
 
     def fit_all_rows(self, group: Sequence[int], precisions: np.ndarray) -> None:

@@ -1,10 +1,12 @@
 """Scores and statistics of Gaussians with full covariances, whose means may be linear in covariates.
 
-With the covariance L L' and W the inverse of L, a residual r has the log density -(|W r|^2 + log det + dim log 2 pi) / 2.
-W is kept in panels of LANES rows, and BLOCK frames are multiplied at once, so that each panel is loaded once for all.
+With the covariance L L', a residual r is *whitened* to the y that solves L y = r, and has the log density
+-(|y|^2 + log det + dim log 2 pi) / 2. Forward substitution finds y a vector at a time: with D the block of L on the
+diagonal and B the block to its left, the next part of y is inverse(D) (its part of r - B times the y so far). A *panel*
+holds -inverse(D) B and then inverse(D). BLOCK frames are whitened at once, so that each panel is loaded once for all.
 
-Missing dimensions m cost a correction with the precision P = W' W. Their expectation given the others is the r[m] that
-solves P[m, m] r[m] = -P[m, others] r[others]. With it in place |W r|^2 is the distance of the others alone, whose
+Missing dimensions m cost a correction with the precision P = inverse(L L'). Their expectation given the others is the r[m] that
+solves P[m, m] r[m] = -P[m, others] r[others]. With it in place |y|^2 is the distance of the others alone, whose
 covariance has the determinant det(L L') det(P[m, m]). The covariance of r[m] is the inverse of P[m, m].
 """
 
@@ -46,46 +48,123 @@ def padded(array):
 cdef class Gaussians:
     """The parameters of all rows, packed once. Threads may share it."""
     cdef Py_ssize_t count, dim, panels, regressors, packed_size
-    cdef object whiteners
+    cdef Py_ssize_t factors  # `count`, or 1 if all rows have the same covariance
     cdef const double[:, :, ::1] coefficients  # (rows, regressors, dim)
-    cdef const double[:, :, ::1] precisions  # made when a value is first missing
+    cdef const double[:, :, ::1] precisions  # (factors, dim, dim), made when a value is first missing
     cdef const double[::1] offsets
-    cdef Vectors packed  # for each row and panel, a vector for each column up to the panel's last
+    cdef Vectors packed  # for each factor and panel, a vector for each column up to the panel's last
 
-    def __init__(self, coefficients, whiteners, log_determinants):
-        cdef const double[:, :, ::1] matrices = np.ascontiguousarray(whiteners, dtype=float)
-        cdef Py_ssize_t row, i, k
-        cdef vec* panel
+    def __init__(self, coefficients, roots, log_determinants):
+        """`roots` has the lower Cholesky factor of each row's covariance, or one for all rows."""
+        cdef const double[:, :, ::1] lower = np.ascontiguousarray(roots, dtype=float)
+        cdef Py_ssize_t factor, number
         self.count, self.dim, self.regressors = coefficients.shape
-        if whiteners.shape != (self.count, self.dim, self.dim) or log_determinants.shape != (self.count,):
+        self.factors = len(roots)
+        if roots.shape[1:] != (self.dim, self.dim) or self.factors not in (1, self.count) or len(log_determinants) != self.count:
             raise ValueError("the coefficients and the covariances do not fit together")
-        self.whiteners, self.precisions = whiteners, None
-        self.coefficients = padded(coefficients.mT)
+        self.coefficients, self.precisions = padded(coefficients.mT), None
         self.offsets = -0.5 * (log_determinants + self.dim * LOG_TWO_PI)
         self.panels = (self.dim + LANES - 1) // LANES
         self.packed_size = LANES * self.panels * (self.panels + 1) // 2
-        self.packed = Vectors(self.count * self.packed_size)
-        for row in range(self.count):
-            for i in range(self.dim):
-                panel = self.panel(row, i // LANES)
-                for k in range(i + 1):
-                    lanes_of(panel + k)[i % LANES] = matrices[row, i, k]
+        self.packed = Vectors(self.factors * self.packed_size)
+        for factor in range(self.factors):
+            for number in range(self.panels):
+                self.pack(&lower[factor, number * LANES, 0], number * LANES, self.panel(factor, number))
+
+    cdef void pack(self, const double* lower, Py_ssize_t first, vec* panel) noexcept:
+        """Fill the panel for the rows of L from `first` on, at which `lower` points."""
+        cdef Py_ssize_t i, j, k, dim = self.dim, height = min(<Py_ssize_t> LANES, dim - first)
+        cdef vec* inverse = panel + first  # by columns
+        cdef double left
+        cdef vec total
+        for j in range(height):
+            for i in range(j, height):
+                left = 1 if i == j else 0
+                for k in range(j, i):
+                    left -= lower[i * dim + first + k] * lanes_of(inverse + j)[k]
+                lanes_of(inverse + j)[i] = left / lower[i * dim + first + i]
+        for k in range(first):
+            total = splat(0.0)
+            for j in range(height):
+                total = total - inverse[j] * lower[j * dim + k]
+            panel[k] = total
+
+    cdef inline Py_ssize_t factor_of(self, Py_ssize_t row) noexcept nogil:
+        return row if self.factors > 1 else 0
 
     cdef inline vec* panel(self, Py_ssize_t row, Py_ssize_t number) noexcept nogil:
-        return self.packed.data + row * self.packed_size + LANES * number * (number + 1) // 2
+        return self.packed.data + self.factor_of(row) * self.packed_size + LANES * number * (number + 1) // 2
 
-    def score(self, values, covariates, bounds, rows, double[:, ::1] out):
-        """Write log p(frame | row). The frames bounds[i]:bounds[i + 1] have the rows rows[i]."""
-        Pass(self, values, covariates, bounds, rows, out).score(out)
+    cdef inline void whiten_block(self, Py_ssize_t row, const double* residuals, double* whitened, double* distances) noexcept nogil:
+        """Whiten BLOCK residuals, and give each one's |y|^2. Both arrays have rows of whole vectors."""
+        cdef vec squares[BLOCK]
+        cdef vec totals[BLOCK]
+        cdef vec column
+        cdef const vec* panel
+        cdef Py_ssize_t i, p, k, stride = self.panels * LANES
+        for i in range(BLOCK):
+            squares[i] = splat(0.0)
+        for p in range(self.panels):
+            panel = self.panel(row, p)
+            for i in range(BLOCK):
+                totals[i] = splat(0.0)
+            for k in range(p * LANES, min(self.dim, (p + 1) * LANES)):
+                column = panel[k]
+                for i in range(BLOCK):
+                    totals[i] = totals[i] + column * residuals[i * stride + k]
+            for k in range(p * LANES):
+                column = panel[k]
+                for i in range(BLOCK):
+                    totals[i] = totals[i] + column * whitened[i * stride + k]
+            for i in range(BLOCK):
+                (<vec*> (whitened + i * stride))[p] = totals[i]
+                squares[i] = squares[i] + totals[i] * totals[i]
+        for i in range(BLOCK):
+            distances[i] = sum_of_lanes(squares[i])
 
-    def statistics(self, values, covariates, bounds, rows, const double[:, ::1] posteriors):
-        """Each row's weighted sum of z z', where z is 1, the covariates and the residual."""
-        return Pass(self, values, covariates, bounds, rows, posteriors).statistics(posteriors)
+    cdef double whiten_one(self, Py_ssize_t row, const double* residual, double* whitened) noexcept nogil:
+        """The same for a single residual, as online filters need it. Returns its |y|^2."""
+        cdef vec totals[LANES]  # several, so that each addition need not wait for the last
+        cdef vec squares = splat(0.0), total
+        cdef const vec* panel
+        cdef Py_ssize_t p, q, k
+        for p in range(self.panels):
+            panel = self.panel(row, p)
+            for k in range(LANES):
+                totals[k] = panel[p * LANES + k] * residual[p * LANES + k]
+            for q in range(p):
+                for k in range(LANES):
+                    totals[k] = totals[k] + panel[q * LANES + k] * whitened[q * LANES + k]
+            total = splat(0.0)
+            for k in range(LANES):
+                total = total + totals[k]
+            (<vec*> whitened)[p] = total
+            squares = squares + total * total
+        return sum_of_lanes(squares)
+
+    def whitened(self, vectors):
+        """(factors, len(vectors), dim): each of the vectors, whitened by each of the `roots`."""
+        cdef Py_ssize_t factor, block, spent = 0, blocks = (len(vectors) + BLOCK - 1) // BLOCK
+        cdef double distances[BLOCK]
+        all_given = np.zeros((blocks * BLOCK, self.panels * LANES))
+        all_given[:len(vectors), :self.dim] = vectors
+        result = np.empty((self.factors, *all_given.shape))
+        cdef const double[:, ::1] given = all_given
+        cdef double[:, :, ::1] out = result
+        with nogil:
+            for factor in range(self.factors):
+                for block in range(blocks):
+                    self.whiten_block(factor, &given[block * BLOCK, 0], &out[factor, block * BLOCK, 0], distances)
+                spend(&spent, blocks * self.packed_size)
+        return result[:, :len(vectors), :self.dim]
+
+    def over(self, values, covariates, bounds, rows):
+        return Pass(self, values, covariates, bounds, rows)
 
 
 @cython.final
 cdef class Pass:
-    """One call's data and scratch memory."""
+    """Some frames, and scratch memory for them. The frames bounds[i]:bounds[i + 1] have the rows rows[i]."""
     cdef Gaussians model
     cdef const double[:, ::1] values
     cdef const double[:, ::1] covariates
@@ -94,6 +173,7 @@ cdef class Pass:
     cdef Py_ssize_t dim, panels, stride, spent
     cdef Vectors memory
     cdef double* residuals  # (BLOCK, stride)
+    cdef double* whitened  # as large
     # The dimensions that the present frame lacks, and those for which `factor` was last made, under `factored_row`.
     cdef Py_ssize_t[:, ::1] places
     cdef Py_ssize_t missing, factored_count, factored_row
@@ -102,17 +182,18 @@ cdef class Pass:
     cdef double* solution
     cdef double correction  # what the missing dimensions add to the log density
 
-    def __init__(self, Gaussians model, values, covariates, bounds, rows, const double[:, ::1] per_slot):
+    def __init__(self, Gaussians model, values, covariates, bounds, rows):
         self.model, self.values, self.covariates, self.bounds, self.rows = model, values, covariates, bounds, rows
         self.dim, self.panels, self.stride = model.dim, model.panels, model.panels * LANES
-        if not self.fits(per_slot):
+        if not self.fits():
             raise ValueError("the Gaussians, values and rows do not fit together")
-        self.memory = Vectors((BLOCK + 1) * self.panels)
+        self.memory = Vectors((2 * BLOCK + 1) * self.panels)
         self.residuals = lanes_of(self.memory.data)
-        self.solution = self.residuals + BLOCK * self.stride
+        self.whitened = self.residuals + BLOCK * self.stride
+        self.solution = self.whitened + BLOCK * self.stride
         self.factor, self.factored_row = NULL, -1
 
-    cdef bint fits(self, const double[:, ::1] per_slot) noexcept:
+    cdef bint fits(self) noexcept:
         cdef Py_ssize_t i, j, count = self.rows.shape[0], frames = self.values.shape[0]
         if self.bounds.shape[0] != count + 1 or self.bounds[0] != 0 or self.bounds[count] != frames:
             return False
@@ -121,7 +202,11 @@ cdef class Pass:
                 if self.bounds[i] > self.bounds[i + 1] or not 0 <= self.rows[i, j] < self.model.count:
                     return False
         return (self.values.shape[1] == self.dim and self.covariates.shape[1] == self.model.regressors - 1
-                and self.covariates.shape[0] == per_slot.shape[0] == frames and per_slot.shape[1] == self.rows.shape[1])
+                and self.covariates.shape[0] == frames)
+
+    cdef check(self, const double[:, ::1] per_slot):
+        if per_slot.shape[0] != self.values.shape[0] or per_slot.shape[1] != self.rows.shape[1]:
+            raise ValueError("the array needs a row for each frame and a column for each slot")
 
     cdef inline Py_ssize_t run_end(self, Py_ssize_t first) noexcept nogil:
         """The sequence after those neighbours of `first` that have the same rows."""
@@ -143,8 +228,10 @@ cdef class Pass:
             for d in range(dim):
                 residual[d] -= covariate * column[d]
 
-    cdef int score(self, double[:, ::1] out) except -1:
+    def score(self, double[:, ::1] out):
+        """Write log p(frame | row) for every frame and each of its sequence's rows."""
         cdef Py_ssize_t first = 0, after, start, end, slot
+        self.check(out)
         with nogil:
             while first < self.rows.shape[0]:
                 after, start = self.run_end(first), self.bounds[first]
@@ -154,7 +241,6 @@ cdef class Pass:
                         self.score_span(self.rows[first, slot], start, end, &out[start, slot], out.shape[1])
                     start = end
                 first = after
-        return 0
 
     cdef int score_span(
         self, Py_ssize_t row, Py_ssize_t start, Py_ssize_t end, double* out, Py_ssize_t slots
@@ -172,49 +258,14 @@ cdef class Pass:
                     self.fill_gaps(row, residual)
                     offsets[i] = offsets[i] + self.correction if self.missing < self.dim else 0
             if count == 1:
-                distances[0] = self.distance(row)
+                distances[0] = self.model.whiten_one(row, self.residuals, self.whitened)
             else:
-                self.distances(row, distances)
+                self.model.whiten_block(row, self.residuals, self.whitened, distances)
             for i in range(count):
                 # An overflow gives NaN, and means a value that is as good as impossible.
                 out[(frame - start + i) * slots] = offsets[i] - 0.5 * distances[i] if distances[i] >= 0 else -INFINITY
             frame += count
         return spend(&self.spent, (end - start) * self.model.packed_size)
-
-    cdef inline void distances(self, Py_ssize_t row, double* out) noexcept nogil:
-        """|W r|^2 for all BLOCK residuals."""
-        cdef vec squares[BLOCK]
-        cdef vec totals[BLOCK]
-        cdef vec column
-        cdef const vec* panel
-        cdef const double* residuals = self.residuals
-        cdef Py_ssize_t i, p, k, stride = self.stride
-        for i in range(BLOCK):
-            squares[i] = splat(0.0)
-        for p in range(self.panels):
-            panel = self.model.panel(row, p)
-            for i in range(BLOCK):
-                totals[i] = splat(0.0)
-            for k in range(min(self.dim, (p + 1) * LANES)):
-                column = panel[k]
-                for i in range(BLOCK):
-                    totals[i] = totals[i] + column * residuals[i * stride + k]
-            for i in range(BLOCK):
-                squares[i] = squares[i] + totals[i] * totals[i]
-        for i in range(BLOCK):
-            out[i] = sum_of_lanes(squares[i])
-
-    cdef double distance(self, Py_ssize_t row) noexcept nogil:
-        """The same for the first residual alone, as online filters need it."""
-        cdef vec squares = splat(0.0), total
-        cdef const vec* panel
-        cdef Py_ssize_t p, k
-        for p in range(self.panels):
-            panel, total = self.model.panel(row, p), splat(0.0)
-            for k in range(min(self.dim, (p + 1) * LANES)):
-                total = total + panel[k] * self.residuals[k]
-            squares = squares + total * total
-        return sum_of_lanes(squares)
 
     cdef inline bint has_gaps(self, const double* residual) noexcept nogil:
         cdef Py_ssize_t d
@@ -225,7 +276,8 @@ cdef class Pass:
 
     cdef int prepare_for_gaps(self) except -1 with gil:
         if self.model.precisions is None:
-            precisions = padded(self.model.whiteners.mT @ self.model.whiteners)
+            columns = self.model.whitened(np.eye(self.dim))
+            precisions = padded(columns @ columns.mT)
             if self.model.precisions is None:  # unless another thread was quicker, and now reads its own
                 self.model.precisions = precisions
         self.places, self.factor_memory = np.empty((2, self.dim), np.intp), np.empty(self.dim * self.stride)
@@ -254,7 +306,7 @@ cdef class Pass:
         if not self.is_factored(row):
             self.factorise(row)
         for i in range(count):
-            precision, total = <const vec*> &self.model.precisions[row, places[i], 0], splat(0.0)
+            precision, total = <const vec*> &self.model.precisions[self.model.factor_of(row), places[i], 0], splat(0.0)
             for p in range(self.panels):
                 total = total - precision[p] * (<const vec*> residual)[p]
             y[i] = sum_of_lanes(total)
@@ -277,7 +329,7 @@ cdef class Pass:
         cdef double scale, product = 1, logs = 0
         cdef vec total
         for i in range(count):
-            upper, precision = self.factor + i * stride, &self.model.precisions[row, places[i], 0]
+            upper, precision = self.factor + i * stride, &self.model.precisions[self.model.factor_of(row), places[i], 0]
             memset(upper, 0, (count + LANES - 1) // LANES * sizeof(vec))
             for j in range(i, count):
                 upper[j] = precision[places[j]]
@@ -314,8 +366,10 @@ cdef class Pass:
                 value -= upper[j] * y[j]
             y[i] = value * upper[i]
 
-    cdef statistics(self, const double[:, ::1] posteriors):
-        cdef Py_ssize_t first = 0, after, start, end, slot, size = self.model.regressors + self.dim
+    def statistics(self, const double[:, ::1] posteriors):
+        """Each row's weighted sum of z z', where z is 1, the covariates and the residual."""
+        cdef Py_ssize_t first = 0, after, start, end, slot, row, i, j, size = self.model.regressors + self.dim
+        self.check(posteriors)
         cdef Products products = Products(size)
         all_sums = np.zeros((self.model.count, products.stride, products.stride))
         cdef double[:, :, ::1] sums = all_sums
@@ -329,8 +383,11 @@ cdef class Pass:
                         self.add_span(self.rows[first, slot], start, end, &posteriors[start, slot], products)
                     start = end
                 first = after
-        upper = np.triu(all_sums[:, :size, :size])
-        return upper + np.triu(upper, 1).mT
+            for row in range(sums.shape[0]):
+                for i in range(size):
+                    for j in range(i):
+                        sums[row, i, j] = sums[row, j, i]
+        return all_sums[:, :size, :size]
 
     cdef int add_span(
         self, Py_ssize_t row, Py_ssize_t start, Py_ssize_t end, const double* posteriors, Products products

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dbnav.errors import DbnavError
+from dbnav.media.chunks import stated_end
 
 if TYPE_CHECKING:
     from av.container import InputContainer
 
-SLACK_S = 0.25
+_SLACK_S = 0.25
 _SLACK_SHARE = 0.1  # of a short recording
 _TRIMMED = ("wav", "avi")  # FFmpeg reports these lengths cut down to the size of the file
 _MP3_TAG_BYTES = 2000  # the encoder's header and a closing tag
@@ -19,16 +20,24 @@ _ENDLESS_BYTES = 1 << 48
 
 
 def check_length(path: Path, container: "InputContainer", decoded_s: float, track_bytes: int) -> None:
-    """Refuse a file that states a length well beyond `decoded_s`, up to which it could be decoded."""
+    """Refuse a file that states more bytes than it has, or a length well beyond the `decoded_s` that it gave."""
+    size, needed = path.stat().st_size, stated_end(path, container.format.name)
+    if size < needed:
+        raise _truncated(path, f"it has {size:,} bytes, and needs {needed:,} or more")
 
     def is_beyond(length_s: float) -> bool:
-        return length_s - decoded_s > min(SLACK_S, _SLACK_SHARE * length_s)
+        return length_s - decoded_s > min(_SLACK_S, _SLACK_SHARE * length_s)
 
     if container.format.name not in _TRIMMED and not is_beyond((container.duration or 0) / 1e6):
         return
     stated_s = _mp3_stated_s(container, track_bytes) if container.format.name == "mp3" else _stated_s(path, container)
     if stated_s is not None and is_beyond(stated_s):
-        raise DbnavError(f"{path}: the file is truncated: it ends after {decoded_s:.2f} s of {stated_s:.2f} s.")
+        raise _truncated(path, f"it ends after {decoded_s:.2f} s of {stated_s:.2f} s")
+
+
+def _truncated(path: Path, sign: str) -> DbnavError:
+    remedy = "To use what is there, copy it to a new file with `ffmpeg -i OLD -c copy NEW`."
+    return DbnavError(f"{path}: the file is truncated: {sign}. {remedy}")
 
 
 def _stated_s(path: Path, container: "InputContainer") -> float | None:

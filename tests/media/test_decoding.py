@@ -161,11 +161,15 @@ SOUNDS = {
     "au": "pcm_s16be",
     "flac": "flac",
     "mp3": "libmp3lame",
+    "caf": "pcm_s16be",
+    "w64": "pcm_s16le",
+    "ogg": "libopus",
+    "wma": "mp2",
 }
 OPTIONS = {"fast.mp4": {"movflags": "faststart"}, "long.wav": {"rf64": "always"}}
 
 
-@pytest.mark.parametrize("name", [*(f"a.{suffix}" for suffix in [*SOUNDS, *FORMATS] if suffix != "mpg"), *OPTIONS])
+@pytest.mark.parametrize("name", [*(f"a.{suffix}" for suffix in [*SOUNDS, *FORMATS]), *OPTIONS])
 def test_truncated_files_are_refused(tmp_path, name):
     path, suffix = tmp_path / name, name.split(".")[1]
     pictures, codecs = (ramp(75), FORMATS[suffix]) if suffix in FORMATS else (None, (None, SOUNDS[suffix]))

@@ -86,15 +86,32 @@ def test_a_wav_with_wrong_sizes_is_whole(tmp_path, place, size):
     np.testing.assert_allclose(read_audio(path).samples, tone(1), atol=2e-5)
 
 
-@pytest.mark.parametrize(("suffix", "codecs"), [("ts", ("mpeg2video", "aac")), ("mpg", ("mpeg1video", "mp2"))])
-def test_a_stream_stopped_anywhere_is_a_shorter_recording(tmp_path, suffix, codecs):
-    path = write_clip(tmp_path / f"a.{suffix}", ramp(50), babble(2, rate_hz=48_000), rate_hz=48_000, codecs=codecs)
+def test_a_broadcast_stopped_anywhere_is_a_shorter_recording(tmp_path):
+    codecs = "mpeg2video", "aac"
+    path = write_clip(tmp_path / "a.ts", ramp(50), babble(2, rate_hz=48_000), rate_hz=48_000, codecs=codecs)
     content, whole = path.read_bytes(), read_audio(path).samples
     for size in np.linspace(0.6, 0.99, 12) * len(content):
         path.write_bytes(content[: int(size)])
         samples = read_audio(path).samples[:-2304]
         assert len(samples) > len(whole) / 3 and len(list(read_video(path))) > 15
         np.testing.assert_array_equal(samples, whole[: len(samples)])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "boundary"), [("ogg", "libopus", b"OggS"), ("mpg", "mp2", b"\x00\x00\x01\xc0")]
+)
+def test_a_file_without_an_end_marker_is_whole(tmp_path, suffix, codec, boundary):
+    path = write_clip(tmp_path / f"a.{suffix}", None, babble(3, rate_hz=48_000), rate_hz=48_000, codecs=(None, codec))
+    content = path.read_bytes()
+    path.write_bytes(content[: content.rindex(boundary)])
+    assert read_audio(path).duration_s > 1.9
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("caf", "pcm_s16be"), ("w64", "pcm_s16le"), ("ogg", "libopus")])
+def test_a_tag_after_the_last_chunk_is_no_cut(tmp_path, suffix, codec):
+    path = write_clip(tmp_path / f"a.{suffix}", None, babble(1, rate_hz=48_000), rate_hz=48_000, codecs=(None, codec))
+    path.write_bytes(path.read_bytes() + b"TAGAn evening's talk".ljust(128, b"\0"))
+    assert read_audio(path).duration_s == pytest.approx(1, abs=0.03)
 
 
 def test_a_download_whose_end_is_still_zeros_is_refused(tmp_path):

@@ -63,8 +63,8 @@ def save_video(tmp_path):
         path.parent.mkdir(exist_ok=True)
         with av.open(path, "w") as output:
             stream = output.add_stream("png" if path.suffix == ".png" else "ffv1", rate=25)
-            stream.height, stream.width = images[0].shape[:2]
-            stream.pix_fmt = "gray" if grey else "bgr0"
+            stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+            stream.codec_context.pix_fmt = "gray" if grey else "bgr0"
             for image in images:
                 output.mux(stream.encode(av.VideoFrame.from_ndarray(image, "gray" if grey else "rgb24")))
             output.mux(stream.encode())

@@ -9,7 +9,7 @@ import pkgutil
 import signal
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from dbnav.cli._report import plain_warnings, say
 from dbnav.errors import DbnavError
@@ -23,13 +23,36 @@ FIRST_GC_OBJECTS = 300_000
 
 
 def make_app(commands: Iterable[str] = COMMANDS) -> "typer.Typer":
+    """The `dbnav` command with these subcommands. Only their modules are imported."""
     import typer
 
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(help="Dynamic Bayesian networks declared in YAML.")(lambda: None)
+    from dbnav.cli._groups import spread
+
+    def print_version(is_asked: bool) -> None:
+        if is_asked:
+            from importlib.metadata import version
+
+            print(f"dbnav {version('dbnav')}")
+            raise typer.Exit
+
+    def dbnav(
+        _: Annotated[bool, typer.Option("--version", callback=print_version, help="Print the version.")] = False,
+    ) -> None:
+        """Dynamic Bayesian networks declared in YAML. `dbnav COMMAND --help` describes a command."""
+
+    app = typer.Typer(
+        callback=dbnav,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+    )
     for name in commands:
         module = name.replace("-", "_")
-        app.command(name)(getattr(importlib.import_module(f"{__name__}.{module}"), module))
+        command = getattr(importlib.import_module(f"{__name__}.{module}"), module)
+        # Without `short_help`, the list of commands cuts each description off at the edge of the screen.
+        app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(spread(command))
     return app
 
 

@@ -1,4 +1,4 @@
-"""What `forecast`, `residuals`, `joint` and `infer` share: reading their data, and writing tables and plots."""
+"""What `forecast`, `residuals`, `joint` and `infer` share: checking and writing their tables and plots."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,18 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dbnav.cli import _data as data
-from dbnav.cli._outputs import check_outputs, model_files
-from dbnav.cli._sequence import check_number
+from dbnav.cli._outputs import check_outputs, check_plot_name, model_files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from dbnav.model import Model
     from dbnav.sequences import Sequences
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write the numbers: .csv or .npz.")]
-Plot = Annotated[Path | None, typer.Option(help="Write a plot: .svg, .png or .pdf.")]
 
 
 def check(model: str, files: Sequence[Path], output: Path | None, plot: Path | None) -> None:
@@ -26,31 +22,8 @@ def check(model: str, files: Sequence[Path], output: Path | None, plot: Path | N
 
     if output:
         is_npz(output)
-    if plot:
-        from dbnav.plots.figures import check_name
-
-        check_name(plot)
+    check_plot_name(plot)
     check_outputs([output, plot], files, model_files(model))
-
-
-def read(
-    model: "Model",
-    files: Sequence[Path],
-    shared: Mapping[str, str],
-    ignore: list[str] | None,
-    labels: bool,
-    number: int = 0,
-) -> "Sequences":
-    """The sequences of tables or of recordings. They must include the one with this `number`."""
-    from dbnav.recordings.feeding import feed_ready
-
-    data.require_numbers(model)
-    if data.are_recordings(model, files):
-        found = data.from_recordings(feed_ready(model, data.utterances(files, data.transcript(model, shared))[0]))
-    else:
-        found = data.read(model, files, shared, ignore, labels)
-    check_number(number, len(found.frames), files[0])
-    return found
 
 
 def columns(results: Mapping[str, Any], level: float | None = None) -> dict[str, Any]:
@@ -74,6 +47,7 @@ def write(
     states: Mapping[str, Sequence[Any]],
     quiet: bool = False,
 ) -> None:
+    """Write a table for each of the sequences, and say so unless `quiet`."""
     from dbnav.sequences import write_sequences
 
     write_sequences(path, tables, names=found.names, states=states)

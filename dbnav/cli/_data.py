@@ -1,19 +1,23 @@
 """The data that commands give to a model: sequences, or recordings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from dbnav.cli._groups import Reading
 from dbnav.cli._options import pairs
+from dbnav.cli._outputs import check_outputs, corpus_files
 from dbnav.cli._report import listed, say
 from dbnav.errors import DbnavError, suggestion
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from dbnav.corpora.manifest import Utterance
     from dbnav.model import Model
     from dbnav.recordings.feeding import Fed
@@ -21,10 +25,31 @@ if TYPE_CHECKING:
 
 Data = Annotated[
     list[Path],
-    typer.Argument(
-        metavar="DATA...", help="CSV or NPZ sequences; for a model with `streams`, manifests or recordings."
-    ),
+    typer.Argument(metavar="DATA", help="CSV or NPZ sequences; for a model with `streams`, manifests or recordings."),
 ]
+SequenceFiles = Annotated[list[Path], typer.Argument(metavar="DATA", help="CSV or NPZ sequences.")]
+
+
+class Loaded(NamedTuple):
+    """`times` has the frames' times in each recording, and is None for tables."""
+
+    sequences: "Sequences"
+    times: "Sequence[np.ndarray] | None"
+
+
+def load(
+    model: "Model", paths: Sequence[Path], reading: Reading, outputs: Iterable[Path | None], workers: int | None
+) -> Loaded:
+    """Tables or recordings, for a model that has its numbers. No file that a manifest names may be in `outputs`."""
+    from dbnav.recordings.feeding import feed_ready
+
+    require_numbers(model)
+    if not are_recordings(model, paths):
+        return Loaded(read(model, paths, reading), None)
+    spoken, _ = utterances(paths, transcript(model, reading))
+    check_outputs(outputs, corpus_files(spoken))
+    fed = feed_ready(model, spoken, workers)
+    return Loaded(from_recordings(fed), fed.times)
 
 
 def are_recordings(model: "Model", paths: Sequence[Path]) -> bool:
@@ -54,12 +79,13 @@ def shared_inputs(model: "Model", inputs: list[str] | None, text: str | None) ->
     return given
 
 
-def transcript(model: "Model", inputs: Mapping[str, str]) -> str | None:
-    """The text among `shared_inputs`, if any."""
-    return inputs.get(model.graph.roles.transcript or "")
+def transcript(model: "Model", reading: Reading) -> str | None:
+    """The words that `--text` or `--input` gives, if any."""
+    return shared_inputs(model, reading.inputs, reading.text).get(model.graph.roles.transcript or "")
 
 
 def with_inputs(model: "Model", found: "Sequences", shared: Mapping[str, str]) -> "Sequences":
+    """The sequences with the `shared` inputs beside their own. Each of the model's inputs must be given just once."""
     from dbnav.engine.evidence import SequenceError
 
     with found.naming_places():
@@ -72,15 +98,16 @@ def with_inputs(model: "Model", found: "Sequences", shared: Mapping[str, str]) -
     return replace(found, inputs=[{**own, **shared} for own in found.inputs])
 
 
-def read(
-    model: "Model", paths: Sequence[Path], shared: Mapping[str, str], ignore: list[str] | None, labels: bool
-) -> "Sequences":
+def read(model: "Model", paths: Sequence[Path], reading: Reading) -> "Sequences":
     """The sequences of all the files. Says which hidden nodes they label, and which observed ones they lack."""
     from dbnav.sequences import read_sequences
 
+    shared, ignored = shared_inputs(model, reading.inputs, reading.text), list(reading.ignore or ())
+    if not reading.labels:
+        ignored += model.graph.hidden
     nodes, parts = model.graph.nodes, []
     for path in paths:
-        part = read_sequences(path, model, [*(ignore or ()), *(() if labels else model.graph.hidden)])
+        part = read_sequences(path, model, ignored)
         say(part.notes)
         if labelled := [name for name in model.graph.hidden if name in part.frames[0]]:
             say([f"{path}: hidden nodes are taken as labels: {listed(labelled)}. --no-labels leaves them out."])
@@ -117,6 +144,7 @@ def utterances(
 
 
 def from_recordings(fed: "Fed") -> "Sequences":
+    """Recordings' frames as sequences that are named after their files. Prints the features' notes."""
     from dbnav.sequences import Sequences
 
     say(fed.notes)
@@ -124,6 +152,18 @@ def from_recordings(fed: "Fed") -> "Sequences":
     return Sequences(
         fed.frames, fed.inputs, list(map(str, files)), files, [None] * len(files), fed.notes, [1.0] * len(files)
     )
+
+
+def check_number(number: int, count: int, file: Path) -> None:
+    """Refuse a `--sequence` that the file does not have."""
+    if number >= count:
+        raise DbnavError(f"{file}: --sequence counts from 0, and {count - 1} is the last here, not {number}")
+
+
+def require_no_weights(found: "Sequences", file: Path, command: str) -> None:
+    """Refuse weighted sequences, for a command that would count each of them once."""
+    if set(found.weights) != {1}:
+        raise DbnavError(f"{file}: `{command}` takes no weights for sequences. To count each once, --ignore weight.")
 
 
 def require_numbers(model: "Model") -> None:

@@ -36,6 +36,20 @@ def check_outputs(outputs: Iterable[Path | None], *inputs: Iterable[Path | None]
         _try_writing(path)
 
 
+def check_plot_name(path: Path | None) -> None:
+    """Refuse a name that is no picture's. Matplotlib is imported only if there is one."""
+    if path:
+        from dbnav.plots.figures import check_name
+
+        check_name(path)
+
+
+def check_trained_name(path: Path | None) -> None:
+    """Refuse a name that suggests text, since the user then expects something other than a trained model."""
+    if path and path.suffix.lower() in (".yaml", ".yml", ".csv"):
+        raise DbnavError(f"{path}: a trained model is one binary file. Give it a name such as trained.dbn.")
+
+
 def model_files(*sources: str | None) -> Iterator[Path]:
     """The files of models: their own, those that they extend, and those that their feature pipelines name."""
     from dbnav import cpds
@@ -53,6 +67,7 @@ def model_files(*sources: str | None) -> Iterator[Path]:
 
 
 def pipeline_files(*pipelines: str | None) -> Iterator[Path]:
+    """The files that the settings of feature pipelines name."""
     for text in filter(None, pipelines):
         from dbnav.features.pipeline import parse
 

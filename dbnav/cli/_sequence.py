@@ -7,6 +7,7 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
+from dbnav.cli._groups import Reading
 from dbnav.cli._outputs import check_outputs, corpus_files
 from dbnav.cli._report import say
 from dbnav.errors import DbnavError, suggestion
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 File = Annotated[
     Path | None,
-    typer.Argument(metavar="[DATA]", help="CSV or NPZ sequences; for a model with `streams`, a manifest or recording."),
+    typer.Argument(metavar="DATA", help="CSV or NPZ sequences; for a model with `streams`, a manifest or recording."),
 ]
 Observe = Annotated[
     list[str] | None,
@@ -25,6 +26,8 @@ Observe = Annotated[
 
 
 class Shown(NamedTuple):
+    """One sequence. `times` are its frames' in seconds, if it is a recording."""
+
     frames: dict[str, Any]
     inputs: dict[str, Any]
     times: Any = None
@@ -36,9 +39,7 @@ def chosen(
     file: Path | None,
     number: int,
     observe: list[str] | None,
-    inputs: dict[str, str],
-    ignore: list[str] | None,
-    labels: bool,
+    reading: Reading,
     output: Path | None = None,
 ) -> Shown | None:
     """The sequence that the command line names, if any."""
@@ -50,25 +51,20 @@ def chosen(
         return None
     data.require_numbers(model)
     if file is None:
+        inputs, typed = data.shared_inputs(model, reading.inputs, reading.text), options.pairs("--observe", observe)
         data.require_inputs(model, inputs)
-        return Shown(
-            {name: _typed(model, name, text) for name, text in options.pairs("--observe", observe).items()}, inputs
-        )
+        return Shown({name: _typed(model, name, text) for name, text in typed.items()}, inputs)
     if not data.are_recordings(model, [file]):
-        found = data.read(model, [file], inputs, ignore, labels)
-        check_number(number, len(found.frames), file)
+        found = data.read(model, [file], reading)
+        data.check_number(number, len(found.frames), file)
         with found.naming_places():
             Reader(model.graph, model.distributions).read(found.frames, found.inputs)
         return Shown(found.frames[number], found.inputs[number])
-    return _recording(model, file, number, data.transcript(model, inputs), output)
-
-
-def check_number(number: int, count: int, file: Path) -> None:
-    if number >= count:
-        raise DbnavError(f"{file}: --sequence counts from 0, and {count - 1} is the last here, not {number}")
+    return _recording(model, file, number, data.transcript(model, reading), output)
 
 
 def _typed(model: "Model", name: str, text: str) -> list[Any]:
+    """A node's frames from the text of `--observe`, with None for a missing one."""
     if name not in model.graph.nodes:
         raise DbnavError(f"--observe: the model has no node '{name}'. {suggestion(name, model.graph.nodes)}")
     cells = [cell.strip() for cell in text.split(",")]
@@ -81,7 +77,7 @@ def _recording(model: "Model", file: Path, number: int, text: str | None, output
     from dbnav.recordings.feeding import feed_ready
 
     utterances, simulated = data.utterances([file], text)
-    check_number(number, len(utterances), file)
+    data.check_number(number, len(utterances), file)
     check_outputs([output], corpus_files(utterances))
     fed = feed_ready(model, [utterances[number]])
     say(fed.notes)

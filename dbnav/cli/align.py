@@ -5,15 +5,17 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
+from dbnav.cli._data import check_number
+from dbnav.cli._groups import Engine
 from dbnav.cli._outputs import check_outputs, corpus_files, model_files, pipeline_files
 from dbnav.cli._report import counted, print_json, say
-from dbnav.cli._sequence import check_number
 from dbnav.errors import DbnavError
 
 
 def align(
     model: options.ModelArgument,
     source: Annotated[Path, typer.Argument(metavar="MANIFEST|FILE", help="A manifest, or one recording with --text.")],
+    *,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for words.csv and a TextGrid per recording.")
     ] = None,
@@ -27,12 +29,7 @@ def align(
     constants: options.Constants = None,
     features: options.Features = None,
     silence: options.Silence = True,
-    inference: options.Inference = "auto",
-    sweeps: options.Sweeps = None,
-    beam: options.Beam = None,
-    budget: options.Budget = None,
-    max_error: options.MaxError = None,
-    workers: options.Workers = None,
+    engine: Engine,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -48,10 +45,7 @@ def align(
     utterances, simulated = data.utterances([source], text, video, landmarks)
     pipelines = options.pairs("--features", features)
     loaded = prompting.load_for(model, utterances, options.constants(constants), silence)
-    streams, settings = (
-        list(alignment.stream_positions(loaded)),
-        options.settings(inference, sweeps, beam, workers, budget, max_error),
-    )
+    streams, settings = list(alignment.stream_positions(loaded)), engine.settings
     if plot:
         from dbnav.plots import figures, leads
 
@@ -64,7 +58,7 @@ def align(
     if loaded.front_end or text is not None:
         if features:
             raise DbnavError("--features cannot change the features that a model was trained on")
-        fed = feeding.feed(loaded, feeding.front_end_of(loaded), utterances, workers)
+        fed = feeding.feed(loaded, feeding.front_end_of(loaded), utterances, engine.workers)
     else:
         say([f"Training '{loaded.name}' on {counted(len(utterances), 'recording')}."])
         loaded, fed = training.fit_recordings(loaded, utterances, pipelines, seed=seed, **settings)

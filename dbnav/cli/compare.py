@@ -33,7 +33,9 @@ def compare(
     ] = "white",
     protocol: options.Protocol = "robust",
     train_snr: Annotated[float, typer.Option(help="The training SNR in dB, in white noise.")] = 30,
-    folds: Annotated[int | None, typer.Option(help="[default: 10, or as many as the repetitions allow]")] = None,
+    folds: Annotated[
+        int | None, typer.Option(help="For cross-validation.  [default: 10, or as many as the repetitions allow]")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for the report and tables. A run resumes from it.")
     ] = None,

@@ -17,7 +17,9 @@ HEADINGS = {"r": "R", "r_cv": "cross-validated", "r_speech": "R, speech only", "
 
 
 def correlate(
-    manifest: Annotated[Path, typer.Argument(help="A CSV file with the columns speaker, path and perhaps alignment.")],
+    manifest: Annotated[
+        Path, typer.Argument(metavar="MANIFEST|FOLDER", help="A manifest, or a folder with a folder for each speaker.")
+    ],
     audio: Annotated[
         str | None, typer.Option(metavar="PIPELINE", help="What is predicted.  [default: 23 filterbank channels]")
     ] = None,
@@ -31,15 +33,17 @@ def correlate(
         str | None, typer.Option(help="The tier of the label files.  [default: phonemes, else words]")
     ] = None,
     model: Annotated[
-        str | None, typer.Option(help="A word model, trained or not, whose states are the classes: audio-only.")
+        str | None, typer.Option(help="A word model, trained or not, such as audio-only. Its states are the classes.")
     ] = None,
-    folds: Annotated[int | None, typer.Option(help="[default: 10, or one for each recording]")] = None,
+    folds: Annotated[
+        int | None, typer.Option(help="For cross-validation.  [default: 10, or one for each recording]")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Run the sweep too, and write tables and figures here.")
     ] = None,
     sweep: Annotated[
         list[str] | None,
-        typer.Option(metavar="PIPELINE", help="A visual feature to sweep.  [default: the paper's three]"),
+        typer.Option(metavar="PIPELINE", help="A visual feature to sweep.  [default: AAM, 2-D DCT and cross-DCT]"),
     ] = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
@@ -50,11 +54,11 @@ def correlate(
     from rich.markup import escape
 
     from dbnav.analysis.correlation import study
-    from dbnav.corpora.manifest import read_manifest
+    from dbnav.recordings.corpus import open_corpus
 
     if sweep and not output:
         raise DbnavError("--sweep needs a folder for its results: add -o DIR")
-    corpus = read_manifest(manifest)
+    corpus = open_corpus(manifest)
     if output:
         from dbnav.plots.correlation import FIGURES, save_figures
 

@@ -1,18 +1,17 @@
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
 from dbnav.cli import _sequence as sequence
+from dbnav.cli._groups import Reading
 from dbnav.cli._report import print_json
 
 
 def explain(
     model: options.ModelArgument,
     file: sequence.File = None,
+    *,
     observe: sequence.Observe = None,
     number: options.SequenceNumber = 0,
-    labels: options.Labels = True,
-    ignore: options.Ignore = None,
-    inputs: options.Inputs = None,
-    text: options.Text = None,
+    reading: Reading,
     constants: options.Constants = None,
     inference: options.Inference = "auto",
     as_json: options.Json = False,
@@ -25,8 +24,8 @@ def explain(
     from dbnav.model import load
 
     loaded = load(model, options.constants(constants))
-    given = data.shared_inputs(loaded, inputs, text)
-    shown = sequence.chosen(loaded, file, number, observe, given, ignore, labels)
+    given = data.shared_inputs(loaded, reading.inputs, reading.text)
+    shown = sequence.chosen(loaded, file, number, observe, reading)
     frames, used = (shown.frames, shown.inputs) if shown else (None, given)
     explanation = explaining.explain(loaded, frames, used, inference=inference.lower())
     if as_json:

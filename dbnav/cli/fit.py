@@ -5,7 +5,8 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
-from dbnav.cli._outputs import check_outputs, corpus_files, model_files, pipeline_files
+from dbnav.cli._groups import Engine, Reading
+from dbnav.cli._outputs import check_outputs, check_trained_name, corpus_files, model_files, pipeline_files
 from dbnav.cli._report import counted, print_json, say
 from dbnav.errors import DbnavError
 
@@ -23,25 +24,18 @@ ENDINGS = {
 def fit(
     model: options.ModelArgument,
     files: data.Data,
+    *,
     output: Annotated[Path, typer.Option("--output", "-o", help="The trained model, such as trained.dbn.")],
     max_iter: Annotated[int | None, typer.Option(min=0, help="EM steps.  [default: 500; 10 on recordings]")] = None,
     tolerance: Annotated[
         float | None, typer.Option(help="Stop at this gain, in nats a frame.  [default: 1e-6; 1e-3 on recordings]")
     ] = None,
     restarts: Annotated[int, typer.Option(min=1, help="Search and train this many times, and keep the best.")] = 1,
-    labels: options.Labels = True,
-    ignore: options.Ignore = None,
-    inputs: options.Inputs = None,
-    text: options.Text = None,
+    reading: Reading,
     constants: options.Constants = None,
     features: options.Features = None,
     silence: options.Silence = True,
-    inference: options.Inference = "auto",
-    sweeps: options.Sweeps = None,
-    beam: options.Beam = None,
-    budget: options.Budget = None,
-    max_error: options.MaxError = None,
-    workers: options.Workers = None,
+    engine: Engine,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -50,18 +44,17 @@ def fit(
 
     overrides, pipelines = options.constants(constants), options.pairs("--features", features)
     check_outputs([output], files, model_files(model), pipeline_files(*pipelines.values()))
-    if output.suffix.lower() in (".yaml", ".yml", ".csv"):
-        raise DbnavError(f"{output}: a trained model is one binary file. Give it a name such as trained.dbn.")
-    loaded, engine = load(model, overrides), options.settings(inference, sweeps, beam, workers, budget, max_error)
+    check_trained_name(output)
+    loaded = load(model, overrides)
     limits = {"max_iter": max_iter, "tolerance": tolerance, "restarts": restarts, "seed": seed}
-    settings: dict[str, Any] = {**engine, **{key: value for key, value in limits.items() if value is not None}}
-    shared = data.shared_inputs(loaded, inputs, text)
+    settings: dict[str, Any] = {name: value for name, value in limits.items() if value is not None}
+    settings |= engine.settings
     if data.are_recordings(loaded, files):
         from dbnav.recordings.prompting import load_for
         from dbnav.recordings.training import fit_recordings
         from dbnav.recordings.word_loops import fit_word_loop
 
-        utterances, _ = data.utterances(files, data.transcript(loaded, shared))
+        utterances, _ = data.utterances(files, data.transcript(loaded, reading))
         check_outputs([output], corpus_files(utterances))
         if loaded.graph.roles.teacher and not loaded.ready:
             trained, fed = fit_word_loop(model, overrides, utterances, pipelines, silence, **settings)
@@ -72,11 +65,11 @@ def fit(
     elif pipelines:
         raise DbnavError(f"--features is for recordings, and {files[0]} holds sequences")
     else:
-        found = data.read(loaded, files, shared, ignore, labels)
+        found = data.read(loaded, files, reading)
         with found.naming_places():
             trained = loaded.fit(found.frames, found.inputs, weights=found.weights, **settings)
     trained.save(output)
-    scores = trained.score(found.frames, found.inputs, **engine)
+    scores = trained.score(found.frames, found.inputs, **engine.settings)
     log_likelihood = sum(weight * float(score) for weight, score in zip(found.weights, scores, strict=True) if weight)
     _report(trained, found, log_likelihood, output, as_json)
 

@@ -6,6 +6,7 @@ import typer
 from dbnav.cli import _answers as answers
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
+from dbnav.cli._groups import Engine, Reading
 from dbnav.cli._report import print_json
 from dbnav.errors import DbnavError
 
@@ -18,30 +19,32 @@ SHOWN_STEPS, SHOWN_COLUMNS = 24, 12
 def forecast(
     model: options.ModelArgument,
     files: data.Data,
+    *,
     steps: Annotated[int, typer.Option("--steps", "-n", min=1, help="How many frames to forecast.")] = 10,
     output: answers.Output = None,
-    plot: answers.Plot = None,
-    node: Annotated[list[str] | None, typer.Option(help="A node to forecast.  [default: all]")] = None,
+    plot: options.Plot = None,
+    node: Annotated[list[str] | None, typer.Option(help="A node to forecast; repeatable.  [default: all]")] = None,
     level: Annotated[float, typer.Option(help="The probability of each interval.")] = 0.95,
     given: Annotated[Path | None, typer.Option(help="The given nodes' values in those frames: .csv or .npz.")] = None,
     number: options.SequenceNumber = 0,
-    labels: options.Labels = True,
-    ignore: options.Ignore = None,
-    inputs: options.Inputs = None,
-    text: options.Text = None,
+    reading: Reading,
     constants: options.Constants = None,
-    inference: options.Inference = "auto",
+    engine: Engine,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Forecast the frames that follow each sequence, with intervals. --sequence picks the one to print and plot."""
+    """Forecast the frames that follow each sequence, with intervals.
+
+    --sequence picks the one to print and plot.
+    """
     from dbnav.model import load
     from dbnav.sequences import read_sequences
 
-    loaded, settings = load(model, options.constants(constants)), options.settings(inference, None, None, None)
+    loaded, settings = load(model, options.constants(constants)), engine.settings
     answers.check(model, [*files, *filter(None, [given])], output, plot)
-    found = answers.read(loaded, files, data.shared_inputs(loaded, inputs, text), ignore, labels, number)
-    ahead = read_sequences(given, loaded, ignore or ()).frames if given else [None]
+    found = data.load(loaded, files, reading, [output, plot], engine.workers).sequences
+    data.check_number(number, len(found.frames), files[0])
+    ahead = read_sequences(given, loaded, reading.ignore or ()).frames if given else [None]
     if len(ahead) not in (1, len(found.frames)):
         raise DbnavError(f"{given}: it has {len(ahead)} sequences; give one, or one for each of {len(found.frames)}")
     with found.naming_places():

@@ -8,14 +8,17 @@ import typer
 from dbnav.cli import _answers as answers
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
-from dbnav.cli._outputs import check_outputs, corpus_files, model_files
+from dbnav.cli._groups import Engine, Reading
+from dbnav.cli._outputs import check_outputs, model_files
 from dbnav.cli._report import counted, listed, plain_warnings, print_json, say
 from dbnav.errors import DbnavError, suggestion
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from dbnav.engine.options import Settings
     from dbnav.model import Model
+    from dbnav.sequences import Sequences
 
 SHOWN_SEQUENCES = 20
 ACCURACY = {
@@ -28,6 +31,7 @@ ACCURACY = {
 def infer(
     model: options.ModelArgument,
     files: data.Data,
+    *,
     smoothed: Annotated[
         Path | None, typer.Option("--smoothed", "--output", "-o", help="Write p(node | all frames): .csv or .npz.")
     ] = None,
@@ -36,31 +40,20 @@ def infer(
     paths: Annotated[
         int | None, typer.Option(min=1, help="Find this many best paths, and write them all to --viterbi.")
     ] = None,
-    node: Annotated[list[str] | None, typer.Option(help="A node to write.  [default: the hidden ones]")] = None,
-    labels: options.Labels = True,
-    ignore: options.Ignore = None,
-    inputs: options.Inputs = None,
-    text: options.Text = None,
+    node: Annotated[
+        list[str] | None, typer.Option(help="A node to write; repeatable.  [default: the hidden ones]")
+    ] = None,
+    reading: Reading,
     constants: options.Constants = None,
-    inference: options.Inference = "auto",
-    sweeps: options.Sweeps = None,
-    beam: options.Beam = None,
-    budget: options.Budget = None,
-    max_error: options.MaxError = None,
-    workers: options.Workers = None,
+    engine: Engine,
     as_json: options.Json = False,
 ) -> None:
     """Score data under a model, and infer its hidden nodes."""
     from dbnav.engine.results import ApproximationWarning
     from dbnav.model import load
-    from dbnav.recordings.feeding import feed_ready
-    from dbnav.recordings.word_loops import recognised
     from dbnav.sequences import is_npz
 
-    loaded, settings = (
-        load(model, options.constants(constants)),
-        options.settings(inference, sweeps, beam, workers, budget, max_error),
-    )
+    loaded, settings = load(model, options.constants(constants)), engine.settings
     data.require_numbers(loaded)
     asked = {"smoothed": smoothed, "filtered": filtered, "viterbi": viterbi}
     outputs = {kind: path for kind, path in asked.items() if path}
@@ -68,39 +61,29 @@ def infer(
         is_npz(path)  # or it refuses the suffix
     check_outputs(outputs.values(), files, model_files(model))
     nodes = _nodes(loaded, node) if outputs or node else []
-    shared, times = data.shared_inputs(loaded, inputs, text), None
-    if data.are_recordings(loaded, files):
-        utterances, _ = data.utterances(files, data.transcript(loaded, shared))
-        check_outputs(outputs.values(), corpus_files(utterances))
-        fed = feed_ready(loaded, utterances, workers)
-        found, times = data.from_recordings(fed), fed.times
-    else:
-        found = data.read(loaded, files, shared, ignore, labels)
+    found, times = data.load(loaded, files, reading, outputs.values(), engine.workers)
 
     with plain_warnings() as caught, found.naming_places():
         scores = loaded.score(found.frames, found.inputs, **settings).tolist()
         approximations = [each for each in caught.values() if isinstance(each, ApproximationWarning)]
-        exact = not (beam or approximations or settings["inference"] == "sparse")
-        if settings["inference"] == "collapsing":
-            exact = all(each.exact for each in loaded.filter(found.frames, found.inputs, nodes=[], **settings))
-        if settings["inference"] == "ff":
-            exact = all(loaded.plan(own, **settings).exact for own in found.inputs)
+        exact = _are_scores_exact(loaded, found, settings, bool(approximations))
         results: dict[str, Any] = {}
         if smoothed:
             results["smoothed"] = loaded.smooth(found.frames, found.inputs, nodes=nodes, **settings)
         if filtered:
             results["filtered"] = loaded.filter(found.frames, found.inputs, nodes=nodes, **settings)
-        recognises = loaded.graph.roles.word_start and -math.inf not in scores
-        ranked = loaded.best_paths(found.frames, paths, found.inputs, **settings) if paths else []
-        if ranked:
-            results["viterbi"] = [path for own in ranked for path in own]
+        recognises = bool(loaded.graph.roles.word_start) and -math.inf not in scores
+        ranked: list[list[Any]] = []  # each sequence's best paths
+        if paths:
+            ranked = loaded.best_paths(found.frames, paths, found.inputs, **settings)
         elif viterbi or recognises:
-            results["viterbi"] = loaded.viterbi(found.frames, found.inputs, **settings)
+            ranked = [[best] for best in loaded.viterbi(found.frames, found.inputs, **settings)]
+        results["viterbi"] = [path for own in ranked for path in own]
         tables = {
             kind: [answers.columns({name: each[name] for name in nodes}) for each in results[kind]] for kind in outputs
         }
     for kind, path in outputs.items():
-        if kind == "viterbi" and ranked:
+        if kind == "viterbi" and paths:
             places = [(number, rank) for number, own in enumerate(ranked) for rank in range(1, len(own) + 1)]
             names = [f"{found.names[number]}#{rank}" for number, rank in places]
             _write(path, loaded, tables[kind], names, times and [times[number] for number, _ in places])
@@ -112,20 +95,37 @@ def infer(
         for name, frames, score in zip(found.names, found.lengths, scores, strict=True)
     ]
     for row, own in zip(rows, ranked, strict=False):
-        row["paths"] = [{"log_probability": path.log_probability} for path in own]
-    if recognises:
-        for row, own in zip(rows, ranked or [[best] for best in results["viterbi"]], strict=True):
-            sentences = [" ".join(recognised(loaded, path)) for path in own]
-            row["words"] = sentences[0]
-            for described, words in zip(row.get("paths", ()), sentences, strict=False):
-                described["words"] = words
-    exact = exact and all(each.exact for result in results.values() for each in result)
+        described = [_described(loaded, path, recognises) for path in own]
+        if paths:
+            row["paths"] = described
+        if recognises:
+            row["words"] = described[0]["words"]
+    every_result = [each for result in results.values() for each in result]
+    exact = exact and all(each.exact for each in every_result)
     accuracy = {
         "error_nats": _largest(each.nats for each in approximations),
-        "error": _largest(each.error for result in results.values() for each in result),
-        "dropped": _largest(each.dropped for result in results.values() for each in result),
+        "error": _largest(each.error for each in every_result),
+        "dropped": _largest(each.dropped for each in every_result),
     }
     _report(rows, exact, {} if exact else accuracy, outputs, as_json)
+
+
+def _are_scores_exact(model: "Model", found: "Sequences", settings: "Settings", has_warned: bool) -> bool:
+    """A score is a bare number. `auto` warns when it approximates, but an engine that was named does not."""
+    if settings["inference"] == "collapsing":
+        return all(each.exact for each in model.filter(found.frames, found.inputs, nodes=[], **settings))
+    if settings["inference"] == "ff":
+        return all(model.plan(own, **settings).exact for own in found.inputs)
+    return not (has_warned or settings.get("beam") or settings["inference"] == "sparse")
+
+
+def _described(model: "Model", path: Any, with_words: bool) -> dict[str, Any]:
+    from dbnav.recordings.word_loops import recognised
+
+    described = {"log_probability": path.log_probability}
+    if with_words:
+        described["words"] = " ".join(recognised(model, path))
+    return described
 
 
 def _largest(values: Iterable[float | None]) -> float | None:
@@ -133,6 +133,7 @@ def _largest(values: Iterable[float | None]) -> float | None:
 
 
 def _nodes(model: "Model", asked: list[str] | None) -> list[str]:
+    """The nodes to write: those that were asked for, or else the hidden ones."""
     known = [name for name, node in model.graph.nodes.items() if node.states or model.graph.is_gaussian(name)]
     if unknown := set(asked or ()) - set(known):
         name = min(unknown)

@@ -5,7 +5,8 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
-from dbnav.cli._outputs import check_outputs, model_files
+from dbnav.cli._groups import Engine, Reading
+from dbnav.cli._outputs import check_outputs, check_trained_name, model_files
 from dbnav.cli._report import counted, print_json
 from dbnav.errors import DbnavError
 
@@ -14,21 +15,20 @@ Arrows = list[str] | None
 
 def learn_structure(
     model: options.ModelArgument,
-    files: Annotated[list[Path], typer.Argument(metavar="DATA...", help="CSV or NPZ sequences.")],
+    files: data.SequenceFiles,
+    *,
     output: Annotated[Path, typer.Option("--output", "-o", help="The new model file, such as learnt.yaml.")],
     trained: Annotated[Path | None, typer.Option(help="Also save the trained model, as in learnt.dbn.")] = None,
     draw: Annotated[Path | None, typer.Option(help="Draw what changed, as a .svg, .png or .pdf file.")] = None,
-    score: Annotated[str, typer.Option(help="bic or bayes.")] = "bic",
+    score: Annotated[str, typer.Option(metavar="bic|bayes", help="What the search makes best.")] = "bic",
     require: Annotated[Arrows, typer.Option(metavar="ARROW", help="An arrow to have, as in 'prev(a) -> b'.")] = None,
     forbid: Annotated[Arrows, typer.Option(metavar="ARROW", help="An arrow not to have; * is any text.")] = None,
     max_parents: Annotated[int | None, typer.Option(min=0, help="Add no parent to a node that has so many.")] = None,
     max_lag: Annotated[int | None, typer.Option(min=0, help="How many frames back a new parent may lie.")] = None,
     bootstrap: Annotated[int, typer.Option(min=0, help="Search again on this many resampled data sets.")] = 20,
-    labels: options.Labels = True,
-    ignore: options.Ignore = None,
-    inputs: options.Inputs = None,
+    reading: Reading,
     constants: options.Constants = None,
-    workers: options.Workers = None,
+    engine: Engine,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -40,10 +40,10 @@ def learn_structure(
     check_outputs(outputs, files, model_files(model))
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise DbnavError(f"{output}: a model file's name ends in .yaml. --trained saves the trained model.")
+    check_trained_name(trained)
     start = load(model, options.constants(constants))
-    read = data.read(start, files, data.shared_inputs(start, inputs, None), ignore, labels)
-    if set(read.weights) != {1}:
-        raise DbnavError(f"{files[0]}: structure search takes no weights for sequences")
+    read = data.read(start, files, reading)
+    data.require_no_weights(read, files[0], "learn-structure")
     with read.naming_places():
         found = search_structure(
             start,
@@ -55,7 +55,7 @@ def learn_structure(
             max_parents=max_parents,
             max_lag=max_lag,
             seed=seed,
-            workers=workers,
+            **engine.settings,
         )
     table = found.arrows(bootstrap, seed)
     found.write(output)

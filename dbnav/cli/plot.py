@@ -7,6 +7,7 @@ import typer
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
 from dbnav.cli import _sequence as sequence
+from dbnav.cli._groups import Engine, Reading
 from dbnav.cli._outputs import check_outputs, model_files
 from dbnav.cli._report import listed
 from dbnav.errors import DbnavError
@@ -25,14 +26,19 @@ class Kind(StrEnum):
 
 
 def plot(
-    kind: Annotated[Kind, typer.Argument(metavar="posteriors|factored|lattice|learning", case_sensitive=False)],
+    kind: Annotated[
+        Kind, typer.Argument(metavar="KIND", help="posteriors, factored, lattice or learning.", case_sensitive=False)
+    ],
     model: options.ModelArgument,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .svg, .png or .pdf file.")],
     file: sequence.File = None,
+    *,
     others: Annotated[
         list[str] | None, typer.Option("--with", metavar="MODEL", help="Another model, for lattice and learning.")
     ] = None,
-    node: Annotated[list[str] | None, typer.Option(help="A node to show.  [default: the frontier's first]")] = None,
+    node: Annotated[
+        list[str] | None, typer.Option(help="A node to show; repeatable.  [default: the frontier's first]")
+    ] = None,
     side: Annotated[
         list[str] | None, typer.Option(metavar="NODE,...", help="The nodes along one side of a lattice; give two.")
     ] = None,
@@ -41,16 +47,10 @@ def plot(
     length: Annotated[
         int | None, typer.Option("--length", "-n", min=1, help="Frames to sample.  [default: 60]")
     ] = None,
-    simulated: Annotated[
-        bool, typer.Option("--simulated", help="Say on the plot that the data are simulated.")
-    ] = False,
-    labels: options.Labels = True,
-    ignore: options.Ignore = None,
-    inputs: options.Inputs = None,
-    text: options.Text = None,
+    simulated: options.Simulated = False,
+    reading: Reading,
     constants: options.Constants = None,
-    inference: options.Inference = "auto",
-    sweeps: options.Sweeps = None,
+    engine: Engine,
     seed: options.Seed = 0,
 ) -> None:
     """Plot posteriors, exact beside factored marginals, the state lattice, or learning curves.
@@ -76,12 +76,9 @@ def plot(
     figures.check_name(output)
     check_outputs([output], [file], model_files(*sources))
     models = list(map(load, sources, share_out(options.constants(constants), sources)))
-    settings = options.settings(inference, sweeps, None, None)
-    given = [data.shared_inputs(each, inputs, text) for each in models]
-    found = [
-        sequence.chosen(each, file, number, observe, own, ignore, labels, output)
-        for each, own in zip(models, given, strict=True)
-    ]
+    settings = engine.settings
+    given = [data.shared_inputs(each, reading.inputs, reading.text) for each in models]
+    found = [sequence.chosen(each, file, number, observe, reading, output) for each in models]
     if kind == Kind.LEARNING:
         distinct = len({each.name for each in models}) == len(models)
         named = models if distinct else dict(zip(sources, models, strict=True))

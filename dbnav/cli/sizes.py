@@ -7,7 +7,8 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
-from dbnav.cli._outputs import check_outputs, model_files
+from dbnav.cli._groups import Engine, Reading
+from dbnav.cli._outputs import check_outputs, check_plot_name, check_trained_name, model_files
 from dbnav.cli._report import print_json, progress, say
 from dbnav.errors import DbnavError
 
@@ -17,24 +18,20 @@ if TYPE_CHECKING:
 
 def sizes(
     model: options.ModelArgument,
-    files: Annotated[list[Path], typer.Argument(metavar="DATA...", help="CSV or NPZ sequences.")],
+    files: data.SequenceFiles,
+    *,
     vary: Annotated[
         list[str],
         typer.Option(metavar="NAME=VALUES", help="A constant and its values: states=1..6, or mixtures=1,2,4."),
     ],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the model with the lowest BIC.")] = None,
     table: Annotated[Path | None, typer.Option(help="Write the table, as CSV.")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Write a plot: .svg, .png or .pdf.")] = None,
+    plot: options.Plot = None,
     folds: Annotated[int, typer.Option(min=0, help="For the held-out likelihood; 0 leaves it out.")] = 3,
-    simulated: Annotated[
-        bool, typer.Option("--simulated", help="Say on the plot that the data are simulated.")
-    ] = False,
-    labels: options.Labels = True,
-    ignore: options.Ignore = None,
-    inputs: options.Inputs = None,
+    simulated: options.Simulated = False,
+    reading: Reading,
     constants: options.Constants = None,
-    inference: options.Inference = "auto",
-    workers: options.Workers = None,
+    engine: Engine,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -44,12 +41,8 @@ def sizes(
     from dbnav.support.tables import write_table
 
     check_outputs([output, table, plot], files, model_files(model))
-    if output and output.suffix.lower() in (".yaml", ".yml", ".csv"):
-        raise DbnavError(f"{output}: a trained model is one binary file, such as best.dbn. The table goes to --table.")
-    if plot:
-        from dbnav.plots.figures import check_name
-
-        check_name(plot)
+    check_trained_name(output)
+    check_plot_name(plot)
     fixed, varied = options.constants(constants), options.pairs("--vary", vary)
     if len(varied) < len(vary) or varied.keys() & fixed.keys():
         raise DbnavError("give each constant once, with all its values: --vary states=2,3,5")
@@ -57,7 +50,7 @@ def sizes(
     first = load(model, {**fixed, **{name: next(iter(values)) for name, values in grid.items()}})
     if data.are_recordings(first, files):
         raise DbnavError(f"{files[0]}: `sizes` takes sequences. `dbnav compare` judges models on recordings.")
-    found = data.read(first, files, data.shared_inputs(first, inputs, None), ignore, labels)
+    found = data.read(first, files, reading)
     with found.naming_places(), progress("Training") as report:
         result = choose_sizes(
             model,
@@ -67,9 +60,8 @@ def sizes(
             weights=found.weights,
             folds=folds,
             seed=seed,
-            workers=workers,
             report=report,
-            inference=inference.lower(),
+            **engine.settings,
         )
     if output:
         result.best.model.save(output)

@@ -5,19 +5,19 @@ import typer
 
 from dbnav.cli import _data as data
 from dbnav.cli import _options as options
+from dbnav.cli._groups import Engine, Reading
 from dbnav.cli._outputs import check_outputs, model_files
 from dbnav.cli._report import print_json, say
 
 
 def summary(
     model: options.ModelArgument,
-    files: Annotated[list[Path], typer.Argument(metavar="DATA...", help="The CSV or NPZ sequences of its training.")],
+    files: Annotated[list[Path], typer.Argument(metavar="DATA", help="The CSV or NPZ sequences of its training.")],
+    *,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Also write the estimates, as CSV.")] = None,
-    labels: options.Labels = True,
-    ignore: options.Ignore = None,
-    inputs: options.Inputs = None,
+    reading: Reading,
     constants: options.Constants = None,
-    workers: options.Workers = None,
+    engine: Engine,
     as_json: options.Json = False,
 ) -> None:
     """Report a fit: its likelihood, AIC and BIC, and each estimate with its standard error."""
@@ -28,9 +28,10 @@ def summary(
         check_outputs([output], files, model_files(model))
     loaded = load(model, options.constants(constants))
     data.require_numbers(loaded)
-    found = data.read(loaded, files, data.shared_inputs(loaded, inputs, None), ignore, labels)
+    found = data.read(loaded, files, reading)
+    data.require_no_weights(found, files[0], "summary")
     with found.naming_places():
-        report = loaded.summary(found.frames, found.inputs, workers=workers)
+        report = loaded.summary(found.frames, found.inputs, **engine.settings)
     if output:
         import pandas as pd
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from dbnav.cli import _options as options
-from dbnav.cli._outputs import check_outputs, pipeline_files
+from dbnav.cli._outputs import check_outputs, check_plot_name, pipeline_files
 from dbnav.cli._report import print_json, say
 from dbnav.errors import DbnavError
 
@@ -16,14 +16,16 @@ PAINTED, PLOTTED = ".synchrony.mp4", ".lags.png"
 
 
 def sync(
-    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="Clips of a talking face, with sound.")],
+    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO", help="Clips of a talking face, with sound.")],
     fix: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a copy with the sound in step; the pictures are kept.")
     ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the agreement against the lag: .png, .svg or .pdf.")
     ] = None,
-    tables: Annotated[bool, typer.Option("--tables", help="Also print the synchrony study's tables.")] = False,
+    tables: Annotated[
+        bool, typer.Option("--tables", help="Also print the tables of the synchrony paper's method.")
+    ] = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for all values, as NPZ and CSV, and the plot.")
     ] = None,
@@ -31,7 +33,8 @@ def sync(
     paint_motion: Annotated[Literal["nonrigid", "rigid", "combined"], typer.Option(help="What to paint.")] = "combined",
     paint_stage: Annotated[Literal["raw", "filtered"], typer.Option(help="Before or after the event filter.")] = "raw",
     sound: Annotated[
-        Literal["pitch", "loudness"], typer.Option(help="For the study. Pitch is the paper's; loudness does better.")
+        Literal["pitch", "loudness"],
+        typer.Option(help="For --tables and -o. The synchrony paper has pitch; loudness does better."),
     ] = "pitch",
     audio: Annotated[Path | None, typer.Option(help="The sound of a single clip, in place of its own.")] = None,
     landmarks: options.Landmarks = None,
@@ -106,10 +109,7 @@ def _check_files(videos: list[Path], paint: bool, fix: Path | None, plot: Path |
             raise DbnavError(f"{video}: --fix needs a file with a video track to copy.")
     if fix:
         shifting.check_name(fix)
-    if plot:
-        from dbnav.plots.figures import check_name
-
-        check_name(plot)
+    check_plot_name(plot)
 
 
 def _plot(offset: "Offset", name: str, path: Path) -> None:

@@ -52,7 +52,8 @@ def read_document(source: Path | Mapping[str, Any], constants: Mapping[str, Any]
     declared = document.mapping().get("constants", Entry(None, document.place)).mapping()
     for name in constants:
         if name not in declared:
-            raise DbnavError(f"{document.place.file}: no constant '{name}' to set. {suggestion(name, declared)}")
+            hint = suggestion(name, declared) if declared else "The model has no `constants`."
+            raise DbnavError(f"{document.place.file}: no constant '{name}' to set. {hint}")
     if not constants:
         return document
     overridden = declared | {name: read_python(value, f"constant '{name}'") for name, value in constants.items()}

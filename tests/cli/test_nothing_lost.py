@@ -36,6 +36,7 @@ WRITERS = [
     ("fit child.yaml data.csv -o out/a.dbn", "out/a.dbn", ["base.yaml", "data.csv"]),
     ("fit words.yaml manifest.csv -o out/a.dbn", "out/a.dbn", [LIPS]),
     ("forecast child.yaml data.csv -o out/a.csv", "out/a.csv", ["base.yaml", "data.csv"]),
+    ("forecast words.dbn manifest.csv -o out/a.npz", "out/a.npz", [LIPS]),
     (f"identify set.dbn {SOUND} -o out/a.csv", "out/a.csv", ["set.dbn", SOUND]),
     ("infer child.yaml data.csv --viterbi out/a.csv", "out/a.csv", ["base.yaml", "data.csv"]),
     ("infer words.dbn manifest.csv -o out/a.npz", "out/a.npz", ["words.dbn", LIPS]),
@@ -150,6 +151,23 @@ def test_a_full_standard_output(monkeypatch):
     assert (done.returncode, done.stderr) == (2, b"dbnav: No space left on device\n")
 
 
+# The command sends itself a signal at its second line of progress. One from outside might come after it had finished.
+STOPPER = """
+import itertools, os, signal, sys
+from dbnav.cli import _report, main
+
+def say_and_stop(notes):
+    say(notes)
+    if next(lines) == 2:
+        os.kill(os.getpid(), stop)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts deaf to Ctrl-C
+say, lines, stop = _report.say, itertools.count(1), signal.Signals[sys.argv.pop(1)]
+_report.say = say_and_stop
+main()
+"""
+
+
 @posix
 def test_a_comparison_that_is_interrupted_and_then_killed_resumes(stocked, tmp_path):
     line = ["compare", stocked / "manifest.csv", "--model", "chmm", "--model", "avcm", "--workers", "2", "-o", tmp_path]
@@ -157,13 +175,10 @@ def test_a_comparison_that_is_interrupted_and_then_killed_resumes(stocked, tmp_p
     (tmp_path / "results.csv").write_text("earlier")
     done = 0
     for stop in signal.SIGINT, signal.SIGKILL:
-        # A test run in the background of a shell would pass on its deafness to Ctrl-C.
-        hear = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        with subprocess.Popen([*DBNAV, *line], stderr=subprocess.PIPE, text=True, preexec_fn=hear) as process:
-            assert int(process.stderr.readline()[1]) >= done
-            done = int(process.stderr.readline()[1])
-            process.send_signal(stop)
-            assert [line for line in process.stderr if not line.startswith("[")] == []
-        assert process.returncode == -stop
+        ended = subprocess.run([sys.executable, "-c", STOPPER, stop.name, *line], stderr=subprocess.PIPE, text=True)
+        first, second, *later = ended.stderr.splitlines()
+        assert ended.returncode == -stop and int(first[1]) >= done
+        assert [each for each in later if not each.startswith("[")] == []
+        done = int(second[1])
     assert 2 <= done <= len(list((tmp_path / ".folds").iterdir())) < 8
     assert (tmp_path / "results.csv").read_text() == "earlier"

@@ -1,5 +1,7 @@
 """Putting one stream on another's clock."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dbnav.errors import DbnavError
@@ -11,6 +13,7 @@ PLACED = "placed"
 
 _EDGE_S = 0.025  # analysis windows of different lengths start and end this far apart
 _HOLD_S = 0.1
+_SAME_RATE = 0.05  # timestamps that count milliseconds make one frame rate seem to differ by nearly this share
 
 
 def period_s(times: np.ndarray) -> float:
@@ -21,6 +24,23 @@ def period_s(times: np.ndarray) -> float:
 def nearest_frames(times: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """For each wanted time, the index of the nearest of the rising `times`."""
     return np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
+
+
+def with_period(feature: Feature, wanted_s: float) -> Feature:
+    """The feature with a frame every `wanted_s`, by linear interpolation; as it is, if it has about that period.
+
+    A frame beside a missing one is missing, and so are those in a hole, as `align` finds them.
+    """
+    times, period = feature.times, period_s(feature.times)
+    if len(times) < 2 or abs(period / wanted_s - 1) <= _SAME_RATE:
+        return feature
+    wanted = np.arange(times[0], times[-1] + 1e-9, wanted_s)
+    before = np.minimum(np.searchsorted(times, wanted, side="right"), len(times) - 1) - 1
+    shares = (wanted - times[before]) / (times[before + 1] - times[before])
+    shares[np.abs(times[nearest_frames(times, wanted)] - wanted) > _reach_s(period)] = np.nan
+    earlier, later = (replace(feature, values=feature.values[each]).matrix for each in (before, before + 1))
+    values = earlier + shares[:, None] * (later - earlier)
+    return replace(feature, values=values.reshape(len(wanted), *feature.values.shape[1:]), times=wanted)
 
 
 def align(feature: Feature, clock: Feature, what: tuple[str, str], source: object) -> np.ndarray:
@@ -46,10 +66,15 @@ def align(feature: Feature, clock: Feature, what: tuple[str, str], source: objec
         )
     # The nanosecond sends a time that is half way, up to rounding, to the later frame: the one then on screen.
     nearest = nearest_frames(times, wanted + 1e-9)
-    reach = np.where((wanted < times[0]) | (wanted > times[-1]), max(period / 2, _EDGE_S), max(1.5 * period, _HOLD_S))
+    reach = np.where((wanted < times[0]) | (wanted > times[-1]), max(period / 2, _EDGE_S), _reach_s(period))
     values = feature.matrix[nearest]
     values[np.abs(times[nearest] - wanted) > reach + 1e-9] = np.nan
     return values
+
+
+def _reach_s(period: float) -> float:
+    """How far from a frame its value still holds, inside a stream."""
+    return max(1.5 * period, _HOLD_S)
 
 
 def _span(times: np.ndarray, period: float) -> tuple[float, float]:

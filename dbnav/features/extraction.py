@@ -12,7 +12,7 @@ from typing import Any
 from dbnav.errors import DbnavError
 from dbnav.features import cache
 from dbnav.features.broadcast import Broadcast
-from dbnav.features.clock import PLACED
+from dbnav.features.clock import PLACED, with_period
 from dbnav.features.contract import checked, fault, naming
 from dbnav.features.feature import Feature, Row, Stack
 from dbnav.features.memo import MEMO
@@ -137,6 +137,8 @@ class Extraction:
     def _input(self, step: Step, source: Step) -> Feature:
         """The output of `source` as `step` takes it: on the audio's clock, unless `step` uses only the video."""
         feature = self._make(source)
+        if step.period_s:
+            return with_period(feature, step.period_s)
         return self._placed(source) if "audio" in step.streams else feature
 
     def _placed(self, step: Step) -> Feature:

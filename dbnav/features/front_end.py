@@ -1,7 +1,9 @@
 """From recordings to the values of a model's observation nodes."""
 
 import os
+import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from dbnav.errors import DbnavError
-from dbnav.features.clock import align, nearest_frames
-from dbnav.features.contract import naming
+from dbnav.features.clock import align, nearest_frames, period_s
+from dbnav.features.contract import LATEST_S, naming
 from dbnav.features.extraction import Extraction
 from dbnav.features.feature import Feature
 from dbnav.features.pipeline import Step, parse
@@ -22,6 +24,8 @@ from dbnav.media.spool import columns, in_memory
 
 SPEECH = "speech(margin_ms=40)"
 """What `speech_only` keeps. The margin leaves a word model enough frames for its silences."""
+
+SHORTEST_PERIOD_S = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +74,18 @@ class FrontEnd:
         return {node: step.text() for node, step in self.steps.items()}
 
     def fit(self, recordings: Iterable[Recording]) -> "FrontEnd":
-        """A new front-end whose fitted steps, such as `pca`, have learnt from these recordings alone."""
+        """A new front-end whose fitted steps, such as `pca`, have learnt from these recordings alone.
+
+        It also learns their frame rate, for the steps that work `per_frame` on video.
+        """
         recordings = list(recordings)
         fitted: dict[str, Step] = {}
 
         def fit_step(old: Step) -> Step:
             if old.key not in fitted:
                 step = replace(old, inputs=tuple(fit_step(source) for source in old.inputs))
+                if step.plugin.per_frame and step.streams == {"video"}:
+                    step = replace(step, period_s=self._usual_period_s(step.inputs[0], recordings))
                 if isinstance(step.plugin, FittedPlugin):
                     if not recordings:
                         raise DbnavError(f"'{step.name}' needs at least one training recording.")
@@ -143,7 +152,8 @@ class FrontEnd:
         }
         versions = {step.name: step.plugin.version for step in steps}
         settings = {"streams": streams, "versions": versions, "rate_hz": self.rate_hz, "speech_only": self.speech_only}
-        return settings, arrays
+        periods_s = {str(index): step.period_s for index, step in enumerate(steps) if step.period_s}
+        return settings | {"periods_s": periods_s}, arrays
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "FrontEnd":
@@ -158,6 +168,10 @@ class FrontEnd:
                     f"The model was trained with version {saved} of the feature '{step.name}', but version "
                     f"{step.plugin.version} is installed; train it again."
                 )
+            if (period := settings.get("periods_s", {}).get(str(count))) is not None:
+                if not SHORTEST_PERIOD_S <= period <= LATEST_S:
+                    raise DbnavError(f"The saved feature settings are damaged: frames are {period} s apart.")
+                step = replace(step, period_s=period)
             prefix, count = f"{count}.{step.name}.", count + 1
             learnt = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
             step = _with_learnt(step, learnt)
@@ -168,7 +182,7 @@ class FrontEnd:
         try:
             steps = {stream["node"]: restore_step(parse(stream["pipeline"])) for stream in settings["streams"]}
             rate_hz = settings["rate_hz"]
-        except (KeyError, TypeError) as error:
+        except (AttributeError, KeyError, TypeError) as error:
             raise DbnavError(f"The saved feature settings are damaged: {error!r}.") from error
         if not steps or not (rate_hz is None or (type(rate_hz) is int and MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ)):
             raise DbnavError(f"The saved feature settings are damaged: {len(steps)} streams at {rate_hz!r} Hz.")
@@ -191,6 +205,15 @@ class FrontEnd:
             return None
         spoken = speech.values[nearest_frames(speech.times, times), 0] > 0
         return spoken if spoken.any() else None
+
+    def _usual_period_s(self, source: Step, recordings: list[Recording]) -> float | None:
+        """The time between the frames of `source`: the median over the first, the middle and the last recording."""
+        periods_s = []
+        for recording in recordings[:: max(1, (len(recordings) - 1) // 2)][:3]:
+            with suppress(DbnavError):  # whoever needs this recording's features reports it
+                periods_s.append(round(period_s(self.extraction(recording).features([source])[0].times), 6))
+        usable = [period for period in periods_s if period >= SHORTEST_PERIOD_S]
+        return statistics.median_low(usable) if usable else None
 
     def _examples(self, step: Step, recordings: list[Recording]) -> Iterator[Example]:
         for recording in recordings:

@@ -29,11 +29,15 @@ _MOST_STEPS = 100
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A plug-in with its settings, and the steps that feed it."""
+    """A plug-in with its settings, and the steps that feed it.
+
+    `period_s` is the time between frames that its inputs are brought to, if training has fixed one.
+    """
 
     name: str
     plugin: Plugin
     inputs: tuple["Step", ...] = ()
+    period_s: float | None = None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -48,6 +52,7 @@ class Step:
             self.plugin.version,
             self.settings,
             [step.key for step in self.inputs],
+            self.period_s,
         )
         digest = hashlib.sha256(repr(parts).encode())
         if isinstance(self.plugin, FittedPlugin):

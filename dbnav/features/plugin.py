@@ -60,6 +60,14 @@ class Clip:
         return split_frames(self.audio(), window_ms, shift_ms, self.recording.path)
 
 
+def lacks_sound(recording: Recording) -> str | None:
+    """Why the recording has no waveform, as one sentence, or None if it has one."""
+    contents = probe(recording.path)
+    if contents.kind == "images":
+        return f"{recording.path}: this is a folder, and the sound must come from one file."
+    return None if contents.rate_hz else f"{recording.path}: the file has no audio track."
+
+
 class Example(NamedTuple):
     """A training recording, and a plug-in's inputs for it."""
 
@@ -77,6 +85,8 @@ class Plugin:
     any_inputs: it takes any number of further inputs.
     keep:       where results are kept: "disk" (and memory), "memory", or "never" for bulky ones such as pictures.
     steady:     its values describe a whole stretch of the recording, so they repeat without being frozen.
+    per_frame:  its values depend on the frame rate of its input, as a change from frame to frame does. In a trained
+                front-end, video is first brought to the frame rate of the training recordings.
     """
 
     version: ClassVar[int] = 1
@@ -85,6 +95,7 @@ class Plugin:
     any_inputs: ClassVar[bool] = False
     keep: ClassVar[str] = "disk"
     steady: ClassVar[bool] = False
+    per_frame: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -108,8 +119,8 @@ class Plugin:
 
     def lacks(self, recording: Recording) -> str | None:
         """Why the recording cannot supply this plug-in, as one sentence, or None if it can. It must be cheap."""
-        if "audio" in self.streams() and probe(recording.path).rate_hz is None:
-            return f"{recording.path}: the file has no audio track."
+        if "audio" in self.streams() and (reason := lacks_sound(recording)):
+            return reason
         if "video" in self.streams() and not (contents := probe(recording.video_path)).has_video:
             reason = "the folder holds no images" if contents.kind == "images" else "the file has no video track"
             return f"{recording.video_path}: {reason}."

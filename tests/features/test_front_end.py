@@ -148,3 +148,29 @@ def test_avletters_pairs_load_whatever_their_lengths(corpora, name):
     assert np.isfinite(np.hstack(list(frames.values.values()))).all()
     video_first = FrontEnd.choose(dict(reversed(STREAMS.items())), [recording]).fit([recording]).frames(recording)
     assert np.isnan(video_first.values["audio"][-1]).all() == (name != "A1_Anya")
+
+
+def swinging(folder, fps, lost_s=(0, 0)):
+    """Two seconds of ready video features that follow a sine of 1 Hz, without the frames in `lost_s`."""
+    times = (np.arange(round(2 * fps)) + 0.5) / fps
+    times = times[(times < lost_s[0]) | (times > lost_s[1])]
+    np.savez(path := folder / f"{fps}-{lost_s[1]}.npz", values=np.sin(2 * np.pi * times), times=times)
+    return Recording(path, video=path)
+
+
+@pytest.mark.parametrize("fps", [20, 30, 59.94])
+def test_deltas_of_video_are_per_frame_of_the_training_recordings(tmp_path, fps):
+    training = [swinging(tmp_path, each) for each in (50, 25, 25)]
+    fitted = FrontEnd.choose({"x": ["precomputed(video) | deltas(width=1)"]}, training).fit(training)
+    settings, arrays = fitted.state()
+    frames = FrontEnd.restore(json.loads(json.dumps(settings)), arrays).frames(swinging(tmp_path, fps))
+    expected = np.cos(2 * np.pi * frames.times) * np.sin(2 * np.pi / 25)
+    np.testing.assert_allclose(frames.values["x"][1:-1, 1], expected[1:-1], atol=0.008)
+
+
+def test_a_hole_is_not_bridged_when_the_frame_rate_is_changed(tmp_path):
+    training = [swinging(tmp_path, 25)]
+    fitted = FrontEnd.choose({"x": ["precomputed(video) | deltas"]}, training).fit(training)
+    frames = fitted.frames(swinging(tmp_path, 50, lost_s=(0.6, 1.4)))
+    missing = np.isnan(frames.values["x"]).any(axis=1)
+    assert missing[abs(frames.times - 1) < 0.28].all() and not missing[abs(frames.times - 1) > 0.4].any()

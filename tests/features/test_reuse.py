@@ -1,6 +1,7 @@
 """Work is done once: within a clip, within a process, and across processes."""
 
 import io
+import os
 import shutil
 import subprocess
 import sys
@@ -278,7 +279,9 @@ def test_cheap_features_are_not_written_and_an_unwritable_cache_is_harmless(wav,
 def test_old_entries_are_pruned(wav, monkeypatch):
     for gain in (1, 2, 3):
         extract(wav, f"slow(gain={gain})")
-    entries = sorted(cache.folder().iterdir(), key=lambda entry: entry.stat().st_mtime_ns)
+    entries = sorted(cache.folder().iterdir())
+    for day, entry in enumerate(entries, 1):  # a file system's clock may be too coarse to tell them apart
+        os.utime(entry, (86_400 * day, 86_400 * day))
     monkeypatch.setattr(cache, "LIMIT_BYTES", entries[0].stat().st_size)
     cache._prune.cache_clear()
     extract(wav, "slow(gain=4)")

@@ -18,6 +18,7 @@ class Deltas(Plugin):
 
     inputs = (REQUIRED,)
     keep = "memory"
+    per_frame = True
     width: int = setting(2, at_least=1, at_most=100)
     order: int = setting(1, at_least=1, at_most=3)
 

@@ -17,6 +17,7 @@ class Smooth(Plugin):
 
     inputs = (REQUIRED,)
     keep = "memory"
+    per_frame = True
     frames: float = setting(1.5, at_least=0.1, at_most=1000)
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:

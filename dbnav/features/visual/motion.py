@@ -27,6 +27,7 @@ class Motion(Plugin):
 
     inputs = ("landmarks",)
     keep = "memory"
+    per_frame = True
     kind: Kind = "combined"
     signed: bool = False
     eyes: tuple[int, ...] | None = None

@@ -26,7 +26,7 @@ nodes:
     observed: true
     cases:
       - when: stretch == 'own'
-        gaussian: {means: [0.3, 0.85], variances: [0.04, 0.3]}
+        gaussian: {means: [0.33, 0.85], variances: [0.04, 0.3]}
         fixed: [variances]
       - when: stretch == 'faint'  # this and the next two are fixed, so that `fit` cannot give them another meaning
         gaussian: {means: [0.15, 0.85], variances: [0.04, 0.3]}

@@ -61,9 +61,9 @@ def write_wav(samples: np.ndarray) -> Path:
     return path
 
 
-def groups(sentences: Sequence[Path], size: int) -> list[list[Path]]:
+def groups(sentences: Sequence[Path], size: int, seed: int = 0) -> list[list[Path]]:
     """Sets of `size` sentences in a fixed random order. Too few for two such sets are each made to start one."""
-    shuffled = [sentences[index] for index in np.random.default_rng(0).permutation(len(sentences))]
+    shuffled = [sentences[index] for index in np.random.default_rng(seed).permutation(len(sentences))]
     starts = range(0, len(shuffled) - size + 1, size) if len(shuffled) >= 2 * size else range(len(shuffled))
     return [(shuffled * 2)[start : start + size] for start in starts]
 

@@ -63,8 +63,9 @@ def all_cases(rng: np.random.Generator) -> dict[str, list[Case]]:
             cases["three joined, untouched"].append(Case(three))
             cases["three joined, 3 s dubbed"].append(dubbed(three, others, 3, rng))
             cases["three joined, 3-9 s dubbed"].append(dubbed(three, others, rng.uniform(3, 9), rng))
-    for part in ("s1, other half", "other speakers"):
-        clips = [joined([talk(path) for path in group]) for group in groups(PARTS[part], 6)]
+    # Speaker 1's sentences are joined in four orders, because one order gives only 16 clips.
+    for part, seed in [*(("s1, other half", seed) for seed in range(4)), ("other speakers", 0)]:
+        clips = [joined([talk(path) for path in group]) for group in groups(PARTS[part], 6, seed)]
         for index, each in enumerate(clips):
             cases[f"GRID, {part}, untouched"].append(Case(each))
             for back in (1, 2, 3):

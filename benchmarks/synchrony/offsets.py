@@ -108,7 +108,7 @@ def main() -> None:
         for part in ("s1, other half", "other speakers"):
             clips = [joined([talk(path) for path in group]) for group in groups(PARTS[part], size)]
             # The other speakers' seven sentences are joined in overlapping ways, so no two of those are unrelated.
-            others = 0 if (size, part) == (5, "other speakers") else 6
+            others = 0 if (size, part) == (5, "other speakers") else min(19, len(clips) - 1)
             name, in_sync = f"GRID, {size * SENTENCE_S} s, {part}", [0] * len(clips)
             rows.append(studio(name, clips, in_sync, others))
             rows.append(studio("  landmarks alone", [each.without_pictures() for each in clips], in_sync, others))

@@ -13,7 +13,7 @@ TURN_S = 3.8  # the shortest clip is a little longer
 
 def side_by_side(faces: list[Talk], sound_of: Talk) -> Offset:
     compared = [replace(each.compared(sound_of).faces[0], number=number) for number, each in enumerate(faces, 1)]
-    return find_offset(Candidates(compared, sound_of.compared().learnt_threshold))
+    return find_offset(Candidates(compared))
 
 
 def speaker_at(found: Offset, time_s: float) -> int | None:

@@ -64,9 +64,8 @@ class Talk:
 
     def compared(self, sound_of: "Talk | None" = None) -> Candidates:
         """The face with its own sound or another talk's, under a map that never saw this person."""
-        learnt = map_without(self.person)
         place = Feature(np.zeros((len(self.measures.times), 2, 2)), self.measures.times)
-        return Candidates([Candidate.of(place, self.seen, (sound_of or self).heard, learnt)], learnt.threshold)
+        return Candidates([Candidate.of(place, self.seen, (sound_of or self).heard, map_without(self.person))])
 
 
 @cache

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from media.synthetic import ramp, tone, write_clip, write_wav
@@ -109,3 +111,10 @@ def test_correlations_equal_direct_sums_and_chance_has_the_stated_variance():
 def test_unrelated_audio_rarely_gets_an_offset(tmp_path):
     found = [measure_offset(recording(tmp_path, voice(3, seed), face(3))) for seed in range(1, 21)]
     assert sum(each.offset_ms is not None for each in found) <= 1
+
+
+def test_an_offset_that_changes_is_refused(tmp_path):
+    samples = np.concatenate([voice(16)[: 8 * 16_000], voice(16, delay_ms=250)[8 * 16_000 :]])
+    found = measure_offset(recording(tmp_path, samples, face(16)))
+    assert found.offset_ms is None
+    assert list(map(int, re.findall(r"(-?\d+) ms", found.verdict))) == pytest.approx([0, 250], abs=20)

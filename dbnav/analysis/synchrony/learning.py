@@ -91,23 +91,24 @@ def learn_from(examples: Sequence[Example]) -> Learnt:
     folds, folds_by = np.unique([each.person for each in examples], return_inverse=True)[1] % FOLDS, "person"
     if folds.max() == 0 or np.bincount(folds).min() < 2:  # a fold needs two clips, to swap their sounds
         folds, folds_by = np.arange(len(examples)) % FOLDS, "clip"
-    own: list[float] = []
+    own: list[tuple[Changes, float]] = []
     wrong: list[float] = []
     for fold in range(folds.max() + 1):
         training = [each for each, its in zip(examples, folds, strict=True) if its != fold]
         held_out = [each for each, its in zip(examples, folds, strict=True) if its == fold]
         trial = SynchronyMap(fit_weights(training), threshold=0)
         pairs = [trial.signals(each.face, each.sound) for each in held_out]
-        own += [lag_curve(*pair).strength for pair in pairs]
+        own += [(each.face, lag_curve(*pair).strength) for each, pair in zip(held_out, pairs, strict=True)]
         wrong += _with_wrong_tracks(pairs)
     threshold = max(LOWEST_THRESHOLD, float(np.quantile(wrong, 1 - FALSE_ALARMS)))
-    answered = float(np.mean(np.array(own) >= threshold))
+    learnt = SynchronyMap(fit_weights(examples), threshold)
+    answered = float(np.mean([strength >= learnt.threshold_for(face) for face, strength in own]))
     if answered < LEAST_ANSWERED:
         raise DbnavError(
             f"no link between the faces and the sound was found: {answered:.0%} of held-out clips get an offset. Each "
             "clip needs its own sound, within half a second, and none may be a copy of another."
         )
-    return Learnt(SynchronyMap(fit_weights(examples), threshold), len(examples), seconds, answered, folds_by)
+    return Learnt(learnt, len(examples), seconds, answered, folds_by)
 
 
 def fit_weights(examples: Sequence[Example]) -> dict[str, Weights]:

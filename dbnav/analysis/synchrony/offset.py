@@ -7,14 +7,18 @@ import numpy as np
 
 from dbnav.features.feature import Feature
 from dbnav.features.joint.following import PIECE_S, follow
-from dbnav.features.joint.lags import LagCurve
-from dbnav.features.joint.learnt_map import FALSE_ALARMS
-from dbnav.features.joint.speaking_face import Candidates
+from dbnav.features.joint.lags import LagCurve, lag_curve
+from dbnav.features.joint.learnt_map import FALSE_ALARMS, Signal
+from dbnav.features.joint.measures import STEP_S
+from dbnav.features.joint.speaking_face import Candidate, Candidates
 from dbnav.features.visual.layouts import fullest_frames
 from dbnav.media.spool import rows
 
 LEAST_LEAD = 4.0
 """How far the best lag's squared evidence must lead that of any other peak. 4 is odds of about 7 to 1."""
+
+LARGEST_DRIFT_MS = 100
+"""If the offsets of a clip's two halves differ by more than this, no one offset is right. Each is good to 40 ms."""
 
 LONGEST_PAUSE_S = 1.5
 """A face that speaks again within this time, with no other in between, has not ended its turn."""
@@ -70,7 +74,7 @@ def find_offset(candidates: Candidates, search_ms: float | None = None) -> Offse
     """The offset of the face that agrees best with the sound. One beyond `search_ms` is not accepted."""
     best, threshold = candidates.best, candidates.threshold
     curve, curves = candidates.curve, [each.curve for each in candidates.faces]
-    lag_ms = 10 * round(100 * curve.best_lag_s)
+    lag_ms = _lag_ms(curve)
     doubt = _doubt(candidates, lag_ms, search_ms)
     turns = [[] for _ in curves] if doubt else _turns(candidates)
     faces = [
@@ -101,14 +105,37 @@ def _doubt(candidates: Candidates, lag_ms: int, search_ms: float | None) -> str 
         return "the audio is silent or never changes"
     if not any(each.face.values.any() for each in candidates.faces):
         return "the mouth does not move"
+    first_ms, second_ms = _offsets_of_halves(candidates.best)
+    if first_ms is not None and second_ms is not None and abs(first_ms - second_ms) > LARGEST_DRIFT_MS:
+        return f"it changes from {first_ms} ms in the first half of the clip to {second_ms} ms in the second"
     if not candidates.is_reliable:
         faces = "the face" if len(candidates.faces) == 1 else f"any of the {len(candidates.faces)} faces"
         return f"at no lag does the sound fit {faces} better than chance"
     if search_ms is not None and abs(lag_ms) > search_ms:
         return f"the best lag, {lag_ms} ms, is beyond the edge of the {search_ms:g} ms allowed"
-    if curve.strength**2 - curve.evidence[curve.rival] ** 2 < LEAST_LEAD:
+    if not _has_one_peak(curve):
         return f"lags of {lag_ms} and {1000 * curve.lags_s[curve.rival]:.0f} ms fit about equally well"
     return None
+
+
+def _offsets_of_halves(candidate: Candidate) -> list[int | None]:
+    """The offset of each half of the video, or None for one that has no reliable offset of its own."""
+    face, middle = candidate.face, len(candidate.face.values) // 2
+    halves = [
+        Signal(face.values[:middle], face.presence[:middle], face.start_s),
+        Signal(face.values[middle:], face.presence[middle:], face.start_s + middle * STEP_S),
+    ]
+    curves = [lag_curve(half, candidate.sound) for half in halves]
+    return [_lag_ms(each) if each.strength >= candidate.threshold and _has_one_peak(each) else None for each in curves]
+
+
+def _lag_ms(curve: LagCurve) -> int:
+    """The best lag, in steps of 10 ms."""
+    return 10 * round(100 * curve.best_lag_s)
+
+
+def _has_one_peak(curve: LagCurve) -> bool:
+    return curve.strength**2 - curve.evidence[curve.rival] ** 2 >= LEAST_LEAD
 
 
 def _turns(candidates: Candidates) -> list[list[tuple[float, float]]]:

@@ -19,6 +19,12 @@ FORMAT = 1
 FALSE_ALARMS = 0.003
 """The share of wrong sound tracks that a map's threshold is set to let through."""
 
+LOWEST_PICTURE_THRESHOLD = 3.6
+"""Pictures show which words are said, so another take with some of the same words agrees more than other wrong sound.
+
+With this threshold, 2% of such takes pass. It was chosen on the tuning half of GRID, whose sentences have one form.
+"""
+
 COMPONENTS = 8
 SCALE_SHARES = np.array([0.4, 0.4, 0.2])
 FACE_MEASURES = {"shape": SHAPE_MEASURES, "picture": SHAPE_MEASURES + PICTURE_MEASURES}
@@ -47,15 +53,19 @@ class Weights:
 
 @dataclass(frozen=True, eq=False)
 class SynchronyMap:
-    """`weights` has the keys of `FACE_MEASURES`. `threshold` is the evidence that an offset needs, as a z-score."""
+    """`weights` has the keys of `FACE_MEASURES`. `threshold` is the z-score that few wrong sound tracks passed."""
 
     weights: dict[str, Weights]
     threshold: float
 
     def signals(self, face: Changes, sound: Changes) -> tuple[Signal, Signal]:
         """The face's signal and the sound's. Their product is large where the two go together."""
-        weights = self.weights["picture" if face.values.shape[2] > SHAPE_MEASURES else "shape"]
+        weights = self.weights["picture" if face.has_pictures else "shape"]
         return project(face, weights.face), project(sound, weights.sound)
+
+    def threshold_for(self, face: Changes) -> float:
+        """The evidence that an offset needs, if this is the only face."""
+        return max(self.threshold, LOWEST_PICTURE_THRESHOLD) if face.has_pictures else self.threshold
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .npz file of plain arrays."""

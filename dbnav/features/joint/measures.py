@@ -12,7 +12,6 @@ from dbnav.features.joint.face import lip_and_jaw_distances
 from dbnav.features.joint.mouth_picture import REGION, picture_measures
 from dbnav.features.plugin import Clip, Feature
 from dbnav.media.probe import probe
-from dbnav.media.recording import Recording
 
 STEP_S = 0.02
 SCALES_S = ((0.01, 0.035), (0.035, 0.08), (0.08, 0.25))
@@ -42,6 +41,11 @@ class Changes:
     values: np.ndarray
     presence: np.ndarray
     start_s: float
+
+    @property
+    def has_pictures(self) -> bool:
+        """For a face: whether there are measures of the mouth's picture too."""
+        return self.values.shape[2] > SHAPE_MEASURES
 
 
 def face_measures(clip: Clip, landmarks: Feature) -> Feature:
@@ -76,11 +80,6 @@ def sound_changes(clip: Clip) -> Changes:
     levels = _interpolated(ndimage.gaussian_filter1d(levels, 0.8, axis=0, mode="nearest"), powers.times, times)
     values = _band_passed(levels, _LEAST_LEVEL_CHANGE, np.ones(len(times), bool))
     return Changes(values, _speech_likeness(levels[:, :MEL_BANDS]), times[0])
-
-
-def lacks_sound(recording: Recording) -> str | None:
-    """The `lacks` of a plug-in that uses these measures: it reads the pictures only if there are any."""
-    return None if probe(recording.path).rate_hz else f"{recording.path}: the file has no audio track."
 
 
 def smooth(values: np.ndarray, deviation_s: float) -> np.ndarray:

@@ -11,8 +11,8 @@ from dbnav.errors import DbnavError
 from dbnav.features.front_end import shared_feature
 from dbnav.features.joint.lags import LagCurve, lag_curve, pooled
 from dbnav.features.joint.learnt_map import Signal, SynchronyMap, load_map
-from dbnav.features.joint.measures import Changes, face_changes, face_measures, lacks_sound, sound_changes
-from dbnav.features.plugin import Clip, Feature, Plugin
+from dbnav.features.joint.measures import Changes, face_changes, face_measures, sound_changes
+from dbnav.features.plugin import Clip, Feature, Plugin, lacks_sound
 from dbnav.features.visual.landmarks import NoSuchFace
 from dbnav.media.recording import Recording
 
@@ -21,26 +21,30 @@ MOST_FACES = 12
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One face compared with the sound. `number` is what `landmarks(face=...)` calls it."""
+    """One face compared with the sound. `number` is what `landmarks(face=...)` calls it.
+
+    `threshold` is the evidence that an offset would need if it were the only face.
+    """
 
     number: int
     landmarks: Feature
     face: Signal
     sound: Signal
     curve: LagCurve
+    threshold: float
 
     @classmethod
     def of(cls, landmarks: Feature, seen: Changes, heard: Changes, learnt: SynchronyMap) -> "Candidate":
         face, sound = learnt.signals(seen, heard)
-        return cls(landmarks.info.get("face", 1), landmarks, face, sound, lag_curve(face, sound))
+        number = landmarks.info.get("face", 1)
+        return cls(number, landmarks, face, sound, lag_curve(face, sound), learnt.threshold_for(seen))
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The faces of a clip. `learnt_threshold` is the map's, which is for a single face."""
+    """The faces of a clip, each compared with its sound."""
 
     faces: list[Candidate]
-    learnt_threshold: float
 
     @classmethod
     def of(cls, clip: Clip, faces: list[Feature], learnt: SynchronyMap) -> "Candidates":
@@ -48,12 +52,13 @@ class Candidates:
         heard, compared = sound_changes(clip), []
         for landmarks in faces:
             compared.append(Candidate.of(landmarks, face_changes(face_measures(clip, landmarks)), heard, learnt))
-        return cls(compared, learnt.threshold)
+        return cls(compared)
 
     @property
     def threshold(self) -> float:
         """The evidence that an offset needs. Each further face is another chance for wrong sound."""
-        return float(np.sqrt(self.learnt_threshold**2 + 2 * np.log(len(self.faces))))
+        alone = max(each.threshold for each in self.faces)
+        return float(np.sqrt(alone**2 + 2 * np.log(len(self.faces))))
 
     @cached_property
     def curve(self) -> LagCurve:
@@ -84,7 +89,7 @@ class SpeakingFace(Plugin):
     map: Path | None = None
 
     def lacks(self, recording: Recording) -> str | None:
-        return lacks_sound(recording)
+        return lacks_sound(recording)  # it reads the pictures only if there are any
 
     def noise_domain(self, recording: Recording) -> None:
         return None

@@ -13,10 +13,9 @@ from dbnav.features.joint import cues, face
 from dbnav.features.joint.following import follow
 from dbnav.features.joint.information import window_frames
 from dbnav.features.joint.learnt_map import load_map
-from dbnav.features.joint.measures import lacks_sound
 from dbnav.features.joint.speaking_face import Candidates, all_faces
 from dbnav.features.joint.voice import Sound, Voice, describe_sound, landmark_synchrony
-from dbnav.features.plugin import Clip, Feature, Plugin, setting
+from dbnav.features.plugin import Clip, Feature, Plugin, lacks_sound, setting
 from dbnav.features.visual.motion import Kind, Motion
 from dbnav.media.recording import Recording
 
@@ -61,7 +60,7 @@ class Synchrony(Plugin):
         return ("audio", "video") if self.by == "learnt" else ("audio",)
 
     def lacks(self, recording: Recording) -> str | None:
-        return lacks_sound(recording)
+        return lacks_sound(recording)  # it reads the pictures only if there are any
 
     def compute(self, clip: Clip, *inputs: Feature) -> Feature:
         landmarks = inputs[0]

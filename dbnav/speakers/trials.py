@@ -89,8 +89,8 @@ def run_folds(
     workers = protocol.settings.get("workers")
     each = replace(protocol, settings={**protocol.settings, "workers": threads_each(len(waiting), workers)})
     # Folds share one copy of the training frames. Several front-ends would each keep one, to the end of the run.
-    known: Known | None = {} if len(distinct_front_ends(systems)) == 1 else None
-    tasks = [partial(_run_fold, systems[name], utterances, folds == fold, each, known) for name, fold in waiting]
+    shared: dict[str, Known] | None = {} if len(distinct_front_ends(systems)) == 1 else None
+    tasks = [partial(_run_fold, systems[name], utterances, folds == fold, each, shared) for name, fold in waiting]
 
     def take(number: int, found: Fold) -> None:
         name, fold = waiting[number]
@@ -111,15 +111,19 @@ def distinct_front_ends(systems: Mapping[str, System]) -> list[FrontEnd]:
 
 
 def _run_fold(
-    system: System, utterances: Sequence[Utterance], is_tested: np.ndarray, protocol: Protocol, known: Known | None
+    system: System,
+    utterances: Sequence[Utterance],
+    is_tested: np.ndarray,
+    protocol: Protocol,
+    shared: dict[str, Known] | None,
 ) -> Fold:
     training, settings, workers = protocol.training, protocol.settings, protocol.settings.get("workers")
     seen, unseen = list(compress(utterances, ~is_tested)), list(compress(utterances, is_tested))
     began_s = time.perf_counter()
     front_end = training.fitted(system.front_end, seen)
-    _, learnt = front_end.state()
-    if known is None or learnt:  # what was fitted on this fold serves no other
-        known = {}
+    features, learnt = front_end.state()
+    # What was fitted on this fold serves no other. The folds' frame rates differ only if their videos' do.
+    known: Known = {} if shared is None or learnt else shared.setdefault(repr(features), {})
     # Before training, one error names every recording that is too short for its words, in whichever part it is.
     notes = feed(system.model, front_end, in_noise(utterances, training.snr_db, training.seed), workers, known).notes
     recogniser = Recogniser.train(system.model, front_end, seen, training, known=known, **settings)

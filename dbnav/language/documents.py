@@ -20,6 +20,19 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _BUILT_IN = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
 
 
+class Variant(Entry):
+    """The merged document of a model that `extends` another. `base` is that of the first model in the chain."""
+
+    __slots__ = ("base",)
+
+    def __init__(self, merged: Entry, base: Entry) -> None:
+        super().__init__(merged.value, merged.place)
+        self.base = base
+
+    def holding(self, value: Any) -> "Variant":
+        return Variant(super().holding(value), self.base)
+
+
 def built_in_models() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_BUILT_IN.glob("*.yaml"))}
 
@@ -101,7 +114,8 @@ def _extended(source: Path | Mapping[str, Any], kinds: Collection[str], trail: t
         raise extends.error(f"`extends` makes a chain of more than {MAX_EXTENDS} files")
     inherited = _extended(base, kinds, trail)
     inherited.value.pop("description", None)
-    merged = _merge(inherited, document.holding(own), kinds, "")
+    first = inherited.base if isinstance(inherited, Variant) else inherited
+    merged = Variant(_merge(inherited, document.holding(own), kinds, ""), first)
     if "roles" not in own:
         return with_usual_roles(merged)
     return merged.holding({"roles": own["roles"]} | merged.mapping())  # `roles: null` must outlast saving

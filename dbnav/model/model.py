@@ -448,9 +448,9 @@ class Model:
 
     def _repr_svg_(self) -> str:
         """Notebooks show a model as its summary drawing."""
-        from dbnav.plots.drawing import svg
+        from dbnav.plots.drawing import notebook_svg
 
-        return svg(self, summary=True)
+        return notebook_svg(self)
 
     @cached_property
     def _calls(self) -> Calls:

@@ -230,3 +230,10 @@ def test_a_notebook_shows_the_figure():
     from IPython.core.pylabtools import print_figure
 
     assert print_figure(drawing.draw(dbnav.load("umbrella")), "png").startswith(b"\x89PNG")
+
+
+def test_a_notebook_gets_a_drawing_that_fits_its_page():
+    picture = ElementTree.fromstring(dbnav.load("umbrella")._repr_svg_())
+    *_, width, height = map(float, picture.get("viewBox").split())
+    assert width > float(picture.get("width")) == drawing.NOTEBOOK_WIDTH_PX
+    assert float(picture.get("height")) == pytest.approx(drawing.NOTEBOOK_WIDTH_PX * height / width, abs=0.5)

@@ -1,6 +1,7 @@
 """Drawings are measured as matplotlib renders them, with no help from the layout code."""
 
 import itertools
+import json
 from collections import Counter
 
 import numpy as np
@@ -166,6 +167,44 @@ def test_summaries_of_variants_line_up():
         assert places(name, summary=True) < coupled
     for name in ("durational-avcm", "synchrony-avcm", "word-loop"):
         assert places(name, summary=True) > coupled
+
+
+def grid(source):
+    """For each label of a full drawing, the places of its copies: across from the first frame's `O`, and down."""
+    picture = Picture(drawing.draw(dbnav.load(source)))
+    assert picture.faults() == []
+    found = {}
+    for box, centre in zip(picture.boxes, picture.centres, strict=True):
+        found.setdefault(next(text for text, place in picture.texts if box.overlaps(place)), []).append(centre)
+    corner = min(x for x, _ in found["O"]), picture.page.height
+    return {label: {tuple(each) for each in (np.array(own) - corner).round(3)} for label, own in found.items()}
+
+
+def test_full_drawings_of_variants_line_up():
+    coupled = grid("chmm")
+    extra = {"states": 2, "parents": ["audio.state", "prev(mood)"], "table": "learn"}
+    mine = grid({"extends": "avcm", "nodes": {"mood": extra}})
+    assert mine.pop("M") and mine == coupled
+    assert all(places <= coupled[label] for label, places in grid("audio-only").items())
+
+
+def test_a_variant_of_an_incomplete_base_is_drawn(tmp_path):
+    (tmp_path / "base.yaml").write_text("nodes: {x: {states: 2, parents: [prev(x), y], table: learn}}")
+    (tmp_path / "whole.yaml").write_text("extends: base.yaml\nnodes: {y: {states: 2, table: learn}}")
+    assert Picture(drawing.draw(dbnav.load(tmp_path / "whole.yaml"))).faults() == []
+
+
+@settings(max_examples=6)
+@given(documents(), st.data())
+def test_any_variant_is_drawn_cleanly(tmp_path_factory, document, data):
+    base = tmp_path_factory.mktemp("variant") / "base.yaml"
+    base.write_text(json.dumps(document))
+    added = {}
+    for number in range(data.draw(st.integers(1, 4))):
+        parent = data.draw(st.sampled_from(list(document["nodes"])))
+        node = {"states": 2, "parents": [parent], "table": "learn", "observed": data.draw(st.booleans())}
+        added[f"{parent}_{number}"] = node
+    assert Picture(drawing.draw(dbnav.load({"extends": str(base), "nodes": added}))).faults() == []
 
 
 @pytest.mark.parametrize("summary", [True, False])

@@ -6,12 +6,17 @@ graph -> sketch (what is shown) -> placement (cells) -> routing (lines) -> paint
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from matplotlib.figure import Figure
 
+from dbnav import cpds
 from dbnav.errors import DbnavError
+from dbnav.language.building import build_graph
+from dbnav.language.documents import Variant
+from dbnav.language.graph import Graph
 from dbnav.plots.drawing.graphviz import write_dot
 from dbnav.plots.drawing.labels import labels_of
 from dbnav.plots.drawing.painting import Page, paint
@@ -27,6 +32,7 @@ __all__ = ["Options", "dot", "draw", "save", "svg", "tikz"]
 
 FEW_NAMES = 4
 MAX_FRAMES = 100
+NOTEBOOK_WIDTH_PX = 720
 
 
 class Options(TypedDict, total=False):
@@ -61,6 +67,16 @@ def svg(model: "Model", **options: Unpack[Options]) -> str:
     # matplotlib wraps every mark in a numbered group, and writes six decimals.
     bare = re.sub(r' *<g id="(?:patch|text)_\d+">\s*(.*?)\s*</g>', r"\1", text, flags=re.DOTALL)
     return re.sub(r"<(?:path|text) [^>]*>", _shortened, bare)
+
+
+def notebook_svg(model: "Model") -> str:
+    """The summary as SVG that fits a notebook's page, which would cut off a wider picture."""
+    text = svg(model, summary=True)
+    size = re.search(r'width="([\d.]+)pt" height="([\d.]+)pt"', text)
+    assert size
+    width, height = map(float, size.groups())
+    scale = min(1, NOTEBOOK_WIDTH_PX / width)
+    return text.replace(size[0], f'width="{scale * width:.0f}" height="{scale * height:.0f}"', 1)
 
 
 def dot(model: "Model", **options: Unpack[Options]) -> str:
@@ -110,6 +126,8 @@ def _prepare(
     if diff:
         old = sketch_of(diff.graph, hide, expand, summary)
         sketches = [difference(sketch, old) for sketch in sketches]
+    if not summary and (base := _base_of(model.graph)):
+        sketches[0] = replace(sketches[0], base=sketch_of(base, hide, expand))
     whole = union(sketches)
     fewest = whole.longest_lag + 1
     if frames is None:
@@ -119,6 +137,16 @@ def _prepare(
         cause = f"it takes {fewest} to show every arrow, and {MAX_FRAMES} is the limit"
         raise DbnavError(f"{model.name}: cannot draw {frames} frame(s): {cause}")
     return sketches, labels_of(whole, labels or {}), frames
+
+
+def _base_of(graph: Graph) -> Graph | None:
+    """The first model in the chain that a variant `extends`, if that is a whole model on its own."""
+    if not isinstance(graph.document, Variant):
+        return None
+    try:
+        return build_graph(graph.document.base, cpds.kinds())
+    except DbnavError:
+        return None
 
 
 def _shortened(tag: re.Match[str]) -> str:

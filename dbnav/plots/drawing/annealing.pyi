@@ -8,4 +8,5 @@ def anneal(
     arrows: np.ndarray,
     draws: np.ndarray,
     temperatures: np.ndarray,
+    pinned: int,
 ) -> None: ...

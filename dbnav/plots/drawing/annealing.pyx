@@ -23,6 +23,8 @@ cdef struct Segment:
 
 
 cdef class Grid:
+    """The nodes' points and the arrows' segments for the present `cells`. See `anneal` for the arrays."""
+
     cdef int[:, ::1] cells
     cdef const int[::1] slots
     cdef const double[:, ::1] origins
@@ -66,9 +68,7 @@ cdef class Grid:
             if self.moved[arrow]:
                 s = &self.segments[arrow]
                 total += s.length * (1 + SQUARED_LENGTH * s.length)
-                total += LEFTWARD * (s.dx < 0) + SLANT * (s.dx != 0 and s.dy != 0)
-                total += UPSTREAM * (s.dy * self.arrows[arrow, 2] < 0)
-                total += SLANT * (s.dy == 0 and self.arrows[arrow, 2] != 0)
+                total += misdirection(s, self.arrows[arrow, 2])
         for node in range(self.slots.shape[0]):
             if among(self.slots[node], first, second):
                 for arrow in range(self.arrows.shape[0]):
@@ -91,10 +91,27 @@ cdef inline bint among(int slot, int first, int second) noexcept nogil:
     return (first < 0) | (slot == first) | (slot == second)
 
 
+cdef inline double misdirection(const Segment *s, int flow) noexcept nogil:
+    """The cost of an arrow's direction. `flow` is the sign of y in which it should point, or 0."""
+    cdef double total = 0
+    if s.dx < 0:
+        total += LEFTWARD
+    if s.dx != 0 and s.dy != 0:
+        total += SLANT
+    if s.dy * flow < 0:
+        total += UPSTREAM
+    if s.dy == 0 and flow != 0:
+        total += SLANT
+    return total
+
+
 cdef inline double through(const Segment *s, double x, double y) noexcept nogil:
+    """The cost of an arrow that passes through the node at (x, y), or 0."""
     cdef double across = (x - s.x) * s.dy - (y - s.y) * s.dx, along = (x - s.x) * s.dx + (y - s.y) * s.dy
     cdef double reach = NODE_RADIUS * s.length
-    return THROUGH_NODE * ((across * across < reach * reach) & (along > reach) & (along < s.length * s.length - reach))
+    if (across * across < reach * reach) & (along > reach) & (along < s.length * s.length - reach):
+        return THROUGH_NODE
+    return 0
 
 
 cdef inline double meeting(const Segment *a, const Segment *b) noexcept nogil:
@@ -107,7 +124,8 @@ cdef inline double meeting(const Segment *a, const Segment *b) noexcept nogil:
     cdef bint cross = (on_a * (turn - on_a) > 0) & (on_b * (turn - on_b) > 0)
     cdef bint fork = ((x == 0) & (y == 0)) | ((x + b.dx == a.dx) & (y + b.dy == a.dy))
     cdef bint relay = ((x == a.dx) & (y == a.dy)) | ((x == -b.dx) & (y == -b.dy))
-    return CROSSING * cross + NARROW_FORK * ((fork & (cosine > narrow)) | (relay & (cosine < -narrow)))
+    cdef bint alike = (fork & (cosine > narrow)) | (relay & (cosine < -narrow))
+    return (CROSSING if cross else 0) + (NARROW_FORK if alike else 0)
 
 
 def anneal(
@@ -118,6 +136,7 @@ def anneal(
     const int[:, ::1] arrows,
     const double[:, ::1] draws,
     const double[::1] temperatures,
+    int pinned,
 ):
     """Improve `cells` in place by moving and swapping slots.
 
@@ -130,6 +149,7 @@ def anneal(
     arrows: (arrows, 3), the tail, the head, and the sign of y in which the arrow should point, or 0.
     draws: (steps, 4), uniform in [0, 1).
     temperatures: (steps,).
+    pinned: so many slots, the first ones, stay where they are.
     """
     cdef Grid grid = Grid(cells, slots, origins, arrows)
     cdef int count = cells.shape[0], step, slot, other, each, column, row, old_column, old_row
@@ -141,13 +161,15 @@ def anneal(
     with nogil:
         grid.update(-1, -1)
         for step in range(draws.shape[0]):
-            slot = other = <int>(draws[step, 0] * count)
+            slot = other = pinned + <int>(draws[step, 0] * (count - pinned))
             old_column, old_row = cells[slot, 0], cells[slot, 1]
             column = <int>(draws[step, 1] * limits[slot, 1])
             row = limits[slot, 2] + <int>(draws[step, 2] * limits[slot, 3])
             for each in range(count):
                 if limits[each, 0] == limits[slot, 0] and cells[each, 0] == column and cells[each, 1] == row:
                     other = each
+            if other < pinned:
+                continue
             if dated[slot, other] != version:
                 grid.update(slot, other)
                 before[slot, other], dated[slot, other] = grid.cost(slot, other, INFINITY), version

@@ -43,6 +43,7 @@ class Layout:
 
 
 def lay_out(sketch: Sketch, frames: int, node_size: float) -> Layout:
+    """The positions of so many frames' nodes, each `node_size` points across, and the lines of their arrows."""
     nodes, arrows = frames * len(sketch.symbols), sum(frames - arrow.lag for arrow in sketch.arrows)
     if nodes > MAX_NODES or arrows > MAX_ARROWS:
         raise DbnavError(
@@ -56,12 +57,13 @@ def lay_out(sketch: Sketch, frames: int, node_size: float) -> Layout:
     if in_rows:
         pitch[0] = node_size + SUMMARY_COLUMN_GAP
     else:  # A tall drawing is stretched towards the shape of a slide.
-        aspect = frames * (placement.columns + FRAME_GAP) * pitch[0] / (sum(placement.rows.values()) * pitch[1])
+        aspect = frames * placement.aspect * pitch[0] / pitch[1]
         pitch[0] *= np.clip(WIDE_ENOUGH / aspect, 1, MAX_STRETCH)
     frame_width = (placement.columns + FRAME_GAP) * pitch[0]
     bands, top = {}, 0.0
     for band, rows in placement.rows.items():
-        padding = CENTRE_PADDING if sketch.mirrored and band == SHARED and not sketch.is_summary else BAND_PADDING
+        is_centre = band == SHARED and -1 in placement.flow.values()
+        padding = CENTRE_PADDING if is_centre and not sketch.is_summary else BAND_PADDING
         bands[band] = top, top + rows * pitch[1] + 2 * padding
         top = bands[band][1] + BAND_GAP
     centres = {

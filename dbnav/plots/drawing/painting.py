@@ -67,6 +67,7 @@ class Page:
 
 
 def paint(page: Page) -> Figure:
+    """The page's sketches, and one key for all of them."""
     key, fonts = page.key, page.fonts
     key_left = page.right + 1.5 * MARGIN
     marks = max([KEY_MARK, *(fonts.width(each.mark, KEY_SIZE) for each in key if isinstance(each.mark, str))])

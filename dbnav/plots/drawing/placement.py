@@ -1,7 +1,9 @@
 """Where the nodes go: on a grid that is the same in every frame and in every instance of a plate."""
 
+import itertools
 import math
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +26,8 @@ MAX_WORK = 1e9
 
 Slot = tuple[tuple[str, str], str]
 """A group of bands and a name. One cell serves all of a plate's instances; only its "others" are a group apart."""
+Cell = tuple[int, int]
+"""A column and a row."""
 
 
 class Area(NamedTuple):
@@ -42,23 +46,37 @@ class Placement:
     `flow` is 1 for a band whose arrows run down, and -1 for the upper of two streams, which mirrors the lower.
     """
 
-    cells: dict[Key, tuple[int, int]]
+    cells: dict[Key, Cell]
     columns: int
     rows: dict[Band, int]
     flow: dict[Band, int]
+    aspect: float
+    """A frame's width over its height, in cells. A variant has its base's, so that both are stretched alike."""
 
 
 def place(sketch: Sketch) -> Placement:
-    """Short arrows that seldom cross or meet a node. The same sketch always gets the same placement."""
-    top = next(iter(sketch.bands))
-    flow = {band: -1 if sketch.mirrored and band == top else 1 for band in sketch.bands}
-    limits = _limits(sketch)
-    cells = dict(zip(limits, _search(sketch, limits, flow).tolist(), strict=True))
-    found = {key: (cells[_slot(key)][0], cells[_slot(key)][1] * flow[key.band]) for key in sketch.symbols}
-    left, right = min(column for column, _ in found.values()), max(column for column, _ in found.values())
-    rows = {band: sorted({row for key, (_, row) in found.items() if key.band == band}) for band in sketch.bands}
-    packed = {key: (column - left, rows[key.band].index(row)) for key, (column, row) in found.items()}
-    return Placement(packed, right - left + 1, {band: len(used) for band, used in rows.items()}, flow)
+    """Short arrows that seldom cross or meet a node. The same sketch always gets the same placement.
+
+    A variant keeps the cells of its base, and only the nodes that it adds are searched for.
+    """
+    base = sketch.base if sketch.base and _resembles(sketch, sketch.base) else sketch
+    top = next(iter(base.bands))
+    flow = {band: -1 if base.mirrored and band == top else 1 for band in base.bands}
+    limits = _limits(base)
+    cells = _search(base, limits, flow, pinned={})
+    columns, rows = _extent(base.symbols, cells, flow)
+    aspect = (len(columns) + FRAME_GAP) / sum(map(len, rows.values()))
+    if base is not sketch:
+        kept = {slot: cells[slot] for slot in map(_slot, sketch.symbols) if slot in cells}
+        used_flow = {band: sign for band, sign in flow.items() if band in sketch.bands}
+        cells |= _search(sketch, _limits_of_variant(sketch, limits, columns), used_flow, kept)
+        columns, rows = _extent([*base.symbols, *sketch.symbols], cells, flow)
+    packed = {}
+    for key in sketch.symbols:
+        column, row = cells[_slot(key)]
+        packed[key] = columns.index(column), rows[key.band].index(row * flow[key.band])
+    counts = {band: len(rows[band]) for band in base.bands if band in sketch.bands}
+    return Placement(packed, len(columns), counts, flow, aspect)
 
 
 def place_in_rows(sketch: Sketch) -> Placement:
@@ -70,7 +88,7 @@ def place_in_rows(sketch: Sketch) -> Placement:
     flow = dict.fromkeys(sketch.bands, 1)
     if sketch.mirrored or (len(sketch.bands) == 1 and streams and streams[0].role == "instance"):
         flow[streams[0]] = -1
-    cells: dict[Key, tuple[int, int]] = {}
+    cells: dict[Key, Cell] = {}
     counts = {}
     for band in sketch.bands:
         own = {key: symbol for key, symbol in sketch.symbols.items() if key.band == band}
@@ -84,14 +102,48 @@ def place_in_rows(sketch: Sketch) -> Placement:
         for number, row in enumerate(rows[:: flow[band]]):
             cells |= {key: (column, number) for column, key in enumerate(row)}
     columns = max(SUMMARY_COLUMNS, *(column + 1 for column, _ in cells.values()))
-    return Placement(cells, columns, counts, flow)
+    return Placement(cells, columns, counts, flow, (columns + FRAME_GAP) / sum(counts.values()))
 
 
 def _slot(key: Key) -> Slot:
     return (key.band.plate, key.band.role if key.band.role == "others" else ""), key.name
 
 
+def _resembles(variant: Sketch, base: Sketch) -> bool:
+    """Whether the variant fits its base's grid: it adds no band, and fewer nodes than it keeps."""
+    own, inherited = set(map(_slot, variant.symbols)), set(map(_slot, base.symbols))
+    plates = {plate for plate, _ in inherited}
+    if not variant.bands.keys() <= base.bands.keys() or any(plate not in plates for plate, _ in own):
+        return False
+    return len(own - inherited) < len(own & inherited)
+
+
+def _extent(
+    keys: Collection[Key], cells: Mapping[Slot, Cell], flow: Mapping[Band, int]
+) -> tuple[range, dict[Band, list[int]]]:
+    """The columns that the nodes span, and the rows that they use in each band, from the top and signed by its flow."""
+    columns = [cells[_slot(key)][0] for key in keys]
+    rows = {band: {cells[_slot(key)][1] * sign for key in keys if key.band == band} for band, sign in flow.items()}
+    return range(min(columns), max(columns) + 1), {band: sorted(used) for band, used in rows.items()}
+
+
+def _limits_of_variant(sketch: Sketch, inherited: Mapping[Slot, Area], columns: range) -> dict[Slot, Area]:
+    """The base's areas, cut to the `columns` that the base uses, or widened where they are full.
+
+    A new slot joins the first area of its bands, or their last if it is observed.
+    """
+    areas = {}
+    for key, symbol in sketch.symbols.items():
+        slot = _slot(key)
+        own = [area for (plate, _), area in inherited.items() if plate == slot[0]]
+        is_output = symbol.observed and not symbol.given
+        areas[slot] = inherited.get(slot) or own[-1 if is_output else 0]
+    needed = max(math.ceil(count / area.rows) for area, count in Counter(areas.values()).items())
+    return {slot: area._replace(columns=max(columns.stop, needed)) for slot, area in areas.items()}
+
+
 def _limits(sketch: Sketch) -> dict[Slot, Area]:
+    """Each slot's area. A group of bands has one for its inner nodes, and after it a row for its observations."""
     parents = {_slot(arrow.parent) for arrow in sketch.arrows if not arrow.lag}
     children = {_slot(arrow.child) for arrow in sketch.arrows}
     seen = {_slot(key) for key, symbol in sketch.symbols.items() if symbol.observed}
@@ -116,12 +168,17 @@ def _limits(sketch: Sketch) -> dict[Slot, Area]:
     }
 
 
-def _search(sketch: Sketch, limits: dict[Slot, Area], flow: dict[Band, int]) -> np.ndarray:
-    """The (column, row) of each slot, by annealing the fewest frames that show every arrow."""
+def _search(
+    sketch: Sketch, limits: Mapping[Slot, Area], flow: Mapping[Band, int], pinned: Mapping[Slot, Cell]
+) -> dict[Slot, Cell]:
+    """The cell of each slot, by annealing the fewest frames that show every arrow. `flow` has the bands in order."""
+    if len(pinned) == len(limits):
+        return dict(pinned)
+    limits = {slot: limits[slot] for slot in (*pinned, *limits)}
     frames = sketch.longest_lag + 1
     columns = max(area.columns for area in limits.values())
     origin_y, top = {}, 0
-    for band in sketch.bands:
+    for band in flow:
         areas = [limits[_slot(key)] for key in sketch.symbols if key.band == band]
         height = max(area.first_row + area.rows for area in areas)
         origin_y[band], top = top if flow[band] > 0 else top + height - 1, top + height
@@ -135,16 +192,24 @@ def _search(sketch: Sketch, limits: dict[Slot, Area], flow: dict[Band, int]) -> 
         listed.append((nodes[parent, frame - lag], nodes[child, frame], flow[child.band] if directed else 0))
     arrows = np.array(listed, np.intc).reshape(-1, 3)
 
-    filled: Counter[int] = Counter()
-    start = []
-    for area, _, first, rows in limits.values():
-        start.append((filled[area] // rows, first + filled[area] % rows))
-        filled[area] += 1
     work_per_step = 4 * (len(arrows) + len(nodes)) ** 2 / len(limits)
-    steps = int(min(STEPS_PER_SLOT * len(limits), MAX_WORK / work_per_step))
+    steps = int(min(STEPS_PER_SLOT * (len(limits) - len(pinned)), MAX_WORK / work_per_step))
     copies = len(nodes) / len(limits)
     temperatures = copies * np.geomspace(4.5, 0.35, steps)
     temperatures[-steps // 20 :] = 0.01  # a final descent
-    cells, bounds = np.array(start, np.intc), np.array(list(limits.values()), np.intc)
-    anneal(cells, bounds, slots, origins, arrows, np.random.default_rng(0).random((steps, 4)), temperatures)
-    return cells
+    cells, bounds = np.array(_start(limits, pinned), np.intc), np.array(list(limits.values()), np.intc)
+    draws = np.random.default_rng(0).random((steps, 4))
+    anneal(cells, bounds, slots, origins, arrows, draws, temperatures, len(pinned))
+    return {slot: (column, row) for slot, (column, row) in zip(limits, cells.tolist(), strict=True)}
+
+
+def _start(limits: Mapping[Slot, Area], pinned: Mapping[Slot, Cell]) -> list[Cell]:
+    """A cell for each slot: its pinned one, or else the first that is free in its area, column by column."""
+    taken = {(limits[slot].number, cell) for slot, cell in pinned.items()}
+    cells = dict(pinned)
+    for slot, area in limits.items():
+        if slot not in pinned:
+            every = itertools.product(range(area.columns), range(area.first_row, area.first_row + area.rows))
+            cells[slot] = next(cell for cell in every if (area.number, cell) not in taken)
+            taken.add((area.number, cells[slot]))
+    return [cells[slot] for slot in limits]

@@ -44,6 +44,8 @@ class Sketch:
     omits_nodes: bool = False
     """Whether it is a summary that does not show each of the model's nodes."""
     description: str = ""
+    base: "Sketch | None" = None
+    """For a variant, the sketch of the model that it extends, whose nodes keep their places."""
 
     @property
     def longest_lag(self) -> int:

@@ -10,22 +10,17 @@ from dbnav.plots.drawing.layout import Layout
 from dbnav.plots.drawing.painting import CAPTION_SIZE, LABEL_SIZE, MARGIN, Page
 from dbnav.plots.drawing.sketch import Sketch
 from dbnav.plots.drawing.style import Pen
+from dbnav.plots.latex import escaped
 
 SCALE = 0.6
 """From the points of a slide to those of a printed page."""
 CURVE_POINTS = 9
 
-_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "\N{MULTIPLICATION SIGN}": r"$\times$"}
-)
-
 
 def write_tikz(page: Page) -> str:
     """One `tikzpicture`, which needs no TikZ library. The key is left to the paper's caption, and is a comment."""
     lines = [r"% Needs \usepackage{tikz}."]
-    lines += [f"% {_text(label)}: {_text(name)}" for name, label in page.labels.items() if label != name]
+    lines += [f"% {escaped(label)}: {escaped(name)}" for name, label in page.labels.items() if label != name]
     lines += [
         rf"\begin{{tikzpicture}}[x={SCALE}pt, y=-{SCALE}pt, >=latex, font={_font(LABEL_SIZE)},",
         f"  dbn node/.style={{draw, inner sep=0pt, minimum size={page.node_size * SCALE:.1f}pt}},",
@@ -35,7 +30,7 @@ def write_tikz(page: Page) -> str:
     for sketch, (x, y) in zip(page.sketches, page.origins, strict=True):
         lines.append(rf"\begin{{scope}}[shift={{{_point(x, y)}}}]")
         if len(page.sketches) > 1:
-            lines.append(rf"  \node[caption, right] at {_point(page.left, -40)} {{{_text(sketch.title)}}};")
+            lines.append(rf"  \node[caption, right] at {_point(page.left, -40)} {{{escaped(sketch.title)}}};")
         lines += [f"  {line};" for line in _background(sketch, page)]
         lines += [f"  {line};" for line in _graph(sketch, page.layout, page.labels)]
         lines.append(r"\end{scope}")
@@ -52,7 +47,7 @@ def _background(sketch: Sketch, page: Page) -> Iterator[str]:
             corners = f"{_point(page.left, top)} rectangle {_point(layout.width, bottom)}"
             yield rf"\path[rounded corners, fill={_colour(page.tints[band])}{border}] {corners}"
         if caption := sketch.bands[band]:
-            text = r"\\{}".join(map(_text, caption.splitlines()))
+            text = r"\\{}".join(map(escaped, caption.splitlines()))
             place = _point(page.left + MARGIN / 4, (top + bottom) / 2)
             yield rf"\node[caption, right, align=left] at {place} {{{text}}}"
     for x, name in zip(layout.headings, style.frame_names(layout.frames), strict=True):
@@ -69,7 +64,7 @@ def _graph(sketch: Sketch, layout: Layout, labels: Mapping[str, str]) -> Iterato
             look.append("deterministic")
         look += _stroke(style.outline(symbol, key.band))
         place = _point(*layout.centres[key, frame])
-        yield rf"\node[{', '.join(look)}] (n{numbers[key]}-{frame}) at {place} {{{_text(labels[key.name])}}}"
+        yield rf"\node[{', '.join(look)}] (n{numbers[key]}-{frame}) at {place} {{{escaped(labels[key.name])}}}"
     pens = style.arrow_pens(sketch)
     for arrow, frame in sketch.unrolled(layout.frames):
         line = layout.routes[arrow, frame]
@@ -96,8 +91,3 @@ def _font(size: float) -> str:
 
 def _point(x: float, y: float) -> str:
     return f"({x:.1f},{y:.1f})"
-
-
-def _text(text: str) -> str:
-    """A name on one line, in a form that LaTeX prints and does not obey."""
-    return " ".join(text.split()).translate(_ESCAPES)

@@ -104,7 +104,7 @@ def plot(
 
 
 def _sampled(model: "Model", given: dict[str, str], length: int | None, seed: int) -> sequence.Shown:
-    from dbnav.plots.posteriors import MOST_FRAMES
+    from dbnav.plots.panels import MOST_FRAMES
 
     data.require_numbers(model)
     nodes, inputs = model.graph.nodes, model.graph.example_inputs() | given

@@ -46,13 +46,12 @@ def forward_steps(model: Model, frames: Frames, inputs: Inputs, settings: Settin
             }
             for name in nodes
         }
+        joint = _states(plan.graph, ahead, online, log_total) if has_joint else {"states": [], "states_left_out": 0}
         steps.append(
             {
                 "frame": number,
                 "observed": frame,
-                **(
-                    _states(plan.graph, ahead, online, log_total) if has_joint else {"states": [], "states_left_out": 0}
-                ),
+                **joint,
                 "marginals": marginals,
                 "carried": math.exp(ahead.log_likelihood - before),
                 "log_total": log_total,
@@ -73,6 +72,7 @@ def frame_of(graph: Graph, evidence: Evidence, number: int) -> dict[str, Any]:
 
 
 def _states(graph: Graph, ahead: OnlineFilter, online: OnlineFilter, log_total: float) -> dict[str, Any]:
+    """The frontier's likeliest joint states, from the filter before the frame's observations and after them."""
     (labels, predicted), (_, filtered) = ahead.joint(), online.joint()
     possible = np.flatnonzero((predicted > 0) | (filtered > 0))
     shown = possible[np.argsort(-np.maximum(predicted, filtered)[possible], kind="stable")[:MOST_STATES]]

@@ -15,6 +15,7 @@ from dbnav.model import Model
 
 
 def system_facts(plan: GaussianPlan) -> dict[str, Any]:
+    """What one Kalman step holds and carries on, and the discrete nodes that choose among the steps."""
     layout, variables = plan.scheme.layout, plan.scheme.variables
     return {
         "exact": plan.exact,

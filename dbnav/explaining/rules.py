@@ -29,7 +29,9 @@ def generic_name(graph: Graph, name: str) -> str:
 
 
 def rule_facts(model: Model) -> dict[str, Any]:
-    graph, groups = model.graph, dict[str, dict[str, dict[str, Any]]]()
+    """The constants, named parameters, plates and nodes. A plate's node has a form for each way that it reads."""
+    graph = model.graph
+    groups: dict[str, dict[str, dict[str, Any]]] = {}
     for name, (entry, scope) in graph.written.items():
         said = _node(model, graph.nodes[name], entry, scope.instance)
         alike = groups.setdefault(generic_name(graph, name), {}).setdefault(repr(said), {**said, "instances": []})
@@ -56,13 +58,14 @@ def rule_facts(model: Model) -> dict[str, Any]:
 
 
 def _node(model: Model, node: Node, entry: Entry, instance: str) -> dict[str, Any]:
+    """A node's role, values, description and rules, in words."""
     parts = entry.mapping()
     role = "given" if node.given else "observed" if node.observed else "computed" if node.is_deterministic else "hidden"
     dim = next((model.distributions[rule.parameter].dim for rule in node.rules if rule.parameter), node.dim)
     if node.states is None:
         values = f"{dim} number{'s' if dim > 1 else ''}" if dim else "a vector"
     elif instance and isinstance(typed := parts["states"].value, str) and not node.states.length_of:
-        values = f"states: {_code(typed)}"  # each instance may have its own number of them
+        values = f"states: {_one_line(typed)}"  # each instance may have its own number of them
     else:
         values = f"states: {node.states}"
     first = "In the first frame" if node.order < 2 else f"In the first {node.order} frames"
@@ -74,11 +77,12 @@ def _node(model: Model, node: Node, entry: Entry, instance: str) -> dict[str, An
         rules.append({"text": f"The data supply it {how_often}. It has no distribution.", "numbers": []})
     if node.weight:
         rules.append({"text": f"Its log-likelihood is multiplied by {node.weight.text}.", "numbers": []})
-    description = _code(parts["description"].text()) if "description" in parts else ""
+    description = _one_line(parts["description"].text()) if "description" in parts else ""
     return {"role": role, "values": values, "description": description, "rules": rules}
 
 
 def _cases(model: Model, rules: tuple[Rule, ...], instance: str, when: str) -> Iterator[dict[str, Any]]:
+    """A sentence and the lines of numbers for each rule. The first sentence opens with `when`."""
     for number, rule in enumerate(rules):
         typed = rule.entry.mapping() if rule.entry else {}
         if number == 0:
@@ -102,6 +106,7 @@ def _parents(rule: Rule, typed: dict[str, Entry], instance: str) -> list[str]:
 
 
 def _drawn(rule: Rule, distribution: Distribution, typed: dict[str, Entry], instance: str) -> str:
+    """The clause that says where a value comes from: it is drawn from a table, given rain (fixed)."""
     declared = distribution.declaration
     how = NOT_DRAWN.get(declared.kind, f"drawn from {distribution.in_words()}")
     parents, notes = _parents(rule, typed, instance), []
@@ -116,7 +121,7 @@ def _drawn(rule: Rule, distribution: Distribution, typed: dict[str, Entry], inst
         if names:
             notes.append(f"{_and(sorted(names))} {what}")
     notes += [
-        f"{key} = {_code(_value(formula.entry.plain(), whole=True))}" for key, formula in declared.formulas.items()
+        f"{key} = {_one_line(_value(formula.entry.plain(), whole=True))}" for key, formula in declared.formulas.items()
     ]
     if not distribution.ready:
         notes.append("no numbers until it is trained")
@@ -174,15 +179,14 @@ def _vector(array: np.ndarray) -> str:
 
 
 def _value(value: Any, whole: bool = False) -> str:
+    """A constant as text. Unless it must be `whole`, a long list is cut short and followed by its length."""
     if not isinstance(value, list | np.ndarray):
         return str(value)
     text = f"[{', '.join(map(_value, value))}]"
-    return (
-        text
-        if whole or len(text) <= SHOWN_VALUE + 10
-        else f"{text[:SHOWN_VALUE].rpartition(',')[0]}, ...] ({len(value):,})"
-    )
+    if whole or len(text) <= SHOWN_VALUE + 10:
+        return text
+    return f"{text[:SHOWN_VALUE].rpartition(',')[0]}, ...] ({len(value):,})"
 
 
-def _code(text: str) -> str:
+def _one_line(text: str) -> str:
     return " ".join(text.split())

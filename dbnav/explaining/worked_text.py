@@ -18,11 +18,11 @@ def forward_lines(facts: Facts) -> Iterator[str]:
     if steps[0]["states"]:
         yield "likelihood = p(this frame | state);  product = predicted x likelihood;  filtered = product / total"
     else:
-        yield "filtered = p(state | frames so far), as the factored frontier approximates it"
+        yield "filtered = p(state | frames so far). The frontier is too large for a joint table, or is factored."
     for step in steps:
-        seen = [f"{name} = {_observed(value)}" for name, value in step["observed"].items()]
-        yield from ["", wrapped(f"Frame {step['frame']}: {listed(seen, 6) or 'nothing is observed'}")]
-        yield from _joint(step) if step["states"] else ()
+        yield from ["", _frame_heading(step)]
+        if step["states"]:
+            yield from _joint(step)
         kinds = ["filtered"] if step["states"] else ["predicted", "filtered"]
         if not step["states"] or len(facts["frontier"]["variables"]) > 1:  # One node's marginals are the table itself.
             for name, each in step["marginals"].items():
@@ -37,13 +37,17 @@ def forward_lines(facts: Facts) -> Iterator[str]:
 def kalman_lines(facts: Facts) -> Iterator[str]:
     yield "predicted: given earlier frames;  filtered: given this frame too;  a Gaussian is its mean +- its deviation"
     for step in facts["forward"]["steps"]:
-        seen = [f"{name} = {_observed(value)}" for name, value in step["observed"].items()]
-        yield from ["", wrapped(f"Frame {step['frame']}: {listed(seen, 6) or 'nothing is observed'}")]
+        yield from ["", _frame_heading(step)]
         rows = [[name, *map(_belief, each.values())] for name, each in step["marginals"].items()]
         yield from table(["", "predicted", "filtered"], rows, "<<<")
         total = f"p(this frame | earlier frames) = {_exp(step['log_total'])}"
         yield f"  {total};  log p(frames so far) = {step['log_likelihood']:.6f}"
     yield from _whole_sequence(facts)
+
+
+def _frame_heading(step: Facts) -> str:
+    seen = [f"{name} = {_observed(value)}" for name, value in step["observed"].items()]
+    return wrapped(f"Frame {step['frame']}: {listed(seen, 6) or 'nothing is observed'}")
 
 
 def _belief(belief: Facts) -> str:
@@ -82,7 +86,8 @@ def backward_lines(facts: Facts) -> Iterator[str]:
             ]
             for row in step["states"]
         ]
-        yield from _frame_table(step, ["filtered", "sum of move x backward", "backward", "smoothed"], rows, "><>>")
+        yield from ["", f"Frame {step['frame']}"]
+        yield from _state_table(step, ["filtered", "sum of move x backward", "backward", "smoothed"], rows, "><>>")
     yield ""
     for name, each in marginals.items():
         yield f"{name}, smoothed:"
@@ -104,7 +109,8 @@ def viterbi_lines(facts: Facts) -> Iterator[str]:
             ]
             for row in step["states"]
         ]
-        yield from _frame_table(step, ["from", "its best", "x move", "= best", ""], rows, "<>>><")
+        yield from ["", f"Frame {step['frame']}"]
+        yield from _state_table(step, ["from", "its best", "x move", "= best", ""], rows, "<>>><")
     if viterbi["steps"]:
         yield ""
     for name, states in viterbi["path"].items():
@@ -135,9 +141,10 @@ def em_lines(facts: Facts) -> Iterator[str]:
     yield from ["", f"The log-likelihood goes from {em['score_before']:.6f} to {em['score_after']:.6f}."]
 
 
-def _frame_table(step: Facts, columns: list[str], rows: list[list[str]], sides: str) -> Iterator[str]:
+def _state_table(step: Facts, columns: list[str], rows: list[list[str]], sides: str) -> Iterator[str]:
+    """A line for each of a frame's states. The `rows` start with the state's labels, and go on with the `columns`."""
     names = list(step["states"][0]["state"])
-    yield from ["", f"Frame {step['frame']}", *table([*names, *columns], rows, "<" * len(names) + sides)]
+    yield from table([*names, *columns], rows, "<" * len(names) + sides)
     if step["states_left_out"]:
         yield f"  ... and {step['states_left_out']:,} less likely states"
 
@@ -148,7 +155,6 @@ def _sum(terms: Sequence[Facts]) -> str:
 
 
 def _joint(step: Facts) -> Iterator[str]:
-    names = list(step["states"][0]["state"])
     rows = [
         [
             *map(str, row["state"].values()),
@@ -157,9 +163,7 @@ def _joint(step: Facts) -> Iterator[str]:
         ]
         for row in step["states"]
     ]
-    yield from table([*names, "predicted", "likelihood", "product", "filtered"], rows, "<" * len(names) + ">>>>")
-    if step["states_left_out"]:
-        yield f"  ... and {step['states_left_out']:,} less likely states"
+    yield from _state_table(step, ["predicted", "likelihood", "product", "filtered"], rows, ">>>>")
 
 
 def _likeliest(states: Sequence[Any], probabilities: Sequence[float]) -> str:

@@ -5,19 +5,17 @@ import re
 
 import pandas as pd
 
+from dbnav.plots import latex
 from dbnav.speakers.verification import TARGET_PRIOR
 
 VERIFICATION = f"Verification, equal error rate in % / minDCF at a target prior of {TARGET_PRIOR}"
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"} | {c: f"\\{c}" for c in "&%$#_{}"}
-_LATEX |= {c: f"{{{c}}}" for c in "[*"}  # at the start of a row they would be taken as part of the line break
 _NOISE = {
     "(waveform)": "The noise ({}) was added to the waveforms.",
     "(mel)": "The noise ({}) was simulated in the mel domain, not added to waveforms.",
 }
 _PROTOCOLS = {
     "robust": "Robust protocol: trained on noisy copies too, with streams weighted by their reliability.",
-    "paper": "The paper's protocol: trained at one SNR, with fixed stream weights.",
+    "paper": "Paper protocol: trained at one SNR, with fixed stream weights.",
 }
 
 
@@ -42,6 +40,7 @@ def verification_grid(verification: pd.DataFrame) -> list[list[str]]:
 
 
 def caption(results: pd.DataFrame) -> str:
+    """The title of the table of accuracies."""
     first = results.iloc[0]
     title = (
         f"Identification of {first['enrolled']} speakers, % correct with 95% interval, {first['trials']} trials a cell"
@@ -51,7 +50,7 @@ def caption(results: pd.DataFrame) -> str:
 
 def remarks(results: pd.DataFrame) -> list[str]:
     """What a reader must know to read the table."""
-    lines = [_PROTOCOLS[results["protocol"].iloc[0]], "The intervals allow for one speaker's utterances being alike."]
+    lines = [_PROTOCOLS[results["protocol"].iloc[0]], "The intervals allow for one speaker's recordings being alike."]
     models = results.drop_duplicates("model")
     users: dict[tuple[str, str], list[str]] = {}
     for model, prompt in zip(models["model"], models["prompt"], strict=True):
@@ -63,7 +62,7 @@ def remarks(results: pd.DataFrame) -> list[str]:
         whose = "every model" if len(names) == len(models) > 1 else ", ".join(names)
         lines.append(f"{what} of {whose}: {which}")
     lines.append(
-        "Each model has only these features, and none of the cues that `enroll` adds, such as the face's shape."
+        "Each model has only these features, and none of the cues that enrolment adds, such as the face's shape."
     )
     kinds = [noise.rpartition(" ") for noise in results["noise"].unique()]
     lines += [_NOISE[domain].format(kind) for kind, _, domain in kinds if kind]
@@ -73,6 +72,8 @@ def remarks(results: pd.DataFrame) -> list[str]:
 
 
 def as_text(results: pd.DataFrame, verification: pd.DataFrame) -> str:
+    """Both tables and the remarks, for a terminal."""
+
     def aligned(rows: list[list[str]]) -> list[str]:
         width = max(len(row[0]) for row in rows)
         return [row[0].ljust(width) + "".join(cell.rjust(20) for cell in row[1:]) for row in rows]
@@ -82,6 +83,8 @@ def as_text(results: pd.DataFrame, verification: pd.DataFrame) -> str:
 
 
 def as_markdown(results: pd.DataFrame, verification: pd.DataFrame) -> str:
+    """Both tables and the remarks, with users' names as plain text."""
+
     def escape(text: str) -> str:
         return re.sub(r"[\\|*_`<\[&$~]", r"\\\g<0>", " ".join(text.split()))
 
@@ -96,17 +99,19 @@ def as_markdown(results: pd.DataFrame, verification: pd.DataFrame) -> str:
 def as_latex(results: pd.DataFrame, verification: pd.DataFrame) -> str:
     """Two `table`s that need no package. The models' prompts and features stand above them as comments."""
 
-    def escape(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in text)
-
     def table(title: str, cells: list[list[str]]) -> list[str]:
-        header, *rows = [" & ".join(map(escape, row)) + r" \\" for row in cells]
+        header, *rows = [" & ".join(map(latex.escaped, row)) + r" \\" for row in cells]
         columns, rule = "l" + "r" * (len(cells[0]) - 1), r"\hline"
-        opening = [r"\begin{table}", r"\centering", rf"\caption{{{escape(title)}}}", rf"\begin{{tabular}}{{{columns}}}"]
+        opening = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{latex.escaped(title)}}}",
+            rf"\begin{{tabular}}{{{columns}}}",
+        ]
         return [*opening, rule, header, rule, *rows, rule, r"\end{tabular}", r"\end{table}", ""]
 
     details = [line for line in remarks(results) if line.startswith(("Prompt", "Features"))]
     about = " ".join([caption(results) + ".", *(line for line in remarks(results) if line not in details)])
     label = " (SIMULATED data)." if results["data"].iloc[0] == "simulated" else "."
     tables = table(about, grid(results)) + table(VERIFICATION + label, verification_grid(verification))
-    return "\n".join([*(f"% {escape(' '.join(line.split()))}" for line in details), *tables])
+    return "\n".join([*(f"% {latex.escaped(line)}" for line in details), *tables])

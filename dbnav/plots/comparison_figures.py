@@ -72,7 +72,7 @@ def confusion_figure(confusions: pd.DataFrame, simulated: bool) -> Figure:
     lowest = confusions[confusions["snr"] == confusions["snr"].min()]
     speakers = list(dict.fromkeys([*confusions["speaker"], *confusions["predicted"]]))
     errors = lowest[lowest["speaker"] != lowest["predicted"]]
-    figure, panels = _panels(list(confusions["model"].unique()), 3.0)
+    figure, panels = _panels(list(confusions["model"].unique()), 3.2)
     for name, axes in panels.items():
         counts = errors[errors["model"] == name].pivot(index="speaker", columns="predicted", values="count")
         matrix = counts.reindex(index=speakers, columns=speakers).to_numpy(float)

@@ -21,6 +21,8 @@ from dbnav.plots.fonts import Fonts, ignoring_missing_glyphs
 from dbnav.support.files import atomic_path
 
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
+COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9")
+"""Okabe and Ito's, which colour-blind readers can tell apart."""
 SUFFIXES = (".svg", ".png", ".pdf")
 PNG_DPI = 160
 MAX_PNG_SIDE = 8000

@@ -6,10 +6,9 @@ from matplotlib.figure import Figure
 
 from dbnav.analysis.synchrony import Offset
 from dbnav.features.joint.lags import pooled
-from dbnav.plots.figures import GREY, finish, open_sides
+from dbnav.plots.figures import COLOURS, GREY, finish, open_sides
 
 CLOSE_S = 0.8
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
 
 def plot_lags(offset: Offset, name: str = "", simulated: bool = False) -> Figure:
@@ -35,7 +34,7 @@ def _draw(axes: Axes, offset: Offset, per_second: int, first_s: float, last_s: f
     axes.axhline(0, color=GREY, linewidth=0.5)
     for number, (face, curve) in enumerate(zip(offset.faces, offset.curves, strict=True)):
         label = f"face {face.number}" if len(offset.faces) > 1 else "the face with the sound"
-        axes.plot(lags, curve.z[shown], color=_COLOURS[number % len(_COLOURS)], linewidth=1.2, label=label)
+        axes.plot(lags, curve.z[shown], color=COLOURS[number % len(COLOURS)], linewidth=1.2, label=label)
     if len(offset.curves) > 1:
         axes.plot(lags, pooled(offset.curves).z[shown], color="black", linewidth=0.7, label="all, taking turns")
     needed = np.sqrt(offset.threshold**2 + handicap[shown])

@@ -77,7 +77,8 @@ def plot_lattice(
     """
     models = [models] if isinstance(models, Model) else models
     each = inputs if isinstance(inputs, Sequence) else [inputs or {}] * len(models)
-    best: list[Path | None] = [paths] if isinstance(paths, Path) else [*(paths or ())] or [None] * len(models)
+    paths = [paths] if isinstance(paths, Path) else paths
+    best: Sequence[Path | None] = paths or [None] * len(models)
     if not 0 < len(models) == len(each) == len(best) <= MOST_MODELS:
         raise DbnavError(f"a lattice plot takes 1 to {MOST_MODELS} models, and as many inputs and paths")
     columns = 2 if len(models) == 4 else min(3, len(models))
@@ -94,11 +95,12 @@ def plot_lattice(
         counts = f"{found.allowed.sum():,} of {found.allowed.size:,} pairs; {found.frontier_states:,} frontier states"
         axes.set_title(f"{model.name}\n{counts}", fontsize=10)
     key = dict(sorted(key.items()))
-    figure.legend(key.values(), key, loc="outside lower center", ncols=2 + (len(models) > 1), frameon=False)
+    figure.legend(key.values(), key, loc="outside lower center", ncols=3 if len(models) > 1 else 2, frameon=False)
     return finish(figure, "The pairs of states that can occur", simulated)
 
 
 def _sides(plan: Plan, asked: Sequence[Sequence[str] | str]) -> tuple[list[str], list[str]]:
+    """The frontier's nodes for each side: those `asked` for, or else those behind the first two observations."""
     graph, held = plan.graph, [var.name for var in plan.frontier[0] if not var.lag]
 
     def behind(name: str) -> list[str]:
@@ -150,16 +152,23 @@ def _can_occur(model: Model, plan: Plan, inputs: Mapping[str, np.ndarray]) -> np
 
 
 def _cells(axes: Axes, found: Lattice) -> dict[str, Patch | Line2D]:
+    """Colour the allowed pairs. Returns the entries of the key."""
     names = {nodes[0].rpartition(".")[2] for nodes in found.nodes}
     across, up = (np.array([str(state[0]) for state in states]) for states in found.states)
-    apart = found.allowed & (across[:, None] != up) & (len(names) == 1 and len(found.nodes[0]) > 1)
+    apart = np.zeros_like(found.allowed)
+    if len(names) == 1 and len(found.nodes[0]) > 1:
+        apart = found.allowed & (across[:, None] != up)
     shades = ListedColormap(["white", TOGETHER, APART])
     edges = [np.arange(size + 1) - 0.5 for size in found.allowed.shape]
     ruled = max(found.allowed.shape) <= MOST_RULED
     cells = (found.allowed + apart.astype(int)).T
-    axes.pcolormesh(*edges, cells, cmap=shades, vmin=0, vmax=2, ec="white", lw=0.6 * ruled, rasterized=not ruled)
+    axes.pcolormesh(
+        *edges, cells, cmap=shades, vmin=0, vmax=2, ec="white", lw=0.6 if ruled else 0, rasterized=not ruled
+    )
     key: dict[str, Patch | Line2D] = {"allowed": Patch(color=TOGETHER)}
-    return key | ({f"allowed, though {names.pop()} differs": Patch(color=APART)} if apart.any() else {})
+    if apart.any():
+        key[f"allowed, though {names.pop()} differs"] = Patch(color=APART)
+    return key
 
 
 def _label_side(axes: Axes, model: Model, found: Lattice, side: int) -> None:
@@ -172,8 +181,9 @@ def _label_side(axes: Axes, model: Model, found: Lattice, side: int) -> None:
     axis.set_ticks(((ends[1:] + ends[:-1]) / 2)[::every], labels[::every], fontsize=9)
     crowded = not side and sum(len(each) + 2 for each in labels) > 48
     axis.set_tick_params(length=0, labelrotation=60 if crowded else 0)
-    for end in ends[1:-1] if len(names) > 1 and every == 1 else ():
-        rule(end, color="#BBBBBB", lw=0.7)
+    if len(names) > 1 and every == 1:
+        for end in ends[1:-1]:
+            rule(end, color="#BBBBBB", lw=0.7)
     streams = {name.rpartition(".")[0] for name in names}
     stream = streams.pop() if len(streams) == 1 else ""
     text = ", ".join(name.removeprefix(f"{stream}.") for name in names)
@@ -183,6 +193,7 @@ def _label_side(axes: Axes, model: Model, found: Lattice, side: int) -> None:
 
 
 def _path(axes: Axes, found: Lattice, path: Path) -> Line2D:
+    """Draw a path through the lattice. Returns its mark for the key."""
     places = []
     for names, states in zip(found.nodes, found.states, strict=True):
         index = {state: place for place, state in enumerate(states)}

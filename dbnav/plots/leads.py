@@ -59,8 +59,9 @@ def plot_leads(model: Model, recording: Recording, words: pd.DataFrame, *, simul
     if lips:
         spans.append(_lips(panels["lips"], extracted(lips), lips))
     for name, own, colour in (("sound", bounds[0], BLUE), ("lips", bounds[-1], ORANGE)):
-        for time_s in own if name in panels else ():
-            panels[name].axvline(time_s, color=colour, lw=1.4)
+        if name in panels:
+            for time_s in own:
+                panels[name].axvline(time_s, color=colour, lw=1.4)
     everything = np.concatenate([*spans, *bounds])
     first_s, last_s = np.clip(
         [np.min(bounds) - MARGIN_S, np.max(bounds) + MARGIN_S], everything.min(), everything.max()
@@ -84,6 +85,7 @@ def _pipeline(front_end: FrontEnd, stream: str) -> Step | None:
 
 
 def _spectrogram(axes: Axes, recording: Recording) -> np.ndarray:
+    """Draw the sound. Like the other panels, it returns the first and last time that it shows."""
     audio = read_audio(recording.path)
     audio = audio.with_noise(recording.noise) if recording.noise else audio
     audio = audio.resampled(min(audio.rate_hz, 2 * HIGHEST_HZ))
@@ -137,7 +139,7 @@ def _tiers(axes: Axes, words: list[str], streams: list[str], bounds: list[np.nda
         ticks[1] = "lead, ms"
         for number, (first_s, second_s) in enumerate(zip(*bounds, strict=True)):
             colour = BLUE if first_s < second_s else ORANGE if second_s < first_s else GREY
-            axes.fill_betweenx([0.5, 1.5], first_s, second_s, color=colour, alpha=0.45, lw=float(first_s == second_s))
+            axes.fill_betweenx([0.5, 1.5], first_s, second_s, color=colour, alpha=0.45, lw=1 if colour == GREY else 0)
             # The sizes stand high and low in turn, so that those of a short word stay apart.
             place, size_ms = (max(first_s, second_s), 0.78 + 0.42 * (number % 2)), 1000 * abs(second_s - first_s)
             axes.annotate(f"{size_ms:.0f}", place, (2, 0), textcoords="offset points", va="center", fontsize=9)

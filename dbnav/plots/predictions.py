@@ -16,7 +16,7 @@ from dbnav.engine.options import Settings
 from dbnav.engine.results import GaussianMarginals, Marginals
 from dbnav.errors import DbnavError
 from dbnav.model import Model
-from dbnav.plots import posteriors
+from dbnav.plots import panels
 from dbnav.plots.figures import BLUE, GREY, ORANGE, finish, open_sides
 
 MOST_PANELS, MOST_LAGS, MOST_ELLIPSES = 6, 20, 25
@@ -35,28 +35,28 @@ def plot_forecast(
     **settings: Unpack[Settings],
 ) -> Figure:
     """The first six nodes of a `forecast`, after their last values or, for hidden nodes, their filtered estimates."""
-    evidence, names = posteriors.checked_evidence(model, frames, inputs, None), list(forecast)[:MOST_PANELS]
+    evidence, names = panels.checked_evidence(model, frames, inputs, None), list(forecast)[:MOST_PANELS]
     steps, hidden = len(forecast[names[0]]), [name for name in names if name in model.graph.hidden]
     filtered = model.filter(frames, inputs, nodes=hidden, **settings)
     first = max(0, evidence.length - max(LEAST_PAST, PAST_PER_STEP * steps))
     past, future = np.arange(first, evidence.length), np.arange(evidence.length, evidence.length + steps)
     figure = Figure((9, 1.3 + 1.8 * len(names)), layout="constrained")
-    panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
-    posteriors.clock(panels[-1], evidence.length + steps, None)
-    for axes, name in zip(panels, names, strict=True):
+    column = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    panels.time_axis(column[-1], evidence.length + steps, None)
+    for axes, name in zip(column, names, strict=True):
         if isinstance(own := forecast[name], GaussianMarginals):
             before = filtered[name].mean if name in hidden else evidence.data(name, None).values
-            axes.plot(past, before[first:, : posteriors.MOST_CURVES], ".-", color=GREY, lw=0.8, ms=3)
-            posteriors.gaussian_band(axes, future, own, name, "forecast", level)
+            axes.plot(past, before[first:, : panels.MOST_CURVES], ".-", color=GREY, lw=0.8, ms=3)
+            panels.draw_gaussian(axes, future, own, name, "forecast", level)
         else:
-            table, x = posteriors.table_of(forecast, name), future
+            table, x = panels.table_of(forecast, name), future
             if name in hidden:
-                table, x = pd.concat([posteriors.table_of(filtered, name)[first:], table]), np.r_[past, future]
-            shown = posteriors.shown_states(table)
-            posteriors.probabilities(axes, x, table, shown, name, list(map(str, table.columns[shown])))
+                table, x = pd.concat([panels.table_of(filtered, name)[first:], table]), np.r_[past, future]
+            shown = panels.shown_states(table)
+            panels.draw_probabilities(axes, x, table, shown, name, list(map(str, table.columns[shown])))
         axes.axvline(evidence.length - 0.5, color=ORANGE, lw=1)
-    panels[-1].set_xlim(first - 0.5, future[-1] + 0.5)
-    posteriors.key(figure, list(panels), "probability")
+    column[-1].set_xlim(first - 0.5, future[-1] + 0.5)
+    panels.add_key(figure, list(column), "probability")
     return finish(figure, f"{model.name}: forecast", simulated)
 
 
@@ -98,12 +98,12 @@ def plot_joint(
     else:
         labels = [model.graph.states(var.name).labels for var in read]
         table = joint.reshape(len(joint), -1)
-        shown = np.sort(np.argsort(-table.max(axis=0))[: posteriors.MOST_TICKS])
+        shown = np.sort(np.argsort(-table.max(axis=0))[: panels.MOST_TICKS])
         image = axes.imshow(table.T[shown], "Blues", aspect="auto", vmin=0, vmax=1, origin="lower")
         states = [own[index] for own, index in zip(labels, np.unravel_index(shown, joint.shape[1:]), strict=True)]
         axes.set_yticks(range(len(shown)), [", ".join(map(str, each)) for each in zip(*states, strict=True)])
         axes.set_ylabel(", ".join(map(str, read)))
-        posteriors.clock(axes, len(joint), None)
+        panels.time_axis(axes, len(joint), None)
         figure.colorbar(image, label="smoothed probability")
     return finish(figure, f"{model.name}: joint posterior", simulated)
 

@@ -1,6 +1,7 @@
 """BIC and held-out likelihood against a model's constants."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -23,11 +24,10 @@ def plot_sizes(sizes: Sizes, *, simulated: bool = False) -> Figure:
         others = {name: value for name, value in size.constants.items() if name != along and len(values[name]) > 1}
         curves.setdefault(described(others), []).append(size)
 
-    def draw(axes: Axes, field: str, best: Size, label: str) -> Sequence[Line2D]:
+    def draw(axes: Axes, measure: Callable[[Size], Any], best: Size, label: str) -> Sequence[Line2D]:
         def points(own: Sequence[Size]) -> tuple[list[int], list[float]]:
-            return [values[along].index(str(size.constants[along])) for size in own], [
-                getattr(size, field) for size in own
-            ]
+            places = [values[along].index(str(size.constants[along])) for size in own]
+            return places, [measure(size) for size in own]
 
         lines = [axes.plot(*points(own), marker=".", lw=1.5)[0] for own in curves.values()]
         ring = axes.plot(*points([best]), "o", color="black", ms=11, fillstyle="none")
@@ -42,9 +42,9 @@ def plot_sizes(sizes: Sizes, *, simulated: bool = False) -> Figure:
     columns = 1 if sizes.best_held_out is None else 2
     figure = Figure((4.75 * columns, 3.9 + 0.22 * (len(curves) // 3)), layout="constrained")
     panels = figure.subplots(1, columns, squeeze=False)[0]
-    lines = draw(panels[0], "bic", sizes.best, "BIC (lower is better)")
+    lines = draw(panels[0], lambda size: size.bic, sizes.best, "BIC (lower is better)")
     if sizes.best_held_out is not None:
-        draw(panels[1], "held_out", sizes.best_held_out, "held-out nats a frame (higher is better)")
+        draw(panels[1], lambda size: size.held_out, sizes.best_held_out, "held-out nats a frame (higher is better)")
     entries = {label: line for label, line in zip([*curves, "the best"], lines, strict=True) if label}
     figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=2 * columns, frameon=False)
     return finish(figure, f"Sizes of {sizes.best.model.name}", simulated)

@@ -44,7 +44,7 @@ STATED = {
     "a converted table": "interop.tabulating:MAX_ENTRIES",
     "an unrolled network": "language.plates:MAX_NODES",
     "a drawing": "plots.drawing:MAX_FRAMES plots.drawing.layout:MAX_NODES,MAX_ARROWS plots.drawing.labels:MAX_LABEL",
-    "a plot of posteriors": "plots.posteriors:MOST_FRAMES,MOST_NODES",
+    "a plot of posteriors": "plots.panels:MOST_FRAMES plots.posteriors:MOST_NODES",
     "a lattice plot": "plots.lattice:MOST_MODELS,MOST_SIDE",
     "a plot of leads": "plots.leads:MOST_WORDS",
 }

@@ -20,7 +20,7 @@ PAGES = [
 ]
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
 LANGUAGES = {".py": "python", ".pyx": "cython", ".pxi": "cython", ".toml": "toml", ".yaml": "yaml"}
-"""A linked file of these kinds is shown on a page of its own, since a browser would only download it."""
+"""A linked file of these kinds is also shown on a page of its own, since a browser would only download it."""
 
 
 def public_names() -> dict[str, list[str]]:
@@ -57,10 +57,11 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     pages = [page for pattern in PAGES for page in ROOT.glob(pattern)]
     for path in sorted({*pages, *linked_files(pages)}):
         name = path.relative_to(ROOT).as_posix()
+        site.append(File(name, str(ROOT), config.site_dir, config.use_directory_urls))
         if path.suffix in LANGUAGES:
-            add_page(f"{name}.md", f"# `{name}`\n\n````{LANGUAGES[path.suffix]}\n{path.read_text('utf-8')}\n````")
-        else:
-            site.append(File(name, str(ROOT), config.site_dir, config.use_directory_urls))
+            download = f'<a href="{path.name}" download>Download this file</a>'
+            listing = f"````{LANGUAGES[path.suffix]}\n{path.read_text('utf-8')}\n````"
+            add_page(f"{name}.md", f"# `{name}`\n\n{download}\n\n{listing}")
     for package, names in public_names().items():
         add_page(f"api/{package}.md", "\n\n".join([f"# {package}", *(f"::: {package}.{name}" for name in names)]))
     return site

@@ -14,7 +14,10 @@ from dbnav.media.recording import Recording
 
 
 def sliders(show: Callable[..., Any], **choices: Iterable[Any]) -> ipywidgets.interactive:
-    """A slider for each of a function's arguments, starting at its default. Moving one shows its result anew."""
+    """A slider for each of a function's arguments, starting at its default or else at its first choice.
+
+    Moving one shows the function's result anew.
+    """
 
     def shown(**values: Any) -> None:
         result = show(**values)
@@ -22,13 +25,13 @@ def sliders(show: Callable[..., Any], **choices: Iterable[Any]) -> ipywidgets.in
         if result is not None:
             display(result)
 
-    defaults = {name: each.default for name, each in inspect.signature(show).parameters.items()}
-    controls = {
-        name: ipywidgets.SelectionSlider(
-            options=list(values), value=defaults[name], continuous_update=False, style={"description_width": "initial"}
+    controls = {}
+    for name, values in choices.items():
+        options, default = list(values), inspect.signature(show).parameters[name].default
+        start = default if default in options else options[0]
+        controls[name] = ipywidgets.SelectionSlider(
+            options=options, value=start, continuous_update=False, style={"description_width": "initial"}
         )
-        for name, values in choices.items()
-    }
     return ipywidgets.interactive(shown, **controls)
 
 
@@ -63,7 +66,7 @@ def check(exercise: str, answer: Any = ...) -> None:
 
 def _is_right(answer: Any, right: Answer) -> bool:
     if isinstance(right.value, str):
-        return str(answer).strip().casefold() == right.value
+        return str(answer).strip().casefold() == right.value.casefold()
     if isinstance(answer, str) or np.size(answer) != 1 or not isinstance(np.asarray(answer).item(), int | float):
         return False
     return bool(abs(np.asarray(answer).item() - right.value) <= right.tolerance)

@@ -142,3 +142,20 @@ def test_it_runs_and_its_claims_hold(number, notebook, tmp_path, monkeypatch):
 def test_an_answer_is_checked(exercise, answer, verdict, capsys):
     runpy.run_path(ROOT / "lessons" / "course.py")["check"](exercise, answer)
     assert capsys.readouterr().out.startswith(f"{exercise}: {verdict}.")
+
+
+def test_the_readme_s_own_lesson_runs(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "lessons")
+    [cell] = re.findall(r"```python\n(.*?)```", (ROOT / "lessons/README.md").read_text("utf-8"), re.DOTALL)
+    exec(cell.replace("%matplotlib inline", ""), names := {})
+    assert "10.1: right." in capsys.readouterr().out
+    assert "posteriors" in names["show"](0.99).get_suptitle()
+
+
+def test_a_lecturer_can_add_an_exercise_and_a_slider(capsys):
+    course = runpy.run_path(ROOT / "lessons" / "course.py")
+    course["ANSWERS"]["10.1"] = course["Answer"]("AVCM", "Name a model.")
+    course["check"]("10.1", "AVCM")
+    assert capsys.readouterr().out == "10.1: right.\n"
+    panel = course["sliders"](lambda size, weight=2: None, size=[3, 4], weight=[1, 2])
+    assert [slider.value for slider in panel.kwargs_widgets] == [3, 2]

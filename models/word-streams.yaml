@@ -21,8 +21,8 @@ roles:                        # how `fit`, `align`, `compare` and `enroll` find 
   word: stream.word
   word_state: stream.state_pos
   phone_constants: {audio_states: 3, video_states: 2}   # with a lexicon, each "word" is a phone
-  robust_constants: {mixtures: [3, 6]}                  # the paper's value, and one that has room for noisy copies
-  robust_features:                                      # the paper's MFCCs, and ones that show more of the voice
+  robust_constants: {mixtures: [3, 6]}                  # the published value, and one that has room for noisy copies
+  robust_features:                                      # the published MFCCs, and ones that show more of the voice
     mfcc(shift_ms=11) | deltas: mfcc(window_ms=32, shift_ms=11, cepstra=16, energy=false) | deltas
 
 plates:

@@ -76,6 +76,8 @@ CLAIMS = {
     ],
 }
 
+SIGNS_OF_SLOW_WORK = ("Training ", "Matplotlib is building the font cache")
+
 # Calls each slider's function at both its ends.
 MOVE_SLIDERS = """
 import ipywidgets
@@ -118,7 +120,7 @@ def test_it_runs_and_its_claims_hold(number, notebook, tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert [output.evalue for output in outputs if output.output_type == "error"] == []
     complaints = [output.text.strip() for output in outputs if output.get("name") == "stderr"]
-    assert [text for text in complaints if text and not text.startswith("Training ")] == []  # Slow work shows progress.
+    assert [text for text in complaints if text and not text.startswith(SIGNS_OF_SLOW_WORK)] == []
     printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
     asked = re.findall(r"(\S+): put your answer", printed)
     assert asked and re.findall(r"(\S+): right", printed) == asked

@@ -16,6 +16,7 @@ from dbnav.explaining.passes import later_passes
 from dbnav.explaining.rules import rule_facts
 from dbnav.explaining.text import as_markdown, as_text
 from dbnav.model import Model
+from dbnav.model.loading import check_loaded
 
 __all__ = ["Explanation", "explain"]
 
@@ -47,6 +48,7 @@ def explain(
     >>> explain(dbnav.load("umbrella")).facts["frontier"]["states"]
     5
     """
+    check_loaded(model)
     given = dict(inputs or {})
     used = given if frames is not None else model.graph.example_inputs() | given
     plan = model.plan(used, **settings)

@@ -78,12 +78,14 @@ def _states(graph: Graph, ahead: OnlineFilter, online: OnlineFilter, log_total: 
     shown = possible[np.argsort(-np.maximum(predicted, filtered)[possible], kind="stable")[:MOST_STATES]]
     states = {name: graph.states(name.replace("prev(", "").rstrip(")")) for name in labels}
     with np.errstate(all="ignore"):
-        likelihood = np.exp(np.log(filtered) - np.log(predicted) + log_total)
+        log_likelihood = np.log(filtered) - np.log(predicted) + log_total
+        likelihood = np.exp(log_likelihood)
     rows = [
         {
             "state": {name: values[row].item() for name, values in labels.items()},
             "predicted": float(predicted[row]),
             "likelihood": float(likelihood[row]),
+            "log_likelihood": float(log_likelihood[row]) if np.isfinite(log_likelihood[row]) else None,
             "filtered": float(filtered[row]),
         }
         for row in sorted(shown, key=lambda row: [states[name].index_of(labels[name][row].item()) for name in labels])

@@ -155,14 +155,12 @@ def _sum(terms: Sequence[Facts]) -> str:
 
 
 def _joint(step: Facts) -> Iterator[str]:
-    rows = [
-        [
-            *map(str, row["state"].values()),
-            *(f"{p:.4g}" for p in (row["predicted"], row["likelihood"], row["predicted"] * row["likelihood"])),
-            f"{row['filtered']:.4g}",
-        ]
-        for row in step["states"]
-    ]
+    """One frame of the forward pass. It goes by logarithms, because an outlier's likelihood underflows."""
+    rows = []
+    for row in step["states"]:
+        log_product = math.log(row["filtered"]) + step["log_total"] if row["filtered"] > 0 else None
+        numbers = f"{row['predicted']:.4g}", _exp(row["log_likelihood"], 4), _exp(log_product, 4)
+        rows.append([*map(str, row["state"].values()), *numbers, f"{row['filtered']:.4g}"])
     yield from _state_table(step, ["predicted", "likelihood", "product", "filtered"], rows, ">>>>")
 
 

@@ -43,6 +43,12 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], constants: Mapping[
     return from_stored(storage.read(found, "model"), str(found))
 
 
+def check_loaded(model: object) -> None:
+    """Refuse a name, a path or a dictionary where a `Model` is needed."""
+    if not isinstance(model, Model):
+        raise DbnavError(f"expected a model, not a {type(model).__name__}: make one with dbnav.load")
+
+
 def share_out(constants: Mapping[str, Any], sources: Sequence[str | os.PathLike[str]]) -> list[dict[str, Any]]:
     """For each model, the constants that it has."""
     if len(sources) == 1 or not constants:

@@ -19,6 +19,7 @@ from dbnav.engine.results import Path
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.expressions import Var
 from dbnav.model import Model
+from dbnav.model.loading import check_loaded
 from dbnav.plots.figures import finish, state_names
 
 TOGETHER, APART = "#A9D1EC", "#F8C88E"
@@ -40,6 +41,7 @@ class Lattice:
 
 def lattice_of(model: Model, inputs: Inputs | None = None, sides: Sequence[Sequence[str] | str] = ()) -> Lattice:
     """The exact frontier, seen from two `sides`: by default, the frontier's nodes behind the first two observations."""
+    check_loaded(model)
     if model.graph.hidden_gaussians:
         raise DbnavError(f"model '{model.name}' has hidden Gaussian nodes, so its states form no lattice")
     used = model.graph.example_inputs() | dict(inputs or {})
@@ -75,7 +77,7 @@ def plot_lattice(
     A pair of states is "apart" if the first nodes of the two sides have the same name and states, as `word_pos` has in
     both streams, and differ in value.
     """
-    models = [models] if isinstance(models, Model) else models
+    models = [models] if isinstance(models, Model | str) else models
     each = inputs if isinstance(inputs, Sequence) else [inputs or {}] * len(models)
     paths = [paths] if isinstance(paths, Path) else paths
     best: Sequence[Path | None] = paths or [None] * len(models)

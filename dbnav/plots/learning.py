@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from dbnav.errors import DbnavError
 from dbnav.model import Model
+from dbnav.model.loading import check_loaded
 from dbnav.plots.figures import finish, open_sides
 
 ENDINGS = {
@@ -22,6 +23,8 @@ ENDINGS = {
 def plot_learning(models: Model | Sequence[Model] | Mapping[str, Model], *, simulated: bool = False) -> Figure:
     """EM's objective at each step, and each step's gain. A mapping gives the curves other names than the models'."""
     models = [models] if isinstance(models, Model) else models
+    for model in models.values() if isinstance(models, Mapping) else models:
+        check_loaded(model)
     named = list(models.items()) if isinstance(models, Mapping) else [(model.name, model) for model in models]
     if not named:
         raise DbnavError("there are no models to plot")

@@ -16,6 +16,7 @@ from dbnav.engine.results import GaussianMarginals, Marginals
 from dbnav.errors import DbnavError
 from dbnav.language.graph import Node
 from dbnav.model import Model
+from dbnav.model.loading import check_loaded
 from dbnav.plots.figures import BLUE, COLOURS, GREY, ORANGE, open_sides
 
 MOST_FRAMES = 100_000
@@ -30,6 +31,7 @@ CURVE_COLOURS = [*(colour for colour in COLOURS if colour != ORANGE), "black"]
 
 def checked_evidence(model: Model, frames: Frames, inputs: Inputs | None, times: np.ndarray | None) -> Evidence:
     """The sequence as the engines read it, if a plot can show it."""
+    check_loaded(model)
     evidence = Reader(model.graph, model.distributions).sequence(frames, inputs or {})
     if evidence.length > MOST_FRAMES:
         raise DbnavError(f"a plot shows at most {MOST_FRAMES:,} frames, and this sequence has {evidence.length:,}")

@@ -273,3 +273,14 @@ def test_names_come_out_as_typed_and_a_frontier_may_be_empty():
 def test_mistakes_exit_2(capsys, arguments, message):
     code, _, error = run(capsys, *arguments)
     assert code == 2 and message in error
+
+
+def test_an_outlier_s_likelihood_is_not_shown_as_zero():
+    text = explain(dbnav.load("umbrella"), {"humidity": [700]}).text
+    log_density = -(660**2) / 200 - np.log(200 * np.pi) / 2  # of N(40, 100)
+    assert f"exp({log_density:.6g})  exp({log_density + np.log(0.5):.6g})" in text
+
+
+def test_a_model_s_name_is_refused():
+    with pytest.raises(dbnav.DbnavError, match=r"not a str: make one with dbnav\.load"):
+        explain("umbrella")

@@ -9,6 +9,7 @@ import dbnav
 from dbnav.cli import main
 from dbnav.corpora.manifest import read_manifest
 from dbnav.corpora.simulator import simulate
+from dbnav.plots import drawing
 from dbnav.plots.figures import save_figure
 from dbnav.plots.lattice import lattice_of, plot_lattice
 from dbnav.plots.leads import plot_leads
@@ -201,3 +202,11 @@ def test_align_refuses_a_bad_plot_before_it_works(capsys, tmp_path, spoken):
     *_, model, manifest = spoken
     assert "must end in" in run(capsys, "align", model, manifest, "--plot", tmp_path / "figure.txt")[1]
     assert "7 is the last" in run(capsys, "align", model, manifest, "--plot", tmp_path / "f.png", "--sequence", 8)[1]
+
+
+@pytest.mark.parametrize(
+    "plot", [drawing.draw, plot_lattice, plot_learning, lambda name: plot_posteriors(name, {"umbrella": [1]})]
+)
+def test_a_model_s_name_is_refused(plot):
+    with pytest.raises(dbnav.DbnavError, match=r"not a str: make one with dbnav\.load"):
+        plot("umbrella")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from matplotlib.figure import Figure
 
@@ -17,6 +17,8 @@ from dbnav.errors import DbnavError
 from dbnav.language.building import build_graph
 from dbnav.language.documents import Variant
 from dbnav.language.graph import Graph
+from dbnav.model import Model
+from dbnav.model.loading import check_loaded
 from dbnav.plots.drawing.graphviz import write_dot
 from dbnav.plots.drawing.labels import labels_of
 from dbnav.plots.drawing.painting import Page, paint
@@ -24,9 +26,6 @@ from dbnav.plots.drawing.sketch import Sketch, check_names, difference, sketch_o
 from dbnav.plots.drawing.tikz import write_tikz
 from dbnav.plots.figures import printable, save_figure, svg_text
 from dbnav.support.files import atomic_path
-
-if TYPE_CHECKING:
-    from dbnav.model import Model
 
 __all__ = ["Options", "dot", "draw", "save", "svg", "tikz"]
 
@@ -38,9 +37,9 @@ NOTEBOOK_WIDTH_PX = 720
 class Options(TypedDict, total=False):
     summary: bool
     """Draw as a textbook does: one state node for each stream, the observations, and the arrows that remain."""
-    beside: "Sequence[Model]"
+    beside: Sequence[Model]
     """Further models to draw next to it, with each node in the same place in all."""
-    diff: "Model | None"
+    diff: Model | None
     """Mark what the drawn model adds to this one, changes in it and removes from it."""
     hide: Collection[str]
     """Nodes to leave out, by full name or by their name in a plate. Their children get arrows from their parents."""
@@ -52,7 +51,7 @@ class Options(TypedDict, total=False):
     """How many frames stand side by side. By default, three for a small model, else the fewest that show every lag."""
 
 
-def draw(model: "Model", **options: Unpack[Options]) -> Figure:
+def draw(model: Model, **options: Unpack[Options]) -> Figure:
     """The model's graph as a figure: squares are discrete, circles continuous, and shaded nodes observed.
 
     >>> import dbnav
@@ -61,7 +60,7 @@ def draw(model: "Model", **options: Unpack[Options]) -> Figure:
     return paint(Page(*_prepare(model, **options)))
 
 
-def svg(model: "Model", **options: Unpack[Options]) -> str:
+def svg(model: Model, **options: Unpack[Options]) -> str:
     """The drawing as SVG. Its names are text, so the viewer's fonts show them."""
     text = svg_text(draw(model, **options))
     # matplotlib wraps every mark in a numbered group, and writes six decimals.
@@ -69,7 +68,7 @@ def svg(model: "Model", **options: Unpack[Options]) -> str:
     return re.sub(r"<(?:path|text) [^>]*>", _shortened, bare)
 
 
-def notebook_svg(model: "Model") -> str:
+def notebook_svg(model: Model) -> str:
     """The summary as SVG that fits a notebook's page, which would cut off a wider picture."""
     text = svg(model, summary=True)
     size = re.search(r'width="([\d.]+)pt" height="([\d.]+)pt"', text)
@@ -79,7 +78,7 @@ def notebook_svg(model: "Model") -> str:
     return text.replace(size[0], f'width="{scale * width:.0f}" height="{scale * height:.0f}"', 1)
 
 
-def dot(model: "Model", **options: Unpack[Options]) -> str:
+def dot(model: Model, **options: Unpack[Options]) -> str:
     """The drawing's nodes and arrows in Graphviz's DOT language, with names in full and no positions."""
     if options.get("beside"):
         raise DbnavError("DOT holds one model and no positions, so it cannot put models side by side")
@@ -87,12 +86,12 @@ def dot(model: "Model", **options: Unpack[Options]) -> str:
     return printable(write_dot(sketch, options.get("labels") or {}, frames))
 
 
-def tikz(model: "Model", **options: Unpack[Options]) -> str:
+def tikz(model: Model, **options: Unpack[Options]) -> str:
     """The drawing as a TikZ picture, for a LaTeX document to `\\input`."""
     return printable(write_tikz(Page(*_prepare(model, **options))))
 
 
-def save(model: "Model", path: str | os.PathLike[str], **options: Unpack[Options]) -> None:
+def save(model: Model, path: str | os.PathLike[str], **options: Unpack[Options]) -> None:
     """Write the drawing in the format of the path's suffix: .svg, .png, .pdf, .dot, or .tex or .tikz for TikZ."""
     suffix, writers = Path(path).suffix.lower(), {".svg": svg, ".dot": dot, ".tex": tikz, ".tikz": tikz}
     if suffix in (".png", ".pdf"):
@@ -106,19 +105,22 @@ def save(model: "Model", path: str | os.PathLike[str], **options: Unpack[Options
 
 
 def _prepare(
-    model: "Model",
+    model: Model,
     summary: bool = False,
-    beside: "Sequence[Model]" = (),
-    diff: "Model | None" = None,
+    beside: Sequence[Model] = (),
+    diff: Model | None = None,
     hide: Collection[str] = (),
     labels: Mapping[str, str] | None = None,
     expand: bool = False,
     frames: int | None = None,
 ) -> tuple[list[Sketch], dict[str, str], int]:
     """The sketch of each model, the text inside their nodes, and the number of frames."""
+    models = [model, *beside] if diff is None else [model, *beside, diff]
+    for each in models:
+        check_loaded(each)
     hide = [hide] if isinstance(hide, str) else hide
     if hide:
-        check_names(hide, [each.graph for each in (model, *beside, diff) if each])
+        check_names(hide, [each.graph for each in models])
     sketches = [sketch_of(each.graph, hide, expand, summary) for each in (model, *beside)]
     for sketch in sketches:
         if not sketch.symbols:

@@ -31,7 +31,7 @@ FAST_BEAM_ARCS = 500_000
 def engine_for(planner: Planner, sequences: Sequence[Evidence], options: Options) -> Engine:
     """The engine that the setting `inference` names, unless continuous values have to be integrated out."""
     if needs_integration(planner.graph, sequences):
-        return GaussianEngine(planner, sequences, options)
+        return _gaussian(planner, sequences, options)
     return ENGINES[options.inference](planner, sequences, options)
 
 
@@ -39,17 +39,26 @@ def serving(engine: Engine, nodes: Collection[str]) -> Engine:
     """An engine that gives these nodes' marginals. Only the Gaussian one does so for continuous nodes."""
     if isinstance(engine, GaussianEngine) or all(engine.graph.nodes[name].states for name in nodes):
         return engine
-    return GaussianEngine(engine.planner, engine.sequences, engine.options)
+    return _gaussian(engine.planner, engine.sequences, engine.options)
 
 
 def for_online(engine: Engine, parameters: Parameters) -> Engine:
     """A Gaussian parent may go missing at any frame, so the Gaussian engine takes the model if it can."""
-    if any(map(engine.graph.is_gaussian, engine.graph.covariates)):
+    if not isinstance(engine, GaussianEngine) and any(map(engine.graph.is_gaussian, engine.graph.covariates)):
         gaussian = GaussianEngine(engine.planner, engine.sequences, engine.options)
         with suppress(DbnavError):
             gaussian.stepper(parameters, [])
             return gaussian
     return engine
+
+
+def _gaussian(planner: Planner, sequences: Sequence[Evidence], options: Options) -> Engine:
+    """Where discrete nodes may choose among Gaussians, "auto" checks what is lost by merging those."""
+    if options.inference != "auto" or options.training or not planner.graph.enumerated:
+        return GaussianEngine(planner, sequences, options)
+    from dbnav.engine.gaussian.deepening import DeepeningEngine  # most runs never need it
+
+    return DeepeningEngine(planner, sequences, options)
 
 
 def _factored(planner: Planner, sequences: Sequence[Evidence], options: Options) -> Engine:

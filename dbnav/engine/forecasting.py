@@ -62,6 +62,8 @@ def forecasts(
         ahead = _given_ahead(graph.sized(sequence.inputs), parameters, own, steps)
         with renumbered([number]):
             single = engine_for(engine.planner, [sequence], engine.options)
+            if isinstance(single, GaussianEngine):
+                single = single.trusted(parameters)
             found.append(Forecaster(single, parameters, ahead, rng).forecast(nodes))
     return found
 

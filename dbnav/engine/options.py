@@ -61,6 +61,8 @@ class Options:
     """The budget for full products of tables. The setting `budget` replaces both defaults."""
     pruning: Pruning = field(default_factory=Pruning)
     """No setting of users: `inference` "auto" and "sparse" choose it."""
+    depth: int = 1
+    """No setting of users: for how many frames the collapsing filter keeps modes apart. "auto" chooses it."""
     training: bool = False
     """No setting of users: the parameters are on their way, so a poor approximation is no reason to refuse."""
 

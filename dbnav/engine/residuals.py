@@ -67,7 +67,10 @@ def _on_arcs(
     engine: Engine, parameters: Parameters, observed: Sequence[str], rng: np.random.Generator
 ) -> list[dict[str, np.ndarray]]:
     """The Gaussian engine lists every combination of the discrete nodes, and tells what it predicts of each."""
-    options = engine.options if isinstance(engine, GaussianEngine) else replace(engine.options, inference="auto")
+    if isinstance(engine, GaussianEngine):
+        options = engine.trusted(parameters).options
+    else:
+        options = replace(engine.options, inference="auto")
     gaussian, graph = GaussianEngine(engine.planner, engine.sequences, options), engine.graph
     regular = all(graph.is_gaussian(name) or graph.nodes[name].given for name in graph.covariates)
     wanted = [Var(name) for name in observed if graph.is_gaussian(name) and regular]

@@ -61,7 +61,7 @@ def test_collapsing_is_close_to_the_enumeration():
 
 def test_it_is_marked_as_approximate():
     model = switching(0)
-    frames = {"y": model.sample(6, seed=0)["y"]}
+    frames = {"y": model.sample(30, seed=0)["y"]}
     with pytest.warns(dbnav.ApproximationWarning, match="merged"):
         assert not model.smooth(frames).exact
     assert not (model.plan().exact or model.online(**COLLAPSING).exact)
@@ -69,6 +69,59 @@ def test_it_is_marked_as_approximate():
         model.score(frames, inference="exact")
     with pytest.raises(dbnav.DbnavError, match="cannot integrate"):
         model.score(frames, inference="ff")
+
+
+def jumping(chance, still):
+    """A level that now and then jumps. It forgets slowly, so merging after one frame loses much."""
+    first = {"parents": [], **UNIT}
+    moves = {"means": [0, 0], "slopes": [1, 1], "variances": [still, 9]}
+    nodes = {
+        "s": {"states": 2, "table": [1 - chance, chance]},
+        "x": {"dim": 1, "parents": ["s", "prev(x)"], "initial": first, "gaussian": moves},
+        "y": {"dim": 1, "observed": True, "parents": ["x"], "gaussian": {"means": 0, "slopes": 1, "variances": 1}},
+    }
+    return dbnav.load({"nodes": nodes})
+
+
+@pytest.mark.filterwarnings("ignore::dbnav.ApproximationWarning")
+def test_the_default_merges_later_where_that_matters():
+    model, frames = jumping(0.1, 0.01), {"y": [0.1, -0.3, 2.4, 1.9, 0.2, 2.2, 2.6, 1.5, 2.0]}
+    oracle = Oracle(model, frames)
+    mean, covariance = oracle.marginals("x")
+
+    def miss(found):
+        return np.abs((found.mean - mean) / np.sqrt(covariance[:, 0])).mean()
+
+    assert miss(model.smooth(frames, **COLLAPSING)["x"]) > 0.05
+    found = model.smooth(frames)
+    assert found.error < 0.02 and miss(found["x"]) < 0.02 and miss(model.joint(frames, ["x"])) < 0.02
+    assert model.score(frames) == pytest.approx(oracle.log_likelihood, abs=0.01)
+    assert model.forecast(frames, 1)["x"].mean[0] == pytest.approx(mean[-1], abs=0.01)
+    best = max(branch.log_joint for branch in oracle.branches)
+    assert model.viterbi(frames).log_probability == pytest.approx(best)
+
+
+def test_the_default_refuses_what_it_cannot_trust():
+    model = jumping(0.02, 1e-4)
+    frames = {"y": model.sample(100, seed=0)["y"]}
+    for method in model.smooth, model.filter, model.score, model.residuals:
+        with pytest.raises(dbnav.DbnavError, match=r"cannot be trusted: the estimated error is 0\.\d+"):
+            method(frames, budget=20_000)
+    with pytest.raises(dbnav.DbnavError, match="cannot be trusted"):
+        model.online(budget=20_000)
+    with pytest.raises(dbnav.DbnavError, match="no room"):
+        model.smooth(frames, budget=1000)
+    with pytest.warns(dbnav.ApproximationWarning, match="estimated error") as caught:
+        assert model.smooth(frames, budget=20_000, max_error=1).error == caught[0].message.error > 0.02
+    assert caught[0].filename == __file__
+
+
+def test_the_check_finds_merges_that_come_late():
+    model = dbnav.load("autoregressive-hmm")
+    x = model.sample(1500, seed=0)["x"]
+    x[1200:1206] = np.nan
+    with pytest.warns(dbnav.ApproximationWarning):
+        assert 0 < model.smooth([{"x": x[:1100]}, {"x": x}])[1].error < 0.02
 
 
 def test_online_is_the_same_filter():

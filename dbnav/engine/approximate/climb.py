@@ -4,14 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, cast
 
 from dbnav.compiler.plan import TooLarge
-from dbnav.engine.approximate.estimates import Answer, Attempt, Verdict, averaged, first_result
+from dbnav.engine.approximate.estimates import AIM, Answer, Attempt, Verdict, averaged, first_result
 from dbnav.engine.approximate.ladders import FactoredLadder, Ladder, Rung, SparseLadder
 from dbnav.engine.evidence import renumbered
 from dbnav.engine.interface import Engine
 from dbnav.engine.sparse.engine import NothingKept
 
-AIM = 0.6
-"""Climbing stops at this share of `max_error`. An answer is refused only if it cannot get below the whole of it."""
 WITHIN_REACH = 4
 """Averaging may bring an error down from this many times `max_error`."""
 NOISY_DROPPED = 0.002

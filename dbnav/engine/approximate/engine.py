@@ -1,9 +1,6 @@
 """Engines that climb ladders of approximations until the estimated error is small enough."""
 
 import math
-import sys
-import traceback
-import warnings
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -12,24 +9,21 @@ from typing import Any, Self
 
 import numpy as np
 
-import dbnav
 from dbnav.compiler.plan import Plan, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.engine.approximate.climb import Ask, Climb
 from dbnav.engine.approximate.estimates import Verdict, first_result, judge_marginals, judge_paths
 from dbnav.engine.approximate.ladders import FactoredLadder, Ladder, Rung, SparseLadder
-from dbnav.engine.evidence import Evidence, Reader, renumbered
+from dbnav.engine.approximate.trials import TRIAL_FRAMES, first_frames, simulated, warn
+from dbnav.engine.evidence import Evidence, renumbered
 from dbnav.engine.impossible import ImpossibleEvidence
 from dbnav.engine.interface import Counts, Engine, Parameters, Stepper
 from dbnav.engine.options import Options, Pruning
 from dbnav.engine.results import ApproximationWarning, Marginals, Path
-from dbnav.engine.sampling import sample
 from dbnav.engine.sparse.engine import NothingKept, SparseEngine
 
 WIDE_START = 20_000
 """The arcs with which inference "sparse" starts. Below that, its time goes to the steps themselves."""
-TRIAL_FRAMES = 300
-"""Training and online filters choose their approximation on about this many frames."""
 DRIFT = 0.25
 """Training chooses again when the log-likelihood has moved by this many nats a frame."""
 
@@ -136,7 +130,8 @@ class ClimbingEngine(Engine):
     def stepper(self, parameters: Parameters, nodes: Sequence[str]) -> Stepper:
         """The frames are yet to come, so the choice is made on a sample of the model."""
         # An online filter makes single, quick runs, as training does.
-        trial = type(self)(self.planner, [_simulated(self, parameters)], replace(self.options, training=True))
+        sample = simulated(self, parameters, TRIAL_FRAMES // 2)
+        trial = type(self)(self.planner, [sample], replace(self.options, training=True))
         [verdict] = trial._climb(lambda engine: engine.filter(parameters, trial._judged(nodes)))
         verdict.attempt.answer.exact = False  # Nothing was dropped from the sample, at most.
         self.deliver([verdict])
@@ -188,11 +183,7 @@ class ClimbingEngine(Engine):
 
     def _trial(self, parameters: Parameters) -> list[Verdict[Marginals]]:
         """The verdicts on the first frames of the data."""
-        some, frames = [], 0
-        for sequence in self.sequences:
-            if frames < TRIAL_FRAMES:
-                some.append(sequence if self.graph.until else _first_frames(sequence, TRIAL_FRAMES))
-                frames += some[-1].length
+        some = first_frames(self.graph, self.sequences, TRIAL_FRAMES)
         return self.on(some)._smoothed(parameters, self._judged([]))
 
     def _choose(self, parameters: Parameters) -> Rung:
@@ -259,32 +250,4 @@ class CheckedEngine(ClimbingEngine):
         message = (
             f"{start}, so results are approximate: they come from {methods}, with an estimated error of {estimate}"
         )
-        warnings.warn(ApproximationWarning(message, min(worst.error, 1.0), nats), stacklevel=_callers_level())
-
-
-def _callers_level() -> int:
-    """The `stacklevel` of the user's own line."""
-    files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1))]
-    return 1 + next((depth for depth, file in enumerate(files) if not file.startswith(dbnav.__path__[0])), 0)
-
-
-def _first_frames(sequence: Evidence, count: int) -> Evidence:
-    values = {name: array[:count] for name, array in sequence.values.items()}
-    return Evidence(min(count, sequence.length), values, sequence.inputs)
-
-
-def _simulated(engine: Engine, parameters: Parameters) -> Evidence:
-    """What a sample of the model shows. Its given nodes, which have no distribution, take values at random."""
-    rng, graph, inputs = np.random.default_rng(0), engine.graph, engine.sequences[0].inputs
-    length, given = TRIAL_FRAMES // 2, {}
-    for name, node in graph.sized(inputs).nodes.items():
-        if node.given and node.states:
-            given[name] = rng.integers(len(node.states), size=(length, 1)).astype(float)
-        elif node.given:
-            given[name] = rng.normal(size=(length, node.dim or 1))
-    [drawn] = sample(graph, parameters, Evidence(length, given, inputs), 1, rng)
-    shown = {name: drawn[name] for name, node in graph.nodes.items() if node.observed or node.given}
-    inputs = {
-        name: each.states.labels_of(each.states.index_of_numbers(inputs[name])) for name, each in graph.inputs.items()
-    }
-    return Reader(graph, parameters).sequence(shown, inputs, len(next(iter(drawn.values()))))
+        warn(ApproximationWarning(message, min(worst.error, 1.0), nats))

@@ -12,10 +12,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from dbnav.engine.approximate.ladders import Rung
-from dbnav.engine.results import Marginals, MostlyKnown, Path, expanded
+from dbnav.engine.results import GaussianMarginals, Marginals, MostlyKnown, Path, expanded
 
 Answer = TypeVar("Answer", Marginals, list[Path])
 
+AIM = 0.6
+"""Climbing stops at this share of `max_error`. An answer is refused only if it cannot get below the whole of it."""
 SPARSE_FACTOR = 0.6
 """The wider of two sparse runs has about this share of their difference as its error."""
 FACTORED_FACTOR = 1.8
@@ -71,7 +73,7 @@ def judge_paths(attempts: Sequence[Attempt[list[Path]]]) -> Verdict[list[Path]]:
     best = max(reversed(attempts), key=lambda attempt: [path.log_probability for path in attempt.answer])
     errors = [math.inf]
     for other in (each for each in attempts if each is not best):
-        errors.append(_paths_apart(best.answer, other.answer))
+        errors.append(paths_apart(best.answer, other.answer))
         if best.rung.is_sparse and other.rung.is_sparse:
             errors[-1] += min(SHARED_MISS * (best.answer[0].dropped or 0), MOST_SHARED_MISS)
     return Verdict(best, min(errors))
@@ -88,10 +90,27 @@ def averaged(runs: Sequence[Marginals]) -> Marginals:
 
 
 def marginals_apart(first: Marginals, second: Marginals) -> float:
-    """The probability that would have to move between states, on average over the frames and the uncertain nodes."""
-    uncertain = [name for name, own in first.kept.items() if not _is_known(own)]
-    distances = [np.abs(first[name] - second[name]).sum(axis=1).mean() / 2 for name in uncertain]
-    return float(np.mean(distances)) if distances else 0.0
+    """The probability that would have to move between states, on average over the frames and the uncertain nodes.
+
+    Gaussian nodes are averaged on their own, and the larger of the two averages counts.
+    """
+    discrete, continuous = [], []
+    for name, own in first.kept.items():
+        if isinstance(own, GaussianMarginals):
+            continuous.append(_gaussians_apart(own, second[name]))
+        elif not _is_known(own):
+            discrete.append(np.abs(first[name] - second[name]).sum(axis=1).mean() / 2)
+    return max((fmean(each) for each in (discrete, continuous) if each), default=0.0)
+
+
+def _gaussians_apart(first: GaussianMarginals, second: GaussianMarginals) -> float:
+    """The same for each dimension that is not known, to first order in the gaps of the means and of the deviations."""
+    deviation = np.maximum(first.deviation, second.deviation)
+    unknown = deviation > 1e-9 * np.abs(first.mean)
+    shift = (first.mean - second.mean) / math.sqrt(2 * math.pi)
+    stretch = (first.deviation - second.deviation) * math.sqrt(2 / (math.pi * math.e))
+    moved = np.hypot(shift, stretch)[unknown] / deviation[unknown]
+    return float(np.minimum(moved, 1).mean()) if len(moved) else 0.0
 
 
 def _is_known(marginals: Any) -> bool:
@@ -134,10 +153,10 @@ def _frames(marginals: Marginals) -> int:
     return len(expanded(next(iter(marginals.kept.values()))))
 
 
-def _paths_apart(first: list[Path], second: list[Path]) -> float:
+def paths_apart(first: list[Path], second: list[Path]) -> float:
     """The share of states that differ. A list that lacks some of the other's paths is wholly apart."""
     if len(first) != len(second):
         return 1.0
     pairs = zip(first, second, strict=True)
-    shares = [np.mean(own.indices[name] != other.indices[name]) for own, other in pairs for name in own]
+    shares = [np.mean(own.indices[name] != other.indices[name]) for own, other in pairs for name in own.indices]
     return float(np.mean(shares)) if shares else 0.0

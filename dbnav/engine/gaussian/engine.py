@@ -12,14 +12,13 @@ import numpy as np
 from dbnav.compiler.plan import Plan
 from dbnav.engine.evidence import complete_nodes
 from dbnav.engine.gaussian import others
-from dbnav.engine.gaussian.arcs import too_large
+from dbnav.engine.gaussian.arcs import Variables, too_large
 from dbnav.engine.gaussian.batches import Batch, Scheme, Task, groups, make_batches
 from dbnav.engine.gaussian.plan import GaussianPlan
 from dbnav.engine.gaussian.runs import Run, node_marginals
 from dbnav.engine.gaussian.stepper import GaussianStepper
 from dbnav.engine.gaussian.unknowns import check_gaps, unknown_nodes
-from dbnav.engine.interface import Counts, Engine, Parameters, Stepper
-from dbnav.engine.planned.counting import add_statistics
+from dbnav.engine.interface import Counts, Engine, Parameters, Stepper, add_statistics
 from dbnav.engine.results import ApproximationWarning, GaussianMarginals, Marginals, Path
 from dbnav.errors import DbnavError
 from dbnav.language.expressions import Var
@@ -38,12 +37,20 @@ class GaussianEngine(Engine):
         return GaussianPlan.of(self.scheme(self.task(None), self.sequences[0].inputs), self.plain_request)
 
     def log_likelihoods(self, sets: Sequence[Parameters]) -> np.ndarray:
-        def scores(run: Run) -> list[float]:
-            run.score()
-            return list(run.log_likelihoods)
-
-        found = [self.per_sequence(scores, self.task(parameters), parameters) for parameters in sets]
+        found = [self.scores(parameters)[0] for parameters in sets]
         return np.array(found).reshape(len(sets), len(self.sequences)).T
+
+    def scores(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+        """Each sequence's log-likelihood, and whether it is exact."""
+
+        def score(run: Run) -> Run:
+            run.score()
+            return run
+
+        scores, exact = np.empty(len(self.sequences)), np.empty(len(self.sequences), dtype=bool)
+        for run in self.per_batch(score, self.task(parameters), parameters):
+            scores[run.batch.members], exact[run.batch.members] = run.log_likelihoods, run.exact
+        return scores, exact
 
     def filter(self, parameters: Parameters, nodes: Sequence[str]) -> list[Marginals]:
         return self._marginals(parameters, nodes, smooths=False)
@@ -71,18 +78,23 @@ class GaussianEngine(Engine):
         return found
 
     def best_paths(self, parameters: Parameters) -> list[Path]:
-        """The Gaussian nodes are integrated out to find the discrete path, and then take their means given it.
-
-        Paths that reach one state of the frontier compete although their Gaussians differ. So where that is cheap, the
-        frontier remembers a few more frames.
-        """
-        task = self.task(parameters)
-        variables = self.scheme(task, self.sequences[0].inputs).variables
-        branches = math.prod(variables.shape([Var(name) for name in variables.switches]))
-        if branches > 1:
-            lag = 1 + int(math.log(max(1, PATH_ARCS / variables.combinations), branches))
-            task = task._replace(wanted=tuple(Var(name, lag) for name in variables.switches))
+        """The Gaussian nodes are integrated out to find the discrete path, and then take their means given it."""
+        task = self._deepened(self.task(parameters), self.path_depth(parameters))
         return self.per_sequence(lambda run: self._paths(run, None), task, parameters)
+
+    def path_depth(self, parameters: Parameters) -> int:
+        """Paths that reach one state compete although their Gaussians differ. So they go as deep as is cheap."""
+        if (modes := self.modes(parameters)) == 1:
+            return 1
+        arcs = self._variables(self._shallow_task(parameters)).combinations
+        return 1 + int(math.log(max(1, PATH_ARCS / arcs), modes))
+
+    def modes(self, parameters: Parameters | None) -> int:
+        """The number of combinations of the unknown discrete nodes that choose among Gaussians."""
+        if not (self.sequences and self._free):
+            return 1
+        variables = self._variables(self._shallow_task(parameters))
+        return math.prod(variables.shape([Var(name) for name in variables.switches]))
 
     def sampled_paths(self, parameters: Parameters, seed: int | None) -> list[Path]:
         task, rng = self.task(parameters), np.random.default_rng(seed)
@@ -130,6 +142,10 @@ class GaussianEngine(Engine):
         scheme = self.scheme(task._replace(unknown=unknown, free=frozenset(free)), self.sequences[0].inputs)
         return GaussianStepper(scheme, parameters, nodes, self.note_approximation)
 
+    def trusted(self, parameters: Parameters, smooths: bool = False) -> "GaussianEngine":
+        """An engine for these sequences that makes no further checks."""
+        return self
+
     def last_frames(self, parameters: Parameters, count: int, rng: np.random.Generator) -> dict[Var, np.ndarray]:
         """(count, dim) joint draws of all that is unknown in the first sequence's last frames and matters later."""
         batch = self.batches(self.task(parameters))[0]
@@ -145,6 +161,18 @@ class GaussianEngine(Engine):
 
     def task(self, parameters: Parameters | None, wanted: Sequence[Var] = ()) -> Task:
         """What the sequences leave unknown, and the `wanted` variables too."""
+        return self._deepened(self._shallow_task(parameters, wanted), self.options.depth)
+
+    def _deepened(self, task: Task, depth: int) -> Task:
+        """The task with a frontier that remembers the modes of so many frames."""
+        if depth == 1:
+            return task
+        return task._replace(wanted=(*task.wanted, *(Var(name, depth) for name in self._variables(task).switches)))
+
+    def _variables(self, task: Task) -> Variables:
+        return self.scheme(task, self.sequences[0].inputs).variables
+
+    def _shallow_task(self, parameters: Parameters | None, wanted: Sequence[Var] = ()) -> Task:
         dims = []
         for name, node in self.graph.nodes.items():
             if not node.states:
@@ -199,13 +227,17 @@ class GaussianEngine(Engine):
         """The results of `work`, which gives one for each sequence of a run, in the caller's order."""
         return _in_order(self.batches(task), self.per_batch(work, task, parameters))
 
+    @property
+    def merging(self) -> str:
+        """Why inference is not exact, for messages."""
+        return f"in model '{self.graph.name}', unknown discrete nodes choose among Gaussians that have to be merged"
+
     def note_approximation(self) -> None:
         """Unless the caller has asked for merged Gaussians, warn of them or refuse them."""
-        cause = f"in model '{self.graph.name}', unknown discrete nodes choose among Gaussians that have to be merged"
         if self.options.inference == "exact":
-            raise DbnavError(f'{cause}, so inference cannot be exact. Use inference "collapsing" or "auto"')
+            raise DbnavError(f'{self.merging}, so inference cannot be exact. Use inference "collapsing" or "auto"')
         if self.options.inference == "auto":
-            message = f'{cause}, so results are approximate. Inference "collapsing" accepts that without a warning'
+            message = f'{self.merging}, so results are approximate. Inference "collapsing" accepts that in silence'
             warnings.warn(message, ApproximationWarning, stacklevel=2)
 
     @cached_property

@@ -11,8 +11,7 @@ from dbnav.engine.gaussian import others
 from dbnav.engine.gaussian.batches import Batch
 from dbnav.engine.gaussian.layout import Maps
 from dbnav.engine.impossible import MOST_RESOLVED, TOO_UNLIKELY, ImpossibleEvidence, impossible_ending, impossible_frame
-from dbnav.engine.interface import Parameters
-from dbnav.engine.planned.counting import add_statistics
+from dbnav.engine.interface import Parameters, add_statistics
 from dbnav.engine.results import GaussianMarginals
 from dbnav.language.expressions import Var
 

@@ -137,8 +137,8 @@ class DeepeningEngine(GaussianEngine):
         frames = CHECKED_FRAMES
         some = first_frames(self.graph, sequences, frames)
         before = ask(self._at(least_depth, some))
-        while all(result.exact for result in before):  # Nothing is merged until later.
-            frames *= GROWTH
+        while all(result.exact for result in before) and frames < sum(each.length for each in sequences):
+            frames *= GROWTH  # Nothing is merged until later.
             some = first_frames(self.graph, sequences, frames)
             before = ask(self._at(least_depth, some))
         lengths, choice = [each.length for each in some], Choice(least_depth, math.inf)

@@ -22,6 +22,7 @@ MODEL_KEYS = (
     *("format", "name", "description", "extends", "constants", "inputs"),
     *("plates", "nodes", "until", "clusters", "streams", "roles", "prior", "parameters"),
 )
+MODEL_HINTS = dict.fromkeys(("edges", "arcs", "arrows"), "Each node lists its own, as in `parents: [a, prev(b)]`.")
 
 
 def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
@@ -29,7 +30,7 @@ def build_graph(document: Entry, kinds: Collection[str]) -> Graph:
     top = document.mapping()
     if "format" in top and top["format"].plain() not in (FORMAT, str(FORMAT), None):
         raise top["format"].error(f"this dbnav reads format {FORMAT} of the language, not {top['format'].text()}")
-    top = {key: entry for key, entry in document.mapping(MODEL_KEYS).items() if entry.value is not None}
+    top = {key: entry for key, entry in document.mapping(MODEL_KEYS, MODEL_HINTS).items() if entry.value is not None}
     scope = Scope(top["constants"].mapping() if "constants" in top else {})
     if "prior" in top:
         if read_prior(top["prior"], scope) != 0:
@@ -96,9 +97,10 @@ def _read_nodes(
     entries: Mapping[str, tuple[Entry, Scope]], kinds: Collection[str], declarations: dict[str, Declaration]
 ) -> dict[str, Node]:
     dims: dict[str, int | None] = {}
+    hints = _node_hints(kinds)
     for name, (entry, scope) in entries.items():
         with about_node(name):
-            parts = entry.mapping((*NODE_KEYS, *RULE_KEYS, *kinds))
+            parts = entry.mapping((*NODE_KEYS, *RULE_KEYS, *kinds), hints)
             if "states" in parts and "dim" in parts:
                 raise parts["dim"].key_error("a node is discrete, with `states`, or continuous, with `dim`, not both")
             if (short := name.rpartition(".")[2]) in scope.constants or short in scope.inputs:
@@ -111,6 +113,17 @@ def _read_nodes(
         with about_node(name):
             nodes[name] = NodeReader(name, scope, kinds, dims, declarations).read(entry)
     return nodes
+
+
+def _node_hints(kinds: Collection[str]) -> dict[str, str]:
+    """Advice for the keys that other libraries have, and that a newcomer therefore tries."""
+    named = f"A distribution's name is itself the key, as in `gaussian: learn`. There are: {', '.join(kinds)}."
+    return {
+        **dict.fromkeys(("distribution", "type", "family", "cpd", "emission"), named),
+        **dict.fromkeys(("categorical", "multinomial", "discrete", "cpt"), "That distribution is called `table`."),
+        **dict.fromkeys(("hidden", "latent"), "A node is hidden unless it says `observed: true` or `given: true`."),
+        "normal": "That distribution is called `gaussian`.",
+    }
 
 
 def _in_order(nodes: Mapping[str, Node]) -> Iterable[str]:

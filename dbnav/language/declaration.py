@@ -225,9 +225,8 @@ class Declaration:
             hint = f"There is one axis per parent, in order: {axes or 'none here'}; then the node's own."
             if array.shape == expected[::-1]:
                 hint += f" It looks transposed: the first row sums to {array.reshape(-1, array.shape[-1])[0].sum():g}."
-            raise entry.error(
-                f"the numbers have shape {array.shape}, but {expected} is needed", _comma_hint(entry) or hint
-            )
+            cause = f"the numbers have shape {array.shape}, but {expected} is needed"
+            raise entry.error(cause, f"{hint} {_comma_hint(entry)}".strip())
         if positive and ((array < 1 / MAX_MAGNITUDE) & ~(self.may_lack_noise & (array == 0))).any():
             raise entry.error(f"every number must be above 0 (at least {1 / MAX_MAGNITUDE:g}), not {array.min():g}")
         return array.reshape(self.rows, *own)

@@ -159,7 +159,7 @@ class Graph:
             (name, node.states, node.observed, node.given, node.order, _code(node.weight), *map(form, node.all_rules))
             for name, node in self.nodes.items()
         ]
-        return repr((nodes, self.inputs, _code(self.until), self.clusters))
+        return repr((nodes, sorted(self.static), self.inputs, _code(self.until), self.clusters))
 
     @cached_property
     def users(self) -> dict[str, list[tuple[Node, Rule]]]:

@@ -142,6 +142,8 @@ class NodeReader:
             return (self.named_initial(parts["initial"], node),)
         if "initial" in parts:
             initial = parts["initial"]
+            if isinstance(initial.value, list | np.ndarray):
+                raise initial.error("`initial` takes a rule", "Write probabilities as `initial: {table: [0.5, 0.5]}`.")
             initial.mapping((*RULE_KEYS, "cases", *self.kinds))
         elif node.order == 0:
             return ()

@@ -25,6 +25,7 @@ _QUOTE_HINT = 'YAML gives commas, brackets and quotes a meaning of its own: quot
 _HINTS = {
     r"^```": "Remove the Markdown fences around the model.",
     r"^ *\t": "Indent with spaces, not tabs.",
+    r"\w\[t ?- ?\d+\]": "The frame before is prev(x), and the one before that prev(prev(x)).",
     r"\b(equals|when|until|weight|run_length_of):": _QUOTE_HINT,
     r": .*: [^}]*$": "Put quotes around a text that holds a colon.",
     r"^[^\[{]*$": "Check this line and the one before: `key: value` with a space, and keys of one level aligned.",

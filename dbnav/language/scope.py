@@ -17,6 +17,11 @@ MAX_LAG = 64
 MAX_ALL_STATES, MAX_ALL_TERMS, MAX_ALL_NUMBERS = 10_000_000, 1_000_000, 50_000_000
 _PREVIOUS = re.compile(r"prev\s*\((.*)\)")
 _LAST = re.compile(r"last +(\S+) +of +(.+)")
+_OTHER_LAG = re.compile(
+    r"([\w.]+?)(?: ?[(\[]t ?- ?\d+[)\]]|_prev|_previous|_lag\d*|_t-\d+)"
+    r"|(?:previous|prev|lag)[(_]([\w.]+)(?:,.*|\))?"
+)
+"""How people write an earlier frame elsewhere: x(t-1), x_prev, previous(x) and the like."""
 _RELATIVES = ("other", "others", "left", "right")
 
 
@@ -113,6 +118,11 @@ class Scope:
         if (found := self.find_nodes(name)) is None:
             if name in self.inputs:
                 raise entry.error(f"'{name}' is an input, not a node", f"Declare a node that `equals: {name}`.")
+            if guess := _OTHER_LAG.fullmatch(name):
+                node = next(filter(None, guess.groups()))
+                if self.find_nodes(node):
+                    hint = f"The frame before is prev({node}), and the one before that prev(prev({node}))."
+                    raise entry.error(f"unknown parent '{name}'", hint)
             if re.search(r"[,(\[]", name):
                 raise entry.error(f"unknown parent '{name}'", "Write a list such as [a, b, prev(c)].")
             raise self.unknown(entry.place, "parent", name)

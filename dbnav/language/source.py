@@ -1,7 +1,7 @@
 """The parts of a model file, each with its place, and the errors that point at them."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -74,15 +74,15 @@ class Entry:
     def key_error(self, cause: str, hint: str = "") -> ModelError:
         return ModelError(self.key_place or self.place, cause, hint)
 
-    def mapping(self, known: Collection[str] | None = None) -> dict[str, "Entry"]:
-        """The entries by key. A key outside `known` is an error."""
+    def mapping(self, known: Collection[str] | None = None, hints: Mapping[str, str] = {}) -> dict[str, "Entry"]:
+        """The entries by key. A key outside `known` is an error, which has any advice that `hints` hold for it."""
         if self.value is None:
             return {}
         if not isinstance(self.value, dict):
             raise self.error("expected `key: value` pairs here")
         for key, entry in self.value.items():
             if known is not None and key not in known:
-                raise entry.key_error(f"unknown key '{key}'", suggestion(key, known))
+                raise entry.key_error(f"unknown key '{key}'", hints.get(key.lower()) or suggestion(key, known))
         return self.value
 
     def items(self) -> list["Entry"]:

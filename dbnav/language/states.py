@@ -84,6 +84,8 @@ class States:
         """The index of one name or number, or -1."""
         if isinstance(label, str):
             return self._by_label.get(label, -1)
+        if type(label) is int and self.are_indices:  # as a long input has them, one after the other
+            return label if 0 <= label < len(self.values) else -1
         if isinstance(label, bool | np.bool_):
             for spelling in filter(self._by_label.__contains__, (str(label).lower(), str(label), str(label).upper())):
                 return self._by_label[spelling]

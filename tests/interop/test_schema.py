@@ -72,9 +72,9 @@ def test_the_schema_and_the_language_both_refuse(right, wrong):
 def test_the_keys_are_those_that_the_language_accepts(monkeypatch):
     accepted, mapping = set(), Entry.mapping
 
-    def spy(entry, known=None):
+    def spy(entry, known=None, *hints):
         accepted.add(frozenset(known or ()))
-        return mapping(entry, known)
+        return mapping(entry, known, *hints)
 
     monkeypatch.setattr(Entry, "mapping", spy)
     for name in built_in_models():

@@ -143,3 +143,22 @@ def test_a_damaged_model_file_loads_or_gives_a_dbnav_error(tmp_path_factory, nam
         assert dbnav.load(path).graph.nodes
     except DbnavError as error:
         assert ".yaml" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("written", "hint"),
+    [
+        *(
+            (f"parents: [{parent}]", "is prev(")
+            for parent in ("x[t-1]", "x(t-1)", "x_prev", "previous(x)", "prev(x, 2)")
+        ),
+        ("distribution: poisson", "as in `gaussian: learn`"),
+        ("normal: learn", "is called `gaussian`"),
+        ("initial: [0.5, 0.5]", "`initial: {table: [0.5, 0.5]}`"),
+    ],
+)
+def test_the_habits_of_other_libraries_get_a_hint(tmp_path, written, hint):
+    (tmp_path / "m.yaml").write_text(f"nodes:\n  x:\n    states: 2\n    table: learn\n    {written}\n")
+    with pytest.raises(DbnavError) as raised:
+        dbnav.load(tmp_path / "m.yaml")
+    assert hint in str(raised.value)

@@ -62,7 +62,7 @@ REFUSED = [
     ({"rain": "rain fall"}, "no spaces"),
     ({"rain": "class"}, "Python reserves"),
     ({"==": "="}, "Equality is =="),
-    ({"[prev(rain)]": "[rain(t-1)]"}, r"prev\(c\)"),
+    ({"[prev(rain)]": "[rain(t-1)]"}, r"is prev\(rain\)"),
 ]
 
 

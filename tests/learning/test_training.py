@@ -10,6 +10,7 @@ import pytest
 from hypothesis import assume, given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import chains, hmm, observed, tiny_models
+from scipy.stats import norm
 
 import dbnav
 from dbnav import DbnavError
@@ -74,16 +75,29 @@ def test_a_state_that_is_never_visited_keeps_its_numbers_and_is_reported():
     assert trained.history.unvisited == {"state": ("prev(state) = 2",), "x": ("state = 2",)}
 
 
-@pytest.mark.parametrize(
-    ("settings", "floor"), [({}, 1e-6), ({"variance_floor": 0.01, "states": 1, "mixtures": 2}, 0.01)]
-)
+@pytest.mark.parametrize(("settings", "floor"), [({}, 1e-6), ({"variance_floor": 0.01, "mixtures": 2}, 0.01)])
 def test_a_constant_column_stays_at_the_floor(settings, floor):
-    data, seen = [{"x": np.c_[each["x"], np.full(80, 0.1)]} for each in DATA], []
+    """A mixture gets data with two humps in each state. A component to spare may rightly settle on a few frames."""
+    humps = np.random.default_rng(0).choice([0, 12 if "mixtures" in settings else 0], (len(DATA), 80, 1))
+    data, seen = [{"x": np.c_[each["x"] + hump, np.full(80, 0.1)]} for each, hump in zip(DATA, humps, strict=True)], []
     blank(**settings).fit(data, max_iter=4, tolerance=0, callback=lambda *args: seen.append(args[2].parameters["x"]))
     assert len(seen) == 4
     for arrays in seen:
         assert (arrays["variances"][..., 2] == floor).all()
         assert (arrays["variances"][..., :2] > 0.05).all()
+
+
+def test_beside_a_constant_column_a_spare_component_has_the_variance_of_its_frames():
+    data = [{"x": np.c_[each["x"], np.full(80, 0.1)]} for each in DATA]
+    before = plain(blank(variance_floor=0.01, mixtures=2).fit(data, max_iter=4, tolerance=0))
+    x, old = np.concatenate([each["x"] for each in data])[:, None, None], before.parameters["x"]
+    shares = old["weights"] * norm.pdf(x, old["means"], np.sqrt(old["variances"])).prod(axis=-1)
+    states = np.concatenate([each["state"] for each in before.smooth(data)])
+    shares = (states[..., None] * shares / shares.sum(axis=-1, keepdims=True))[..., None]
+    means = (shares * x).sum(axis=0) / shares.sum(axis=0)
+    expected = (shares * (x - means) ** 2).sum(axis=0) / shares.sum(axis=0)
+    expected[..., 2] = 0.01
+    assert_allclose(before.fit(data, max_iter=1, accelerate=False).parameters["x"]["variances"], expected, rtol=1e-9)
 
 
 def test_the_default_floor_leaves_narrow_and_tiny_data_alone():

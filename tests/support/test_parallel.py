@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from dbnav.errors import DbnavError
 from dbnav.support.digests import code_digest
-from dbnav.support.parallel import distributed, in_order, leaves_this_process, threads_each, when_done
+from dbnav.support.parallel import distributed, in_order, leaves_this_process, stop_if_asked, threads_each, when_done
 
 
 def test_results_keep_their_order_whichever_finishes_first():
@@ -32,17 +32,23 @@ def test_a_result_is_taken_while_an_earlier_task_still_runs():
 
 
 def test_an_error_comes_out_as_it_is_and_no_further_task_starts():
-    started = []
+    started, helper_is_past_the_first = [], threading.Event()
 
     def task(number):
         started.append(number)
         if number == 0:
             raise DbnavError("the first")
-        time.sleep(0.05)
+        if threading.current_thread() is threading.main_thread():
+            helper_is_past_the_first.wait()  # and so its error is there to be found
+            return
+        helper_is_past_the_first.set()
+        while True:
+            stop_if_asked()
+            time.sleep(0.001)
 
     with pytest.raises(DbnavError, match="the first"):
         when_done(task, range(50), lambda *_: None, 2)
-    assert len(started) < 25
+    assert len(started) <= 3
 
 
 # loky's own manager thread can lose a race with the cancelling of its tasks, which pytest reports as a UserWarning too.

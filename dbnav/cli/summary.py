@@ -29,9 +29,8 @@ def summary(
     loaded = load(model, options.constants(constants))
     data.require_numbers(loaded)
     found = data.read(loaded, files, reading)
-    data.require_no_weights(found, files[0], "summary")
     with found.naming_places():
-        report = loaded.summary(found.frames, found.inputs, **engine.settings)
+        report = loaded.summary(found.frames, found.inputs, weights=found.weights, **engine.settings)
     if output:
         import pandas as pd
 

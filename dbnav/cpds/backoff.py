@@ -1,4 +1,4 @@
-"""A sparse table whose rarely seen rows lean on a table with fewer parents."""
+"""A table with backoff: its rows are smoothed towards those of a table with fewer parents."""
 
 from functools import cached_property
 from typing import Self
@@ -124,8 +124,8 @@ class BackoffTable(SparseRows):
         rows, table = self.arrays["rows"], self.arrays["table"]
         if prior is None:
             backoff = self.arrays["backoff"]
-            leaning = -self.strength * _divergence(backoff[self.coarse(rows)], table).sum()
-            return float(leaning + self._log_weak_priors(backoff).sum())
+            smoothing = -self.strength * _divergence(backoff[self.coarse(rows)], table).sum()
+            return float(smoothing + self._log_weak_priors(backoff).sum())
         return -prior.strength * float(_divergence(prior.centre.contents[prior.centre.locate(rows)], table).sum())
 
     def _log_weak_priors(self, backoff: np.ndarray) -> np.ndarray:

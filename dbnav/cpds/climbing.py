@@ -89,7 +89,7 @@ def climb(function: Function, start: np.ndarray) -> np.ndarray:
 
 
 def _best_along(function: Function, point: np.ndarray, value: float, step: np.ndarray) -> tuple[np.ndarray, float]:
-    """The step is halved until it gains, and doubled while that gains more."""
+    """The step is shortened until it gains, and doubled while that gains more."""
     for _ in range(30):
         if (reached := function(point + step)) > value:
             while (further := function(point + 2 * step)) > reached:

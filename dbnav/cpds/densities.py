@@ -20,6 +20,10 @@ from dbnav.language.declaration import Declaration
 from dbnav.language.forms import Setting
 
 BLOCK_VALUES = 1 << 16
+LARGEST_LOG = 230
+"""That of 1e100, the largest number that a model file may hold."""
+LARGEST_LOGIT = 36
+"""Above it, a probability is rounded to 1."""
 ZERO_MASS = {
     "zero_mass": Setting(
         forms.one_of(forms.LEARN, forms.PROBABILITIES), "(parents..., dim): a probability that is set aside for 0."
@@ -38,8 +42,10 @@ class Link(NamedTuple):
 
 
 IDENTITY = Link(np.positive, np.positive)
-LOG = Link(np.log, lambda linear: np.exp(linear.clip(-230, 230)))
-LOGIT = Link(lambda p: np.log(p) - np.log1p(-p), lambda linear: 1 / (1 + np.exp(-linear.clip(-230, 36))))
+LOG = Link(np.log, lambda linear: np.exp(linear.clip(-LARGEST_LOG, LARGEST_LOG)))
+LOGIT = Link(
+    lambda p: np.log(p) - np.log1p(-p), lambda linear: 1 / (1 + np.exp(-linear.clip(-LARGEST_LOG, LARGEST_LOGIT)))
+)
 
 
 def axes_of(*names: str) -> dict[str, tuple[str, ...]]:
@@ -98,6 +104,7 @@ class Densities(Distribution):
 
     @property
     def intercept(self) -> str:
+        """The name of the array that sets the location when all continuous parents are 0."""
         return "biases" if self.declaration.covariate_dim and self.link is not IDENTITY else self.location
 
     @property
@@ -132,6 +139,7 @@ class Densities(Distribution):
         return np.stack([*parts, *(np.log(self.arrays[name]) for name in self.further)], axis=-1)
 
     def arrays_of(self, coefficients: np.ndarray) -> dict[str, np.ndarray]:
+        """The arrays that have these `coefficients`."""
         split, intercept = 1 + self.declaration.covariate_dim, coefficients[..., 0]
         arrays = {self.intercept: intercept if self.intercept == "biases" else self.link.inverse(intercept)}
         if split > 1:
@@ -148,13 +156,14 @@ class Densities(Distribution):
         return [coefficients[..., :1] + shift, *further], slope
 
     def natural(self, predictors: list[np.ndarray]) -> Arrays:
+        """The location and the further parameters themselves, as `log_density` and `draw` take them."""
         return (self.link.inverse(predictors[0]), *map(np.exp, predictors[1:]))
 
     def _split(self, data: Data) -> tuple[np.ndarray, np.ndarray, Arrays, np.ndarray]:
         """Which values are present and which the mass at zero may have given; their features; and the regressors."""
         values = np.ascontiguousarray(data.values.T)
         present = ~np.isnan(values)
-        zero = (values == 0) & self.has_zero_mass
+        zero = values == 0 if self.has_zero_mass else np.zeros(values.shape, dtype=bool)
         features = self.features(np.where(present if self.counts else present & ~zero, values, self.typical))
         return present, zero, features, np.vstack([np.ones(len(data.values)), np.nan_to_num(data.covariates.T)])
 

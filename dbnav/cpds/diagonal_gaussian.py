@@ -8,7 +8,7 @@ import numpy as np
 
 from dbnav import simd
 from dbnav.cpds.arithmetic import MIN_OCCUPANCY, ratio
-from dbnav.cpds.data import Data, Pieces
+from dbnav.cpds.data import Pieces
 from dbnav.cpds.gaussian import SCALE_AXES, Gaussian, VariancePrior
 
 
@@ -38,14 +38,6 @@ class DiagonalGaussian(Gaussian):
 
     def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         return self._kernel.statistics(pieces, rows, posteriors)[1]
-
-    def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
-        out = np.empty((len(data.values), len(rows)))
-        self.score_sequences(Pieces.of(data), rows[None], out)
-        return out
-
-    def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        return self.sequence_statistics(Pieces.of(data), rows[None], posteriors)
 
     def statistics_of_products(self, products: np.ndarray) -> np.ndarray:
         first, second = products[:, 0, 1:], np.diagonal(products, axis1=1, axis2=2)[:, 1:]

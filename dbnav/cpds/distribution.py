@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
@@ -39,7 +39,9 @@ class Distribution(ABC):
     settings: ClassVar[Mapping[str, Setting] | None] = None
     """Its keys other than the arrays. If they are not stated, the schema lets any pass."""
     description: ClassVar[str] = "A distribution from an installed package."
+    """What editors show for its key."""
     positive: tuple[str, ...] = ()
+    """The arrays whose numbers are above 0."""
     probabilities: tuple[str, ...] = ()
     """The arrays whose last axis sums to 1."""
     fractions: tuple[str, ...] = ()
@@ -49,9 +51,11 @@ class Distribution(ABC):
     derived: ClassVar[tuple[str, ...]] = ()
     """The arrays that `shaped` works out from the others."""
     discrete: ClassVar[bool] = False
+    """Whether it is for a node with `states`."""
     mixes: ClassVar[bool] = True
     """Whether a continuous family takes `mixtures`."""
     takes_covariates: ClassVar[bool] = False
+    """Whether it can have continuous parents."""
     solves_constraints: bool = False
     """Whether `update` keeps the declaration's `held` and `shared` arrays so. If not, dbnav finds the M step by
     Newton's method on `expected_log_prob`."""
@@ -154,6 +158,7 @@ class Distribution(ABC):
         return type(self)(self.declaration, **arrays)
 
     def replace(self, **arrays: np.ndarray) -> Self:
+        """The same distribution with these arrays changed or added."""
         return self.holding(**{**self.arrays, **arrays})
 
     def by_row(self, name: str) -> bool:
@@ -189,6 +194,11 @@ class Distribution(ABC):
                 return int(array.shape[self.axes[name].index("dim")])
         return self.declaration.dim
 
+    @cached_property
+    def variety(self) -> Hashable:
+        """Equal for distributions that accept the same values, and that inference treats alike."""
+        return type(self), self.dim, *self.parameter_names()
+
     def expecting(self, frames: float) -> Self:
         """The prepared distribution, told how many of the frames its rules cover. A weak prior may depend on that."""
         return self
@@ -207,7 +217,8 @@ class Distribution(ABC):
         data = Data(data.values[chosen], data.covariates[chosen])
         points = np.nan_to_num(standardised(data.values))
         labels = kmeans(points, count, rng, tries=2)
-        return self.update(self.statistics(data, np.arange(count), (labels[:, None] == np.arange(count)) + 0.0), None)
+        members = (labels[:, None] == np.arange(count)).astype(float)
+        return self.update(self.statistics(data, np.arange(count), members), None)
 
     def grow(self) -> Self | None:
         """A larger form of a distribution that starts small, such as a mixture with one more component."""
@@ -244,20 +255,34 @@ class Distribution(ABC):
 
     @property
     def takes_priors(self) -> bool:
+        """Whether `prior` and `adapt` work: it gives `imagined`, or an `update` of its own."""
         family = type(self)
         return family.imagined is not Distribution.imagined or family.update is not Distribution.update
 
     def update(self, statistics: Any, prior: Prior | None) -> Self:
-        """The M step. Without a `prior` the family's weak one applies, unless the file says `prior: 0`."""
+        """The M step. Without a `prior` the family's weak one applies, unless the file says `prior: 0`.
+
+        Unless it `solves_constraints`, it leaves the fixed and the shared arrays as they are, for `joint` to train.
+        """
         if prior is not None:
-            return self.maximise(statistics + self._imagined_by(prior))
-        return self.maximise_with_weak_prior(statistics) if self.declaration.weak_prior else self.maximise(statistics)
+            found = self.maximise(statistics + self._imagined_by(prior))
+        elif self.declaration.weak_prior:
+            found = self.maximise_with_weak_prior(statistics)
+        else:
+            found = self.maximise(statistics)
+        return found if self.solves_constraints else found.with_constraints_of(self)
+
+    def with_constraints_of(self, before: Self) -> Self:
+        """Itself, but with the numbers that `before` has in the arrays that the file fixes or shares."""
+        names = before.arrays.keys() & (self.declaration.held | self.declaration.shared)
+        return self.replace(**{name: before.arrays[name] for name in names}) if names else self
 
     def maximise_with_weak_prior(self, statistics: Any) -> Self:
         """A family that has a weak prior gives this and `log_weak_prior`."""
         return self.maximise(statistics)
 
     def log_weak_prior(self) -> float:
+        """The term that `maximise_with_weak_prior` adds to the log-likelihood."""
         return 0.0
 
     def log_prior(self, prior: Prior | None) -> float:
@@ -268,6 +293,7 @@ class Distribution(ABC):
         return here - there
 
     def _imagined_by(self, prior: Prior) -> Any:
+        """The statistics of all the prior's observations."""
         imagined = prior.strength * self.imagined(prior.centre)
         if prior.shares is None:
             return imagined
@@ -285,6 +311,7 @@ class Distribution(ABC):
 
     @property
     def takes_constraints(self) -> bool:
+        """Whether lists under `fixed` and `shared`, and formulas, work: it gives `expected_log_prob`."""
         return type(self).expected_log_prob is not Distribution.expected_log_prob
 
     def derivative(self, statistics: Any, name: str) -> np.ndarray:

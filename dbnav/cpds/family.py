@@ -9,7 +9,7 @@ import numpy as np
 from dbnav.cpds import weak_priors
 from dbnav.cpds.arithmetic import MIN_OCCUPANCY, Sums, log, ratio, weighted_sum
 from dbnav.cpds.data import Data, Prior
-from dbnav.cpds.densities import IDENTITY, LOG, LOGIT, Arrays, Densities
+from dbnav.cpds.densities import IDENTITY, LARGEST_LOG, LARGEST_LOGIT, LOG, LOGIT, Arrays, Densities
 from dbnav.cpds.distribution import SPLIT_DEVIATIONS
 from dbnav.cpds.gaussian import measure_scales, variance_prior
 from dbnav.cpds.moments import covariate_moments, moments
@@ -17,6 +17,8 @@ from dbnav.cpds.newton import Penalty, Problem, maximum
 
 WEAK_PRECISION = weak_priors.STRENGTH / 10
 """On a link's scale. A row that would run off to infinity stops some 10 away, as if `STRENGTH` held it."""
+LARGEST_FURTHER_LOG = np.log(1e8)
+"""Training keeps shapes, sizes, degrees of freedom and their like between 1e-8 and 1e8."""
 
 
 class Spread(NamedTuple):
@@ -65,7 +67,9 @@ class Family(Densities):
         return self.ready and "data_mean" in self.arrays
 
     def prepare(self, data: Data) -> Self:
-        values = np.where((data.values == 0) & (self.has_zero_mass and not self.counts), np.nan, data.values)
+        values = data.values
+        if self.has_zero_mass and not self.counts:  # The zeros all belong to the mass.
+            values = np.where(values == 0, np.nan, values)
         linearised = self.linearised(values)
         scales = measure_scales(self.declaration, linearised, moments(linearised)[1])
         scales["covariate_moments"] = covariate_moments(data.covariates)
@@ -162,13 +166,17 @@ class Family(Densities):
     def _limits(self, before: "Family") -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest coefficients. Those that were given beyond a limit may stay there."""
         split = 1 + self.declaration.covariate_dim
-        lowest, highest = np.full((2, *self.coefficients.shape[1:]), [[[-np.inf]], [[np.inf]]])
-        lowest[:, split:], highest[:, split:] = np.log(1e-8), np.log(1e8)
+        lowest, highest = np.full(self.coefficients.shape[1:], -np.inf), np.full(self.coefficients.shape[1:], np.inf)
+        lowest[:, split:], highest[:, split:] = -LARGEST_FURTHER_LOG, LARGEST_FURTHER_LOG
         if self.link is not IDENTITY and split == 1:
-            lowest[:, 0], highest[:, 0] = -230, 230 if self.link is LOG else 36
+            lowest[:, 0] = -LARGEST_LOG
+            highest[:, 0] = LARGEST_LOG if self.link is LOG else LARGEST_LOGIT
         if self.spread and "floor" in self.arrays:
             floor = self.flat_coefficients(self.arrays["floor"])[:, split]
-            lowest[:, split], highest[:, split] = (floor, 230) if self.spread.power > 0 else (np.log(1e-8), floor)
+            if self.spread.power > 0:
+                lowest[:, split], highest[:, split] = floor, LARGEST_LOG
+            else:  # The parameter grows as the variance falls, so the floor is its ceiling.
+                highest[:, split] = floor
         return np.minimum(lowest, before.coefficients), np.maximum(highest, before.coefficients)
 
     def within_limits(self, before: Self) -> Self:
@@ -191,10 +199,8 @@ class Family(Densities):
         split = 1 + self.declaration.covariate_dim
         if prior is None:
             variances = variance_prior(self.arrays, self.arrays["noise"], self.arrays["data_variance"])
-            centre, information = (
-                self.flat_coefficients(variances.spread),
-                np.full(1 + len(self.further), WEAK_PRECISION),
-            )
+            centre = self.flat_coefficients(variances.spread)
+            information = np.full(1 + len(self.further), WEAK_PRECISION)
             if self.link is IDENTITY:
                 information[0] = 0
             if self.spread:
@@ -224,6 +230,9 @@ class Family(Densities):
         return np.stack([np.square(each).mean(axis=-1) for each in self.gradient(self.features(drawn), *natural)], -1)
 
     def halves(self) -> tuple[Self, Self]:
+        if self.further and self.intercept in self.declaration.shared:  # Only spreads can tell such components apart.
+            name = next(iter(self.further))
+            return self.replace(**{name: self.arrays[name] / 1.5}), self.replace(**{name: self.arrays[name] * 1.5})
         step = np.zeros_like(self.coefficients)
         step[..., 0] = SPLIT_DEVIATIONS / np.sqrt(np.maximum(self.information[..., 0], 1e-300))
         if self.link is not IDENTITY:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dbnav.cpds import weak_priors
 from dbnav.cpds.arithmetic import MIN_OCCUPANCY
-from dbnav.cpds.data import Data
+from dbnav.cpds.data import Data, Pieces
 from dbnav.cpds.distribution import SPLIT_DEVIATIONS, Distribution
 from dbnav.cpds.moments import moments
 from dbnav.language.declaration import Declaration
@@ -85,6 +85,15 @@ class Gaussian(Distribution):
     def roots(self) -> np.ndarray:
         """The covariances' lower Cholesky factors."""
         return np.sqrt(self.variances)[..., None] * np.eye(self.variances.shape[-1])
+
+    def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
+        """Subclasses give `score_sequences` and `sequence_statistics`, which run their kernels."""
+        out = np.empty((len(data.values), len(rows)))
+        self.score_sequences(Pieces.of(data), rows[None], out)
+        return out
+
+    def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        return self.sequence_statistics(Pieces.of(data), rows[None], posteriors)
 
     def statistics_of_products(self, products: np.ndarray) -> np.ndarray:
         """Its statistics, from each row's sum of z z', where z is 1, the covariates and the residual."""

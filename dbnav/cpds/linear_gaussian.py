@@ -125,14 +125,6 @@ class LinearGaussian(Gaussian, Affine):
     def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         return self._over(pieces, rows).statistics(np.ascontiguousarray(posteriors, dtype=float))
 
-    def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
-        out = np.empty((len(data.values), len(rows)))
-        self.score_sequences(Pieces.of(data), rows[None], out)
-        return out
-
-    def statistics(self, data: Data, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        return self.sequence_statistics(Pieces.of(data), rows[None], posteriors)
-
     def precisions_for_weighing(self) -> np.ndarray:
         """As `Regression.fit_all_rows` takes them."""
         return 1 / np.where(self.variances > 0, self.variances, 1)

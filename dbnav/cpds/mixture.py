@@ -31,6 +31,7 @@ SETTINGS = {
 
 
 def declare(family: type[Distribution], declaration: Declaration) -> Distribution:
+    """The mixture that a model file describes, holding whatever numbers the file gives."""
     given = declaration.settings
     listed = 1 if "mixtures" in given else declaration.numbers(given["weights"]).size // declaration.rows
     count = declaration.integer("mixtures", max(1, listed), highest=MAX_COMPONENTS)
@@ -38,7 +39,9 @@ def declare(family: type[Distribution], declaration: Declaration) -> Distributio
     mixture = AffineMixture if isinstance(components, Affine) else Mixture
     first = components.parameter_names()[0]
     if components.open:
-        if "weights" in given or components.arrays.keys() - declaration.held:
+        if "weights" in given:
+            raise declaration.error(f"a mixture's `weights` cannot be given without its `{first}`", key="weights")
+        if components.arrays.keys() - declaration.held:
             raise declaration.error(f"a mixture's numbers cannot be given without `{first}`, unless they are fixed")
         for name, array in components.arrays.items():
             if np.ptp(array.reshape(declaration.rows, count, -1), axis=1).any():
@@ -46,7 +49,8 @@ def declare(family: type[Distribution], declaration: Declaration) -> Distributio
         return mixture(declaration, components)
     blank = mixture(declaration, components.holding())
     if "weights" in given:
-        once = "weights" in declaration.shared and declaration.numbers(given["weights"]).size == count
+        is_constrained = "weights" in declaration.shared | declaration.held
+        once = is_constrained and declaration.numbers(given["weights"]).size == count
         weights = (declaration.without_parents() if once else declaration).probabilities(given["weights"], count)
         return blank.joined(np.broadcast_to(weights, (declaration.rows, count)), components)
     return blank.joined(np.full((declaration.rows, count), 1 / count), components)
@@ -150,7 +154,8 @@ class Mixture(Distribution):
         if self.weights.shape[1] >= self.wanted:
             return None
         heaviest = np.arange(len(self.weights)), self.weights.argmax(axis=1)
-        lower, upper = (self.joined(self.weights / 2, half).arrays for half in self.components.halves())
+        halves = (half.with_constraints_of(self.components) for half in self.components.halves())
+        lower, upper = (self.joined(self.weights / 2, half).arrays for half in halves)
         grown = {}
         for name in filter(self.by_row, self.arrays):
             grown[name] = np.concatenate([self.arrays[name], upper[name][heaviest][:, None]], axis=1)

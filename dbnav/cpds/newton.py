@@ -35,7 +35,8 @@ class Penalty(NamedTuple):
 
     @classmethod
     def none(cls, coefficients: np.ndarray) -> "Penalty":
-        return cls(coefficients, np.zeros(2 * coefficients.shape[-1:]))
+        columns = coefficients.shape[-1]
+        return cls(coefficients, np.zeros((columns, columns)))
 
     def values(self, coefficients: np.ndarray) -> np.ndarray:
         offset = coefficients - self.centre
@@ -85,7 +86,8 @@ def maximum(
                 reached = values(trial)
                 gains = active & (reached > value)
                 point, value = np.where(gains[..., None], trial, point), np.where(gains, reached, value)
-                active &= ~gains & (np.abs(reached - value) > ENOUGH_NATS) | (active & ~np.isfinite(reached))
+                loses = ~gains & (np.abs(reached - value) > ENOUGH_NATS)
+                active &= loses | ~np.isfinite(reached)
                 if not active.any():
                     break
                 step = step / 4

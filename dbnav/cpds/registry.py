@@ -92,6 +92,10 @@ def declare_all(declarations: Mapping[str, Declaration]) -> dict[str, Distributi
             raise each.declaration.entry.key_error(f"no formula uses the parameter '{name}'")
         if isinstance(each, Stationary):
             each.check()
+            moves = found[each.follows.name]
+            if not (moves.takes_constraints or moves.declaration.fixed):
+                cause = f"this `{moves.declaration.kind}` cannot be trained with `initial: stationary`"
+                raise each.declaration.error(cause, "Use a table without `backoff`, or give `initial` a rule.")
     return found
 
 
@@ -131,6 +135,7 @@ def _with_formulas(declaration: Declaration, written: Mapping[str, Entry]) -> Di
 
 
 def _with_plain_numbers(declaration: Declaration) -> Distribution:
+    """The family's distribution, or a mixture of it, after the checks that all families share."""
     family = family_of(declaration.kind)
     if family.discrete != (declaration.states is not None):
         needs = "a node with `states`" if family.discrete else "a continuous node: one with `dim`, not `states`"
@@ -155,6 +160,7 @@ def _with_plain_numbers(declaration: Declaration) -> Distribution:
 
 
 def _check_constraints(distribution: Distribution) -> None:
+    """Refuse lists under `fixed` and `shared` that it cannot follow, or that its own numbers break."""
     declaration = distribution.declaration
     known = [name for name in distribution.parameter_names() if name in distribution.axes]
     for key, names in (("fixed", declaration.held), ("shared", declaration.shared)):
@@ -169,13 +175,7 @@ def _check_constraints(distribution: Distribution) -> None:
         array = distribution.arrays[name]
         for axis in distribution.equal_axes(name):
             if not np.allclose(array, array.take([0], axis), rtol=1e-9, atol=0):
-                where = (
-                    "row"
-                    if axis == 0
-                    else "component"
-                    if distribution.axes[name][axis] == "components"
-                    else "dimension"
-                )
+                where = {"rows": "row", "components": "component", "dim": "dimension"}[distribution.axes[name][axis]]
                 raise declaration.error(f"its `{name}` must be the same in every {where}", key=name)
 
 

@@ -1,5 +1,6 @@
 """Evidence from an outside scorer, such as a neural network."""
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any, Self
 
@@ -43,6 +44,10 @@ class SoftEvidence(Distribution):
     def dim(self) -> int:
         return self.declaration.rows
 
+    @cached_property
+    def variety(self) -> Hashable:
+        return type(self), self.dim, self.in_logs
+
     def invalid(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         partial = np.isnan(values) & ~np.isnan(values).all(axis=1, keepdims=True)
         if self.in_logs:
@@ -57,7 +62,7 @@ class SoftEvidence(Distribution):
 
     def sample(self, rows: np.ndarray, covariates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """What a scorer that is never wrong would say."""
-        certain = (rows[:, None] == np.arange(self.dim)) + 0.0
+        certain = (rows[:, None] == np.arange(self.dim)).astype(float)
         return log(certain) if self.in_logs else certain
 
     def prepare(self, data: Data) -> Self:

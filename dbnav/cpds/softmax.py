@@ -64,10 +64,8 @@ class Softmax(Affine):
         return self.replace(**{**flat, "covariate_moments": covariate_moments(data.covariates), **self.arrays})
 
     def scatter(self, data: Data, rng: np.random.Generator) -> Self:
-        if "biases" in self.declaration.shared | self.declaration.held:
-            return self
         biases = rng.normal(0, 0.5, self.arrays["biases"].shape)
-        return self.replace(biases=biases - biases[:, :1])
+        return self.replace(biases=biases - biases[:, :1]).with_constraints_of(self)
 
     def log_prob(self, data: Data, rows: np.ndarray) -> np.ndarray:
         seen = np.flatnonzero(~np.isnan(data.values[:, 0]))
@@ -81,7 +79,7 @@ class Softmax(Affine):
         return [(Data(data.values[seen], data.covariates[seen]), rows, posteriors[seen])]
 
     def maximise(self, statistics: Statistics) -> Self:
-        return self._fitted(statistics, _Penalty(np.zeros_like(self.coefficients), 0 * self._identity))
+        return self._fitted(statistics, self._about_zero(np.zeros_like(self._identity)))
 
     def update(self, statistics: Statistics, prior: Prior | None) -> Self:
         return self._fitted(statistics, self._penalty(prior))
@@ -95,9 +93,7 @@ class Softmax(Affine):
                 own = _Penalty(penalty.centre[row], penalty.precision)
                 found = _climb(coefficients[row], data, np.concatenate([weights for _, weights in parts]), own)
                 coefficients[row, 1:] = (found - found[0] + coefficients[row, 0])[1:]
-        arrays = {"biases": coefficients[..., 0], "slopes": coefficients[..., 1:]}
-        kept = self.declaration.held | self.declaration.shared  # `joint` finds the step under such constraints
-        return self.replace(**{name: array for name, array in arrays.items() if name not in kept})
+        return self.replace(biases=coefficients[..., 0], slopes=coefficients[..., 1:]).with_constraints_of(self)
 
     @property
     def _identity(self) -> np.ndarray:
@@ -107,10 +103,12 @@ class Softmax(Affine):
         """The weak prior is on the mean square of the logits, over the training data."""
         if prior is not None:
             return _Penalty(prior.centre.coefficients, prior.strength * self._identity)
-        moments = self.arrays.get("covariate_moments") if self.declaration.weak_prior else None
-        return _Penalty(
-            np.zeros_like(self.coefficients), 0 * self._identity if moments is None else WEAK_PRECISION * moments
-        )
+        if self.declaration.weak_prior and "covariate_moments" in self.arrays:
+            return self._about_zero(WEAK_PRECISION * self.arrays["covariate_moments"])
+        return self._about_zero(np.zeros_like(self._identity))
+
+    def _about_zero(self, precision: np.ndarray) -> "_Penalty":
+        return _Penalty(np.zeros_like(self.coefficients), precision)
 
     def log_prior(self, prior: Prior | None) -> float:
         return -self._penalty(prior).loss(self.coefficients)[0]

@@ -1,4 +1,4 @@
-"""Rows that are stored only if training saw them, and otherwise stand on a table with fewer parents."""
+"""Rows that are stored only if training saw them, and otherwise come from a backoff table with fewer parents."""
 
 import math
 from abc import abstractmethod

@@ -45,6 +45,8 @@ class Table(Categorical):
         for key in given:
             if key not in ("table", "every_row"):
                 raise declaration.error(f"`{key}` needs `backoff`", key=key)
+        if len(given) > 1:
+            raise declaration.error("give `table` or `every_row`, not both", key="every_row")
         if "table" in given:
             return cls(declaration, **cls.given_arrays(declaration))
         row = declaration.without_parents().probabilities(given["every_row"], size)
@@ -73,7 +75,7 @@ class Table(Categorical):
         if (before := Var(declared.node, 1)) in declared.parents:
             rows = np.arange(declared.rows)
             table[rows, declared.project(rows, [declared.parents.index(before)])] *= 3 * self.size
-        return self.replace(table=table / table.sum(axis=1, keepdims=True))
+        return self.replace(table=table / table.sum(axis=1, keepdims=True)).with_constraints_of(self)
 
     def support(self) -> np.ndarray | None:
         if not self.ready or self.declaration.formulas:  # A formula that gives 0 now may not do so later.

@@ -1,4 +1,4 @@
-"""Other libraries: pgmpy's networks, BIF and XMLBIF files, and scikit-learn."""
+"""Other libraries: pgmpy's networks, BIF and XMLBIF files, scikit-learn and PyTorch."""
 
 import lazy_loader
 

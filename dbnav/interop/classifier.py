@@ -18,6 +18,7 @@ from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError
 from dbnav.model import Model, load, score_models
 from dbnav.model.discrimination import discriminate_classes
+from dbnav.model.loading import source_of
 from dbnav.model.model import TOLERANCE
 
 _CONSTANT = "constants__"
@@ -137,7 +138,7 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):
             return load(self.model, self.constants)
         if self.constants and self.model.history.stopped:
             raise DbnavError(f"model '{self.model.name}' is trained, so its constants cannot be changed")
-        return load(self.model.graph.document.plain(), self.constants) if self.constants else self.model
+        return load(source_of(self.model), self.constants) if self.constants else self.model
 
     def _settings(self) -> Settings:
         return {"inference": self.inference, "workers": self.workers}

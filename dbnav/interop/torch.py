@@ -1,6 +1,6 @@
 """The log-likelihood as a function that PyTorch can differentiate. dbnav's engines do the work, on the CPU."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Unpack
@@ -46,6 +46,8 @@ def log_likelihood(
       probabilities is divided by its sum, and a covariance matrix is averaged with its transpose.
     """
     sequences = as_list(frames)
+    if not all(hasattr(each, "items") for each in sequences):
+        raise DbnavError("a sequence must be a dictionary from node names to their frames, as in {'scores': tensor}")
     call = _Call(model, sequences, inputs, weights or {}, parameters or {}, settings)
     scores = _LogLikelihood.apply(call, *call.tensors())
     return scores if is_list(frames) else scores[0]
@@ -83,9 +85,9 @@ class _Call:
             for name, values in sequence.items()
             if isinstance(values, torch.Tensor) and values.requires_grad
         }
-        self.weights = {name: torch.as_tensor(each).expand(len(sequences)) for name, each in weights.items()}
+        self.weights = {name: _for_each_sequence(name, each, len(sequences)) for name, each in weights.items()}
         self.arrays = {
-            (name, key): _valid_form(_distribution(model, name), key, tensor)
+            (name, key): _valid_form(_differentiable(model, name, key), key, tensor)
             for name, own in parameters.items()
             for key, tensor in own.items()
         }
@@ -181,27 +183,49 @@ class _Call:
             model = replace(model, distributions=linked({**model.distributions, **changed}))
         if not model.ready:
             raise DbnavError(f"model '{model.name}' lacks some numbers: train it, or give them in `parameters`")
+        for (name, key), tensor in self.arrays.items():
+            if tensor.numel() != model.distributions[name].arrays[key].size:
+                shape = model.parameters[name][key].shape
+                raise DbnavError(f"the `{key}` of '{name}' need the shape {shape}: `expand` a tensor that rows share")
         return model
 
     def _plain(self, number: int, frames: Frames) -> dict[str, Any]:
         """A sequence with arrays in place of tensors, and with its stream weights as given nodes."""
         plain = {name: _array(each) if isinstance(each, torch.Tensor) else each for name, each in frames.items()}
-        length = max((len(values) for values in plain.values() if values is not None), default=0)
         for name, weights in self.weights.items():
+            changing = (values for node, values in plain.items() if node not in self.graph.static)
+            length = max((len(values) for values in changing if isinstance(values, Sized)), default=0)
             plain[GIVEN_WEIGHT.format(name)] = np.full(length, float(weights[number].detach()))
         return plain
 
 
-def _distribution(model: Model, name: str) -> Distribution:
-    """A distribution whose numbers can be differentiated on their own."""
+def _for_each_sequence(name: str, weight: torch.Tensor, count: int) -> torch.Tensor:
+    weight = torch.as_tensor(weight)
+    if weight.shape not in ((), (1,), (count,)):
+        raise DbnavError(
+            f"the weight of '{name}' must be one number, or one for each of the {count} sequences, "
+            f"but has the shape {tuple(weight.shape)}"
+        )
+    return weight.expand(count)
+
+
+def _differentiable(model: Model, name: str, key: str) -> Distribution:
+    """The distribution of this name, after checking that its array `key` has a gradient."""
     if name not in model.distributions:
         raise DbnavError(f"the model has no distribution '{name}'. {suggestion(str(name), model.distributions)}")
     each = model.distributions[name]
     followed = [other.follows.name for other in model.distributions.values() if isinstance(other, Stationary)]
-    is_linked = each.declaration.formulas or not model.graph.users[name] or name in followed
-    if is_linked or not each.takes_constraints:
-        raise DbnavError(f"'{name}' has no gradient: it is sparse, or other numbers follow from its own by a formula")
-    return each
+    if each.declaration.formulas or not model.graph.users[name]:
+        cause = "named parameters and their formulas have none"
+    elif name in followed:
+        cause = "a stationary start follows from its numbers"
+    elif key in each.derived:
+        cause = f"its `{key}` follows from other numbers"
+    elif not each.takes_constraints:
+        cause = f"this kind of `{each.declaration.kind}` has none"
+    else:
+        return each
+    raise DbnavError(f"'{name}' has no gradient: {cause}")
 
 
 def _valid_form(distribution: Distribution, key: str, tensor: torch.Tensor) -> torch.Tensor:

@@ -109,7 +109,10 @@ def _best_mixture(
     ]
     if rival is not None:
         tries.append(examples.update(rival, None))
-    winners = np.argmax([examples.log_likelihoods(each) for each in tries], axis=0)
+    scores = np.array([examples.log_likelihoods(each) for each in tries])
+    if flat.declaration.shared:  # Rows of different tries would not agree in what they share.
+        return tries[scores.sum(axis=1).argmax()]
+    winners = scores.argmax(axis=0)
     names, everywhere = filter(flat.by_row, flat.arrays), np.arange(len(winners))
     return flat.replace(
         **{name: np.stack([each.arrays[name] for each in tries])[winners, everywhere] for name in names}
@@ -120,9 +123,8 @@ def _seeded(flat: Mixture, examples: Examples, clusters: np.ndarray) -> Distribu
     """Each cluster of a row's frames gets a component."""
     by_component = Examples(examples.data, examples.rows * flat.wanted + clusters, examples.weights)
     sizes = 1 + np.bincount(by_component.rows, minlength=flat.weights.size).reshape(flat.weights.shape)
-    mixture: Distribution = flat.joined(
-        sizes / sizes.sum(axis=1, keepdims=True), _fitted(flat.components, by_component)
-    )
+    weighted = flat.replace(weights=sizes / sizes.sum(axis=1, keepdims=True)).with_constraints_of(flat)
+    mixture: Distribution = flat.joined(weighted.weights, _fitted(flat.components, by_component))
     for _ in range(MIXTURE_STEPS):
         mixture = examples.update(mixture, None)
     return mixture

@@ -37,9 +37,12 @@ class _Directions(NamedTuple):
     """Those about which the data say nothing, or which lead over a boundary."""
 
 
-def standard_errors(engine: Engine, parameters: Parameters) -> dict[str, dict[str, np.ndarray]]:
-    """For each array of the parameters: 0 where a number is fixed, and NaN where the data do not determine it."""
-    surface = _Surface(engine, parameters)
+def standard_errors(engine: Engine, parameters: Parameters, weights: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
+    """For each array of the parameters: 0 where a number is fixed, and NaN where the data do not determine it.
+
+    `weights`, all above 0, say how many times each sequence counts.
+    """
+    surface = _Surface(engine, parameters, weights)
     found = surface.directions()
     variances = sum(
         (surface.change(move) ** 2 / bend for move, bend in zip(found.measured, found.bends, strict=True)), 0.0
@@ -62,17 +65,18 @@ def standard_errors(engine: Engine, parameters: Parameters) -> dict[str, dict[st
 class _Surface:
     """The log-likelihood about the parameters, as a function of moves of their vector."""
 
-    def __init__(self, engine: Engine, parameters: Parameters) -> None:
-        parameters = prepared(engine.graph, parameters, engine.sequences)
+    def __init__(self, engine: Engine, parameters: Parameters, weights: np.ndarray) -> None:
+        parameters = prepared(engine.graph, parameters, engine.sequences, weights)
+        self.weights = weights
         self.engine, self.parameters, self.free = engine, parameters, FreeNumbers(parameters)
-        self.priors = declared_priors(engine.graph, engine.sequences, np.ones(len(engine.sequences)))
+        self.priors = declared_priors(engine.graph, engine.sequences, weights)
         if self.free.size > MAX_FREE_NUMBERS:
             raise DbnavError(
                 f"the model has {self.free.size:,} free parameters, and standard errors are limited to "
                 f"{MAX_FREE_NUMBERS}. Mark the distributions that are of no interest as `fixed`."
             )
         self.vector = self.free.vector(parameters)
-        self.value = float(engine.log_likelihoods([parameters]).sum())
+        self.value = float(weights @ engine.log_likelihoods([parameters])[:, 0])
         if not np.isfinite(self.value):
             raise DbnavError("the frames are impossible under the model, so they give no standard errors")
         self.bend = max(BEND_NATS, 1e-9 * abs(self.value))
@@ -89,7 +93,7 @@ class _Surface:
         found, moves = [np.empty(0)], iter(moves)
         while sets := [self.at(move) for move in islice(moves, SETS_AT_ONCE)]:
             try:
-                scores = self.engine.log_likelihoods([each or self.parameters for each in sets]).sum(axis=0)
+                scores = self.weights @ self.engine.log_likelihoods([each or self.parameters for each in sets])
             except DbnavError:  # such as a covariance that is too near singular
                 scores = np.full(len(sets), -np.inf)
             found.append(np.where([each is not None for each in sets], scores, -np.inf))

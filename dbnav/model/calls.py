@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -16,10 +16,26 @@ from dbnav.engine.online import blank_sequence
 from dbnav.engine.options import read_options
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.graph import Graph
+from dbnav.learning.samples import read_weights
 
 AnyInputs = Inputs | Sequence[Inputs] | None
 Nodes = Collection[str] | str | None
+Weights = Sequence[float] | np.ndarray | None
 Result = TypeVar("Result")
+
+
+class Weighted(NamedTuple):
+    """An engine, and how many times each of its sequences counts."""
+
+    engine: Engine
+    weights: np.ndarray
+
+    @property
+    def frames(self) -> float:
+        return float(self.weights @ [sequence.length for sequence in self.engine.sequences])
+
+    def log_likelihood(self, parameters: Parameters) -> float:
+        return float(self.weights @ self.engine.log_likelihoods([parameters])[:, 0])
 
 
 class Calls:
@@ -64,6 +80,15 @@ class Calls:
         if not sequences:
             raise DbnavError("the list of sequences is empty")
         return engine_for(self.planner, sequences, read_options(self.graph, settings))
+
+    def weighted(self, frames: Any, inputs: AnyInputs, weights: Weights, settings: Mapping[str, Any]) -> Weighted:
+        """The sequences by which a fit is judged. Those of weight 0 are left out, since they may be impossible."""
+        self.require_numbers()
+        engine = self.checked_engine(frames, inputs, settings)
+        numbers = read_weights(weights, len(engine.sequences))
+        if not numbers.all():
+            engine = engine.on([engine.sequences[position] for position in np.flatnonzero(numbers).tolist()])
+        return Weighted(engine, numbers[numbers > 0])
 
     def training_engine(
         self, frames: Any, inputs: AnyInputs, max_iter: int, tolerance: float, settings: Mapping[str, Any]

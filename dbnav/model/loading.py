@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
+import numpy as np
+
 from dbnav import cpds
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.building import build_graph
@@ -49,6 +51,25 @@ def check_loaded(model: object) -> None:
         raise DbnavError(f"expected a model, not a {type(model).__name__}: make one with dbnav.load")
 
 
+def source_of(model: Model) -> dict[str, Any]:
+    """The dictionary from which the model can be loaded again with other constants, and then trained afresh.
+
+    Numbers from `with_parameters` are not in it, so a model is refused if training would not replace them.
+    """
+    source = model.graph.document.plain()
+    for name, declared in load(source).distributions.items():
+        present = model.distributions[name]
+        replaced = present.trained_arrays() if model.history.stopped else []
+        for key in present.parameter_names():
+            is_own = key in present.arrays and key not in present.declaration.formulas
+            if is_own and key not in replaced and not np.array_equal(present.arrays[key], declared.arrays.get(key, ())):
+                raise DbnavError(
+                    f"the `{key}` of '{name}' are not those of the model's file, and would be lost with other "
+                    "constants. Write them into the file, or pass `model.to_dict()`."
+                )
+    return source
+
+
 def share_out(constants: Mapping[str, Any], sources: Sequence[str | os.PathLike[str]]) -> list[dict[str, Any]]:
     """For each model, the constants that it has."""
     if len(sources) == 1 or not constants:
@@ -75,6 +96,7 @@ def with_given_weights(models: Sequence[Model], streams: Sequence[str]) -> list[
 
 
 def from_stored(stored: storage.Stored, file: str) -> Model:
+    """The model that `Model.stored` gave, with all its arrays checked. Errors name the `file`."""
     settings = stored.settings
     document = read_python(settings.get("model"), file)
     model = _declare(document if "roles" in document.mapping() else with_usual_roles(document))

@@ -1,6 +1,5 @@
 """`Model`: a graph with its parameters, and everything that one can do with it."""
 
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -29,7 +28,7 @@ from dbnav.learning.progress import Progress
 from dbnav.learning.samples import read_weights
 from dbnav.learning.standard_errors import standard_errors
 from dbnav.model import editing, summaries
-from dbnav.model.calls import AnyInputs, Calls, Nodes, as_list, checked_seed, is_list
+from dbnav.model.calls import AnyInputs, Calls, Nodes, Weights, as_list, checked_seed, is_list
 from dbnav.model.planning import make_planner, serves
 from dbnav.support import storage
 
@@ -312,7 +311,7 @@ class Model:
         frames: Frames | Sequence[Frames],
         inputs: AnyInputs = None,
         *,
-        weights: Sequence[float] | np.ndarray | None = None,
+        weights: Weights = None,
         max_iter: int = 500,
         tolerance: float = TOLERANCE,
         accelerate: bool = True,
@@ -381,41 +380,64 @@ class Model:
             )
         return sum(each.trained_parameters() for each in self.distributions.values())
 
-    def aic(self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> float:
-        """2 free parameters - 2 log-likelihood. Lower is better."""
-        return 2 * self.free_parameters - 2 * float(np.sum(self.score(frames, inputs, **settings)))
+    def aic(
+        self,
+        frames: Frames | Sequence[Frames],
+        inputs: AnyInputs = None,
+        *,
+        weights: Weights = None,
+        **settings: Unpack[Settings],
+    ) -> float:
+        """2 free parameters - 2 log-likelihood. Lower is better. `weights` are as in `fit`."""
+        data = self._calls.weighted(frames, inputs, weights, settings)
+        return summaries.aic(data.log_likelihood(self.distributions), self.free_parameters)
 
-    def bic(self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]) -> float:
-        """free parameters * log(frames) - 2 log-likelihood. Lower is better."""
-        self._calls.require_numbers()
-        engine = self._calls.checked_engine(frames, inputs, settings)
-        penalty = self.free_parameters * math.log(sum(sequence.length for sequence in engine.sequences))
-        return penalty - 2 * float(engine.log_likelihoods([self.distributions]).sum())
+    def bic(
+        self,
+        frames: Frames | Sequence[Frames],
+        inputs: AnyInputs = None,
+        *,
+        weights: Weights = None,
+        **settings: Unpack[Settings],
+    ) -> float:
+        """free parameters * log(frames) - 2 log-likelihood. Lower is better. `weights` are as in `fit`."""
+        data = self._calls.weighted(frames, inputs, weights, settings)
+        return summaries.bic(data.log_likelihood(self.distributions), self.free_parameters, data.frames)
 
     def standard_errors(
-        self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]
+        self,
+        frames: Frames | Sequence[Frames],
+        inputs: AnyInputs = None,
+        *,
+        weights: Weights = None,
+        **settings: Unpack[Settings],
     ) -> dict[str, dict[str, np.ndarray]]:
         """Arrays shaped as `parameters`, from the curvature of the log-likelihood of the frames that trained it.
 
-        They hold 0 where a number is fixed, and NaN where the frames do not determine it.
+        They hold 0 where a number is fixed, and NaN where the frames do not determine it. `weights` are as in `fit`.
         """
-        self._calls.require_numbers()
-        return standard_errors(self._calls.checked_engine(frames, inputs, settings), self.distributions)
+        data = self._calls.weighted(frames, inputs, weights, settings)
+        return standard_errors(data.engine, self.distributions, data.weights)
 
     def summary(
-        self, frames: Frames | Sequence[Frames], inputs: AnyInputs = None, **settings: Unpack[Settings]
+        self,
+        frames: Frames | Sequence[Frames],
+        inputs: AnyInputs = None,
+        *,
+        weights: Weights = None,
+        **settings: Unpack[Settings],
     ) -> summaries.Summary:
         """The fit to these frames, ready to print: likelihood, AIC, BIC, and each estimate with its standard error."""
-        self._calls.require_numbers()
-        engine = self._calls.checked_engine(frames, inputs, settings)
+        data = self._calls.weighted(frames, inputs, weights, settings)
+        errors = standard_errors(data.engine, self.distributions, data.weights)
         return summaries.Summary(
             name=self.name,
-            sequences=len(engine.sequences),
-            frames=sum(sequence.length for sequence in engine.sequences),
-            log_likelihood=float(engine.log_likelihoods([self.distributions]).sum()),
+            sequences=summaries.as_count(float(data.weights.sum())),
+            frames=summaries.as_count(data.frames),
+            log_likelihood=data.log_likelihood(self.distributions),
             free_parameters=self.free_parameters,
             stopped=self.history.stopped,
-            estimates=summaries.estimates(self.graph, self.distributions, standard_errors(engine, self.distributions)),
+            estimates=summaries.estimates(self.graph, self.distributions, errors),
         )
 
     def plan(self, inputs: Inputs | None = None, **settings: Unpack[Settings]) -> Plan:
@@ -467,8 +489,8 @@ def score_models(
     groups: dict[Any, list[int]] = {}
     for number, model in enumerate(models):
         model._calls.require_numbers()
-        dims = tuple(each.dim for each in model.distributions.values())
-        groups.setdefault((model.graph.structure, dims), []).append(number)
+        varieties = tuple(each.variety for each in model.distributions.values())
+        groups.setdefault((model.graph.structure, varieties), []).append(number)
     scores = np.empty((len(as_list(frames)), len(models)))
     for numbers in groups.values():
         first, sets = models[numbers[0]], [models[number].distributions for number in numbers]

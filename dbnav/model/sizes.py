@@ -13,19 +13,21 @@ import numpy as np
 
 from dbnav.cpds.unscored import Unscored
 from dbnav.engine.evidence import Frames, Inputs, Reader, SequenceError, renumbered
+from dbnav.engine.options import Settings
 from dbnav.errors import DbnavError, check_number
 from dbnav.learning.diagnosis import TrainingWarning
 from dbnav.learning.samples import read_weights
-from dbnav.model.calls import AnyInputs, as_list
-from dbnav.model.loading import load
+from dbnav.model.calls import AnyInputs, Weights, as_list
+from dbnav.model.loading import load, source_of
 from dbnav.model.model import Model
+from dbnav.model.summaries import bic
 from dbnav.support.parallel import when_done
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_SETTINGS = 1000
-INFERENCE_SETTINGS = ("inference", "sweeps", "beam", "clusters", "budget")
+INFERENCE_SETTINGS = Settings.__annotations__.keys() - {"workers"}
 
 
 class Size(NamedTuple):
@@ -117,7 +119,7 @@ def choose_sizes(
     constants: Mapping[str, Iterable[Any]],
     inputs: AnyInputs = None,
     *,
-    weights: Sequence[float] | np.ndarray | None = None,
+    weights: Weights = None,
     folds: int = 3,
     seed: int = 0,
     workers: int | None = None,
@@ -132,10 +134,12 @@ def choose_sizes(
     check_number("folds", folds, 0, 1000, whole=True)
     check_number("seed", seed, 0, whole=True)
     check_number("workers", 1 if workers is None else workers, 1, whole=True)
-    if folds == 1 or "guesses" in settings:
-        raise DbnavError("`folds` must be 0, or 2 or more" if folds == 1 else "`guesses` cannot suit every size")
+    if folds == 1:
+        raise DbnavError("`folds` must be 0, or 2 or more")
+    if "guesses" in settings:
+        raise DbnavError("`guesses` cannot suit every size")
     grid = _combinations(constants)
-    source = model.graph.document.plain() if isinstance(model, Model) else model
+    source = source_of(model) if isinstance(model, Model) else model
     blanks = [load(source, each) for each in grid]
     if len({_unscored_frames(blank) for blank in blanks}) > 1:
         raise DbnavError("with `initial: given`, these sizes would be scored on different frames. Leave it out.")
@@ -156,13 +160,13 @@ def choose_sizes(
     tried = []
     for number, named in enumerate(grid):
         (trained, score), *others = (results[number * len(parts) + fold] for fold in range(len(parts)))
-        bic = trained.free_parameters * math.log(data.size(whole)) - 2 * score
         held_out = sum(score for _, score in others) / held_out_frames if others else math.nan
-        tried.append(Size(named, trained, score, bic, held_out))
+        tried.append(Size(named, trained, score, bic(score, trained.free_parameters, data.size(whole)), held_out))
     return Sizes(tuple(tried))
 
 
 def described(constants: Mapping[str, Any]) -> str:
+    """A setting in words, as in `states = 2, order = 1`."""
     return ", ".join(f"{name} = {value}" for name, value in constants.items())
 
 

@@ -30,8 +30,9 @@ class Summary:
     """`print` shows it. `pandas.DataFrame(summary.estimates)` is its table."""
 
     name: str
-    sequences: int
-    frames: int
+    sequences: float
+    frames: float
+    """Both count a sequence as many times as its weight says."""
     log_likelihood: float
     free_parameters: int
     stopped: str | None
@@ -40,19 +41,19 @@ class Summary:
 
     @property
     def aic(self) -> float:
-        return 2 * self.free_parameters - 2 * self.log_likelihood
+        return aic(self.log_likelihood, self.free_parameters)
 
     @property
     def bic(self) -> float:
-        return self.free_parameters * math.log(self.frames) - 2 * self.log_likelihood
+        return bic(self.log_likelihood, self.free_parameters, self.frames)
 
     def __repr__(self) -> str:
         training = {None: "not trained", "converged": "training converged"}.get(
             self.stopped, "training did not converge"
         )
-        sequences = "1 sequence" if self.sequences == 1 else f"{self.sequences:,} sequences"
+        sequences = "1 sequence" if self.sequences == 1 else f"{self.sequences:,.10g} sequences"
         lines = [
-            f"{self.name}: {self.frames:,} frames in {sequences}; {training}",
+            f"{self.name}: {self.frames:,.10g} frames in {sequences}; {training}",
             f"Log-likelihood {self.log_likelihood:.4f}, {self.free_parameters:,} free parameters, "
             f"AIC {self.aic:.2f}, BIC {self.bic:.2f}",
             "",
@@ -68,14 +69,27 @@ class Summary:
         for each in self.estimates:
             names = each.distribution, each.array, each.given
             shown = [name if names[: place + 1] != before[: place + 1] else "" for place, name in enumerate(names)]
-            error = each.standard_error
-            yield (
-                *shown,
-                each.entry,
-                f"{each.value:.5g}",
-                "-" if math.isnan(error) else f"{error:.4g}" if error else "fixed",
-            )
+            yield (*shown, each.entry, f"{each.value:.5g}", _error_text(each.standard_error))
             before = names
+
+
+def aic(log_likelihood: float, free_parameters: int) -> float:
+    return 2 * free_parameters - 2 * log_likelihood
+
+
+def bic(log_likelihood: float, free_parameters: int, frames: float) -> float:
+    return free_parameters * math.log(frames) - 2 * log_likelihood
+
+
+def as_count(total: float) -> float:
+    """A sum of weights, as an `int` if it is whole."""
+    return int(total) if total.is_integer() else total
+
+
+def _error_text(error: float) -> str:
+    if math.isnan(error):
+        return "-"
+    return f"{error:.4g}" if error else "fixed"
 
 
 def _aligned(rows: list[tuple[str, ...]]) -> list[str]:

@@ -33,9 +33,11 @@ def write_sequences(
     names: Sequence[str] | None = None,
     states: Mapping[str, Sequence[Any]] | None = None,
 ) -> None:
-    """Write sequences that have the same nodes. In a table, `states` name the columns of a node's probabilities."""
-    arrays = {node: np.concatenate([each[node] for each in sequences]) for node in sequences[0]}
-    lengths = np.array([len(next(iter(each.values()))) for each in sequences])
+    """Write sequences that have the same nodes. In a table, `states` name the columns of a node's probabilities.
+
+    A single number or name, as a static node may have, is written in every frame.
+    """
+    arrays, lengths = _end_to_end(path, sequences)
     texts = {
         name: np.array([" ".join(map(str, np.atleast_1d(each[name]))) for each in inputs])
         for name in (inputs[0] if inputs else ())
@@ -63,6 +65,27 @@ def write_sequences(
         else:
             columns |= {f"{node}[{index}]" if len(parts) > 1 else node: part for index, part in enumerate(parts)}
     write_table(pd.DataFrame(columns, copy=False), path)
+
+
+def _end_to_end(
+    path: str | os.PathLike[str], sequences: Sequence[Mapping[str, np.ndarray]]
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each node's frames in all the sequences, and the sequences' lengths."""
+    if not (isinstance(sequences, Sequence) and sequences):
+        raise DbnavError(f"{path}: give a list of one or more sequences, each a dictionary of its nodes' frames")
+    parts: dict[str, list[np.ndarray]] = {node: [] for node in sequences[0]}
+    lengths = []
+    for number, sequence in enumerate(sequences):
+        own = {node: np.asarray(sequence[node]) for node in sequence}
+        if own.keys() != parts.keys():
+            raise DbnavError(f"{path}: only one of the sequences 0 and {number} has '{min(own.keys() ^ parts.keys())}'")
+        counts = {node: len(values) for node, values in own.items() if values.ndim}
+        if len(set(counts.values())) != 1:
+            raise DbnavError(f"{path}: the nodes of sequence {number} need one number of frames, but have {counts}")
+        lengths.append(max(counts.values()))
+        for node, values in own.items():
+            parts[node].append(values if values.ndim else values.repeat(lengths[-1]))
+    return {node: np.concatenate(each) for node, each in parts.items()}, np.array(lengths)
 
 
 def is_npz(path: Path) -> bool:

@@ -13,6 +13,7 @@ from dbnav.support.archives import read_arrays
 
 
 def read_npz(path: Path, graph: Graph, ignore: Collection[str]) -> Sequences:
+    """The file's sequences. They count as stacked if there are no `lengths` and some array has three axes."""
     arrays = read_arrays(path, lambda name: name not in ignore)
     sequence, _, lengths_key, weight = own_names([*graph.nodes, *graph.inputs])
     for name, array in arrays.items():
@@ -23,7 +24,8 @@ def read_npz(path: Path, graph: Graph, ignore: Collection[str]) -> Sequences:
     if not (values := {name: np.atleast_1d(array) for name, array in arrays.items() if name in graph.nodes}):
         raise DbnavError(no_nodes(path, "array", graph))
     stacked = lengths_key not in arrays and any(array.ndim == 3 for array in values.values())
-    if len(shapes := {array.shape[: 1 + stacked] for array in values.values()}) > 1:
+    shared_axes = 2 if stacked else 1
+    if len(shapes := {array.shape[:shared_axes] for array in values.values()}) > 1:
         found = ", ".join(f"'{name}' has shape {array.shape}" for name, array in values.items())
         raise DbnavError(f"{path}: the arrays differ in their number of frames: {found}")
     [shape] = shapes

@@ -23,6 +23,7 @@ _COMPONENT = re.compile(r"(.+?)(?:\[([0-9]{1,9})\]|[_. ]?([0-9]{1,9}))")
 
 
 def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
+    """The table's sequences, in the order in which they first appear. docs/sequences.md describes the columns."""
     graph = model.graph
     sequence, frame, _, weight = own_names([*graph.nodes, *graph.inputs])
     known = [*graph.nodes, *graph.inputs, sequence, frame, weight]
@@ -63,7 +64,8 @@ def read_csv(path: Path, model: Model, ignore: Collection[str]) -> Sequences:
         elif column in graph.nodes:
             values[column] = _state_values(path, table[column], graph.states(column))
         elif column not in known:
-            raise DbnavError(unknown(path, "column", column, known))
+            hint = "" if sequence in table else f" If it tells sequences apart, call it '{sequence}'."
+            raise DbnavError(unknown(path, "column", column, known) + hint)
     for node, own in parts.items():
         values[node] = np.array(table[_in_order(path, model, node, own)], order="C")
     if not values:

@@ -85,3 +85,19 @@ def test_what_has_no_gradient_is_refused():
         log_likelihood(two_chains(), {"x": tensor([0.1, 0.2])})
     with pytest.raises(dbnav.DbnavError, match="no distribution 'y'"):
         log_likelihood(two_chains(), {"x": [0.1]}, parameters={"y": {"means": tensor([0, 1])}})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"parameters": {"s/initial": {"table": torch.ones(2)}}}, "its `table` follows from other numbers"),
+        ({"parameters": {"s": {"table": torch.ones(2, 2)}}}, "a stationary start follows"),
+        ({"parameters": {"x": {"variances": torch.tensor(2.0)}}}, r"need the shape \(2, 1\)"),
+        ({"weights": {"x": torch.ones(3)}}, "one for each of the 1 sequences"),
+    ],
+)
+def test_tensors_that_cannot_get_a_gradient_are_refused_at_once(arguments, cause):
+    s = {"states": 2, "parents": ["prev(s)"], "initial": "stationary", "table": [[0.9, 0.1], [0.2, 0.8]]}
+    x = {"observed": True, "parents": ["s"], "gaussian": {"means": [0, 3], "variances": 1}, "shared": ["variances"]}
+    with pytest.raises(dbnav.DbnavError, match=cause):
+        log_likelihood(dbnav.load({"nodes": {"s": s, "x": x}}), {"x": [1.0, 2.0, 3.0]}, **arguments)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln, log_softmax
 
 from dbnav.cpds.arithmetic import ratio
-from dbnav.cpds.data import Data
+from dbnav.cpds.data import Data, Prior
 from dbnav.cpds.distribution import Distribution
 from dbnav.cpds.table import Table
 from dbnav.cpds.weak_priors import STRENGTH
@@ -19,6 +19,8 @@ from dbnav.language.forms import Setting
 FAMILIES = ("poisson", "geometric", "gaussian")
 MARGIN = 1e-6
 """How near a learnt moment may come to the edge of what the states allow."""
+ROUNDING = 1e-3
+"""How far beyond that edge a moment that is given, fixed or shared may lie."""
 
 
 class Duration(Table):
@@ -61,9 +63,9 @@ class Duration(Table):
         return duration
 
     def require_feasible(self) -> None:
-        for key, nearest in self.feasible(*(self.arrays[key] for key in self.moments)).items():
+        for key, nearest in self._nearest.items():
             row = np.abs(nearest - self.arrays[key]).argmax()
-            if abs(nearest[row] - (given := self.arrays[key][row])) > 1e-3:
+            if abs(nearest[row] - (given := self.arrays[key][row])) > ROUNDING:
                 cause = f"durations of {self.declaration.states} cannot have {given:g} here"
                 raise self.declaration.error(f"{cause}; the nearest is {nearest[row]:.3g}", key=key)
 
@@ -103,9 +105,17 @@ class Duration(Table):
         return dict(zip(self.moments, (means, np.sqrt(variances)), strict=False))
 
     @cached_property
+    def _nearest(self) -> dict[str, np.ndarray]:
+        return self.feasible(*(self.arrays[key] for key in self.moments))
+
+    @property
+    def _is_feasible(self) -> bool:
+        return all(np.abs(nearest - self.arrays[key]).max() <= ROUNDING for key, nearest in self._nearest.items())
+
+    @cached_property
     def log_table(self) -> np.ndarray:
         """Newton's method finds the natural parameters, with features that have mean 0 at the solution."""
-        moments = self.feasible(*(self.arrays[key] for key in self.moments))
+        moments = self._nearest
         offsets = self.durations - moments["means"][:, None]
         features = [offsets, offsets**2 - moments["deviations"][:, None] ** 2] if len(moments) > 1 else [offsets]
         stacked = np.stack(features, axis=1)
@@ -157,7 +167,13 @@ class Duration(Table):
         return float((self.pseudo_counts() * (self.log_table + np.log(self.size))).sum())
 
     def within_limits(self, before: Self) -> Self:
-        return self.replace(**self.feasible(*(self.arrays[key] for key in self.moments)))
+        limited = self.replace(**self._nearest).with_constraints_of(self)
+        return limited if limited._is_feasible else before
+
+    def update(self, statistics: np.ndarray, prior: Prior | None) -> Self:
+        """A moment that is fixed or shared stays, so the other's step is not taken if no durations have both."""
+        found = super().update(statistics, prior)
+        return found if found._is_feasible else self
 
     def shaped(self) -> dict[str, np.ndarray]:
         """Also `table`, the probability of each duration."""

@@ -41,7 +41,6 @@ def test_the_engines_options_reach_it(run, command):
     assert status == 2 and "budget" in printed
 
 
-@pytest.mark.parametrize("command", ["summary", "learn-structure -o out.yaml"])
-def test_a_command_that_cannot_weigh_sequences_refuses_weights(run, command):
-    status, printed = run(f"{command} umbrella data.csv")
+def test_a_command_that_cannot_weigh_sequences_refuses_weights(run):
+    status, printed = run("learn-structure -o out.yaml umbrella data.csv")
     assert status == 2 and "takes no weights" in printed

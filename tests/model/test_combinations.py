@@ -51,6 +51,17 @@ def test_the_search_that_parts_equal_states_keeps_fixed_arrays(name):
     assert_array_equal(model.fit({"x": COUNTS}).parameters["x"][name], model.parameters["x"][name])
 
 
+def test_durations_at_the_edge_of_their_range_keep_a_shared_deviation():
+    model = emitting(states={"from": 1, "to": 9}, duration={"family": "gaussian"}, shared=["deviations"])
+    states = np.repeat([0, 1], 40)
+    frames = {"s": states, "x": np.where(states, np.arange(80) % 9 + 1, 1 + (np.arange(80) % 20 == 0))}
+    trained = model.fit(frames, max_iter=2)
+    first, second = trained.parameters["x"]["deviations"]
+    assert first == second
+    assert trained.parameters["x"]["means"][0] < 2.5 < trained.parameters["x"]["means"][1]
+    assert_allclose(dbnav.load(trained.to_dict()).score(frames), trained.score(frames))
+
+
 def test_a_stationary_start_refuses_a_table_with_backoff():
     with pytest.raises(DbnavError, match="cannot be trained with `initial: stationary`"):
         load("nodes: {s: {states: 2, parents: [prev(s)], initial: stationary, table: {backoff: []}}}")

@@ -11,6 +11,7 @@ import numpy as np
 from dbnav.compiler.clusters import hold_everything
 from dbnav.compiler.plan import Plan, TooLarge
 from dbnav.compiler.planner import Planner
+from dbnav.engine.complete import Occurrences, can_be_counted
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.gaussian.engine import GaussianEngine
 from dbnav.engine.gaussian.unknowns import needs_integration
@@ -114,6 +115,8 @@ class AutoEngine(Engine):
         return self._ask(lambda engine: engine.plan())
 
     def log_likelihoods(self, sets: Sequence[Parameters]) -> np.ndarray:
+        if self._counts_directly(sets):
+            return np.column_stack([self._occurrences.log_likelihoods(parameters) for parameters in sets])
         return self._ask(lambda engine: engine.log_likelihoods(sets))
 
     def filter(self, parameters: Parameters, nodes: Sequence[str]) -> list[Marginals]:
@@ -125,6 +128,10 @@ class AutoEngine(Engine):
     def counts(
         self, sets: Sequence[Parameters], names: Collection[str], weights: np.ndarray | None = None
     ) -> list[Counts]:
+        if self._counts_directly(sets):
+            found = [self._occurrences.counts(parameters, names, weights) for parameters in sets]
+            if all(np.isfinite(each.log_likelihoods).all() for each in found):  # If not, a plan finds the frame.
+                return found
         return self._ask(lambda engine: engine.counts(sets, names, weights))
 
     def best_paths(self, parameters: Parameters) -> list[Path]:
@@ -141,6 +148,16 @@ class AutoEngine(Engine):
 
     def stepper(self, parameters: Parameters, nodes: Sequence[str]) -> Stepper:
         return self._ask(lambda engine: engine.stepper(parameters, nodes))
+
+    def _counts_directly(self, sets: Sequence[Parameters]) -> bool:
+        """Whether this is training on complete data of tables, which needs no plan."""
+        if not (self.options.training and sets):
+            return False
+        return "_occurrences" in vars(self) or can_be_counted(self.graph, sets[0], self.sequences)
+
+    @cached_property
+    def _occurrences(self) -> Occurrences:
+        return Occurrences(self.graph, self.sequences)
 
     def _ask(self, question: Callable[[Engine], Result]) -> Result:
         """The answer of the best engine that can give one."""

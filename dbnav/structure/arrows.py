@@ -1,6 +1,5 @@
 """Which arrows a search may change, and the model file that has other ones."""
 
-import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -93,7 +92,7 @@ def matching(patterns: Iterable[Pattern], variables: Sequence[Var], graph: Graph
 
 def rewritten(graph: Graph, parents: Parents, dims: Mapping[str, int]) -> dict[str, Any]:
     """The model's document with these parents. A node whose parents change says `learn`; all else is as written."""
-    document = copy.deepcopy(graph.document.plain())
+    document = graph.document.plain()
     nodes = document["nodes"] = document.get("nodes") or {}
     position = {name: index for index, name in enumerate(graph.written)}
     for name in changed(graph, parents):

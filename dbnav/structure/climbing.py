@@ -1,6 +1,5 @@
 """Hill climbing over graphs: add, remove or reverse the arrow that gains most, until none gains."""
 
-from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -30,6 +29,7 @@ class Climber:
         self.scores = np.zeros(len(start))
         self.gains = np.full(start.shape, -np.inf)
         self._known_gains: dict[tuple[int, frozenset[int]], np.ndarray] = {}
+        self._known_cycles = b"", start, start
         for child in families:
             self._rescore(child)
 
@@ -42,11 +42,9 @@ class Climber:
 
     def moves(self) -> tuple[np.ndarray, np.ndarray]:
         """The gains of toggling each arrow, and of reversing each (child, parent) in a frame; -inf if not allowed."""
-        count, ancestors = len(self.graph), self.space.ancestors(self.graph)
-        toggles, present = self.gains.copy(), self.graph[:, :count]
-        toggles[:, :count][ancestors.T & ~present] = -np.inf  # it would close a cycle
-        detour = self.space.within_frame(self.graph).astype(np.float32) @ ancestors.astype(np.float32) > 0
-        reversible = present & ~detour & ~self.space.lasting
+        count, toggles = len(self.graph), self.gains.copy()
+        closing, reversible = self._cycles()
+        toggles[:, :count][closing] = -np.inf
         return toggles, np.where(reversible, self.gains[:, :count] + self.gains[:, :count].T, -np.inf)
 
     def best_moves(self, count: int, barred: np.ndarray) -> list[Move]:
@@ -67,9 +65,9 @@ class Climber:
         return found
 
     def go_to(self, graph: np.ndarray) -> None:
-        changed = np.flatnonzero((graph != self.graph).any(axis=1))
+        changed = (graph != self.graph).nonzero()[0]
         self.graph = graph.copy()
-        for child in changed.tolist():
+        for child in set(changed.tolist()):
             self._rescore(child)
 
     def after(self, move: Move) -> np.ndarray:
@@ -79,19 +77,27 @@ class Climber:
             graph[pair] = not graph[pair]
         return graph
 
+    def _cycles(self) -> tuple[np.ndarray, np.ndarray]:
+        """(child, parent): the arrows within a frame that would close a cycle, and those that can be reversed."""
+        present = self.graph[:, : len(self.graph)]
+        if (key := present.tobytes()) != self._known_cycles[0]:
+            ancestors = self.space.ancestors(self.graph)
+            detour = self.space.within_frame(self.graph).astype(np.float32) @ ancestors.astype(np.float32) > 0
+            self._known_cycles = key, ancestors.T & ~present, present & ~detour & ~self.space.lasting
+        return self._known_cycles[1:]
+
     def _walk(self) -> None:
         """Tabu search. It ends on the best graph that it has seen."""
         best, best_score = self.graph, self.scores.sum()
-        detour: deque[Move] = deque()
-        barred = np.zeros_like(self.graph)
-        while len(detour) < PATIENCE and (moves := self.best_moves(1, barred)):
+        barred, fruitless = np.zeros_like(self.graph), 0
+        while fruitless < PATIENCE and (moves := self.best_moves(1, barred)):
             self.go_to(self.after(moves[0]))
             if self.scores.sum() > best_score + LEAST_GAIN:
                 best, best_score = self.graph, self.scores.sum()
-                detour.clear()
+                fruitless = 0
                 barred[:] = False
             else:
-                detour.append(moves[0])
+                fruitless += 1
                 for pair in moves[0].toggled:
                     barred[pair] = True
         self.go_to(best)
@@ -124,7 +130,7 @@ class Climber:
         if (child, parents) not in self._known_gains:
             gains = np.full(self.graph.shape[1], -np.inf)
             if self._has_room(len(parents)):
-                candidates = np.flatnonzero(self.space.allowed[child] & ~self.graph[child])
+                candidates = (self.space.allowed[child] & ~self.graph[child]).nonzero()[0]
                 gains[candidates] = families.with_each(parents, candidates) - score
             for parent in parents:
                 if not self.space.required[child, parent]:
@@ -133,7 +139,7 @@ class Climber:
         self.gains[child] = self._known_gains[child, parents]
 
     def _parents(self, child: int) -> frozenset[int]:
-        return frozenset(np.flatnonzero(self.graph[child]).tolist())
+        return frozenset(self.graph[child].nonzero()[0].tolist())
 
     def _has_room(self, parents: int) -> bool:
         """Whether a node with so many parents may get another."""

@@ -1,14 +1,16 @@
+from collections.abc import Collection
+
 import numpy as np
 
-def table_scores(
-    rows: np.ndarray,
-    row_count: int,
-    child: np.ndarray,
-    states: int,
-    columns: np.ndarray,
-    sizes: np.ndarray,
-    candidates: np.ndarray,
-    weights: np.ndarray,
-    penalty: float,
-    imagined: float,
-) -> np.ndarray: ...
+class TableScorer:
+    def __init__(
+        self,
+        columns: np.ndarray,
+        sizes: np.ndarray,
+        child: int,
+        repeats: np.ndarray,
+        unit: float,
+        penalty: float,
+        imagined: float,
+    ) -> None: ...
+    def with_each(self, parents: Collection[int], candidates: np.ndarray) -> np.ndarray: ...

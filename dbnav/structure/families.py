@@ -5,10 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 
 import numpy as np
-from scipy.special import gammaln
 
 from dbnav.structure.columns import Columns
-from dbnav.structure.counting import table_scores
+from dbnav.structure.counting import TableScorer
 
 IMAGINED_FRAMES = 5.0
 """The strength of the Bayesian score's prior on a table."""
@@ -37,35 +36,23 @@ class Families(ABC):
     def _score(self, parents: frozenset[int]) -> float:
         """The score, worked out anew."""
 
-    def _rows(self, parents: Collection[int]) -> tuple[np.ndarray, int]:
-        """Each frame's combination of discrete parents, and how many there can be."""
-        rows, count = self.columns.discrete[-1], 1
-        for parent in parents:
-            rows = rows * self.columns.sizes[parent] + self.columns.discrete[parent]
-            count *= int(self.columns.sizes[parent])
-        return rows, count
-
 
 class TableFamilies(Families):
+    """A table, with a row for each combination of the parents. The weights are multiples of 1 / the columns' draws."""
+
+    def __init__(self, columns: Columns, child: int, weights: np.ndarray, bayesian: bool) -> None:
+        super().__init__(columns, child, weights, bayesian)
+        repeats, imagined = np.rint(weights * columns.draws).astype(np.intc), IMAGINED_FRAMES if bayesian else 0.0
+        self._scorer = TableScorer(
+            columns.discrete, columns.sizes, child, repeats, 1 / columns.draws, self.penalty, imagined
+        )
+        self._no_other = np.array([len(columns.variables)])
+
     def _score(self, parents: frozenset[int]) -> float:
-        return float(self.with_each(parents, np.array([len(self.columns.variables)]))[0])
+        return float(self.with_each(parents, self._no_other)[0])
 
     def with_each(self, parents: frozenset[int], candidates: np.ndarray) -> np.ndarray:
-        columns, (rows, count) = self.columns, self._rows(parents)
-        child, states = columns.discrete[self.child], columns.sizes[self.child]
-        imagined = IMAGINED_FRAMES if self.bayesian else 0.0
-        return table_scores(
-            rows,
-            count,
-            child,
-            states,
-            columns.discrete,
-            columns.sizes,
-            candidates,
-            self.weights,
-            self.penalty,
-            imagined,
-        )
+        return self._scorer.with_each(parents, candidates)
 
 
 class GaussianFamilies(Families):
@@ -102,6 +89,14 @@ class GaussianFamilies(Families):
         spread = dim * (dim + 1) // 2 if self.full else dim
         return self._log_likelihood(frames, residual) - self.penalty * count * (inputs * dim + spread) - choice
 
+    def _rows(self, parents: Collection[int]) -> tuple[np.ndarray, int]:
+        """Each frame's combination of discrete parents, and how many there can be."""
+        rows, count = self.columns.discrete[-1], 1
+        for parent in parents:
+            rows = rows * self.columns.sizes[parent] + self.columns.discrete[parent]
+            count *= int(self.columns.sizes[parent])
+        return rows, count
+
     def _log_likelihood(self, frames: np.ndarray, residual: np.ndarray) -> float:
         """Up to a constant that all families share. The imagined frame has the variance that the rows have together."""
         pooled = np.maximum(np.diagonal(residual.sum(axis=0)) / frames.sum(), 1e-12)
@@ -110,6 +105,8 @@ class GaussianFamilies(Families):
 
     def _marginal_likelihood(self, frames: np.ndarray, precision: np.ndarray, residual: np.ndarray) -> float:
         """Under the normal-inverse-Wishart prior, up to a constant that all families share."""
+        from scipy.special import gammaln  # SciPy is slow to import
+
         dim = residual.shape[-1]
         freedom = dim + 2 if self.full else 3
         halves = (freedom - (np.arange(dim) if self.full else np.zeros(dim))) / 2

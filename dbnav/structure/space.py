@@ -72,13 +72,11 @@ class Space:
 
     def ancestors(self, array: np.ndarray) -> np.ndarray:
         """(node, other): whether a path of arrows within a frame leads from the other node to the node."""
-        paths = self.within_frame(array)
-        while True:
-            steps = paths.astype(np.float32)
-            longer = paths | (steps @ steps > 0)
-            if np.array_equal(longer, paths):
-                return paths
-            paths = longer
+        paths, count = self.within_frame(array), -1
+        while (now := int(np.count_nonzero(paths))) != count:
+            steps, count = paths.astype(np.float32), now
+            paths |= steps @ steps > 0
+        return paths
 
     def families(self, columns: Columns, weights: np.ndarray) -> dict[int, Families]:
         """The scores of each editable node."""

@@ -43,7 +43,7 @@ def chosen(
     output: Path | None = None,
 ) -> Shown | None:
     """The sequence that the command line names, if any."""
-    from dbnav.engine.evidence import Reader
+    from dbnav.engine.reading import Reader
 
     if file and observe:
         raise DbnavError("give DATA or --observe, not both")

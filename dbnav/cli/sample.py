@@ -79,7 +79,7 @@ def _conditions(
     model: "Model", given: Path | None, ignore: list[str], inputs: dict[str, str], length: int | None
 ) -> list[tuple[int, dict[str, Any], dict[str, Any]]]:
     """The length, the given values and the inputs of each group of samples."""
-    from dbnav.engine.evidence import Reader
+    from dbnav.engine.reading import Reader
     from dbnav.sequences import read_sequences
 
     needed = [name for name, node in model.graph.nodes.items() if node.given]

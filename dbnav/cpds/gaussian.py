@@ -213,7 +213,7 @@ def measure_scales(
     declaration: Declaration, values: np.ndarray, variance: np.ndarray, residuals: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
     """The arrays of `SCALE_AXES`. `residuals` are what the continuous parents leave unexplained of the `values`."""
-    floor, pairs = variance_floor(declaration, variance), weak_priors.sampled_pairs(len(values))
+    floor, pairs = variance_floor(declaration, variance), weak_priors.sampled_pairs(*values.shape)
     steps = values[pairs + 1] - values[pairs]
     noise = weak_priors.noise_variance(steps, variance)
     if residuals is not None:

@@ -94,26 +94,28 @@ cdef class Mixtures:
 
     def score(self, double[:, ::1] out):
         """Write log p(frame | row) for every frame and each of its sequence's rows."""
-        cdef Py_ssize_t frame, i, j, slots = out.shape[1]
+        cdef Py_ssize_t frame, i, j, step, slots = out.shape[1]
         cdef vec scores[BLOCK]
+        cdef const double* found = lanes_of(scores) if self.components > 1 else lanes_of(self.terms)
         cdef double* row
         self.rewind(out)
         with nogil:
             while self.pack_next():
-                frame = self.start
+                frame, step = self.start, self.width if self.components > 1 else LANES
                 while frame < self.end:
                     self.evaluate(frame)
-                    self.log_sums(scores)
+                    if self.components > 1:
+                        self.log_sums(scores)
                     for i in range(min(BLOCK, self.end - frame)):
                         row = &out[frame + i, self.slot]
                         PREFETCH(row + 2 * BLOCK * slots)
                         if self.missing[i] == self.dim:
                             memset(row, 0, self.width * sizeof(double))
                         elif self.width == LANES or (self.width == slots and (self.end - frame - i) * slots >= LANES):
-                            (<vec*> row)[0] = shifted(scores, i * self.width)[0]  # any excess is written over next
+                            (<vec*> row)[0] = (<const vec*> (found + i * step))[0]  # any excess is written over next
                         else:
                             for j in range(self.width):
-                                row[j] = lanes_of(scores)[i * self.width + j]
+                                row[j] = found[i * step + j]
                     frame += BLOCK
 
     def accumulate(self, const double[:, ::1] posteriors, double[:, :, ::1] out):
@@ -192,8 +194,13 @@ cdef class Mixtures:
         cdef vec mean, scale, difference
         cdef Py_ssize_t i, v, d, dim = self.dim, components = self.components
         cdef vec* terms = self.terms
-        for i in range(BLOCK):
-            x[i] = self.frames[i] = self.find(min(frame + i, self.end - 1))
+        x[0] = self.find(frame)
+        if frame + BLOCK <= min(self.end, self.piece.end):
+            for i in range(BLOCK):
+                x[i] = self.frames[i] = x[0] + i * dim
+        else:
+            for i in range(BLOCK):
+                x[i] = self.frames[i] = self.find(min(frame + i, self.end - 1))
         for v in range(self.vectors):
             for i in range(BLOCK):
                 totals[i] = self.offsets[v]
@@ -247,7 +254,7 @@ cdef class Mixtures:
         for m in range(1, components):
             for i in range(used):
                 totals[i] = totals[i] + fraction(losers[m * BLOCK + i] - scores[i])
-        for i in range(used if components > 1 else 0):
+        for i in range(used):
             scores[i] = scores[i] + wide_log(totals[i], splat(0.0))
 
     cdef void add_block(self, const vec* weights) noexcept nogil:
@@ -257,7 +264,8 @@ cdef class Mixtures:
         cdef vec mean, difference, weight, first, second, occupancy, share
         cdef vec* sums
         cdef Py_ssize_t i, m, v, d, dim = self.dim, width = self.width, components = self.components, gaps = 0
-        self.log_sums(totals)
+        if components > 1:
+            self.log_sums(totals)
         for i in range(BLOCK):
             x[i] = self.frames[i]
             gaps += self.missing[i]

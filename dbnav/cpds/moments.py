@@ -3,6 +3,7 @@
 import numpy as np
 
 from dbnav.cpds.arithmetic import ratio
+from dbnav.cpds.column_sums import sums_about
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -11,16 +12,7 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(values.shape[1]), np.zeros(values.shape[1])
     # Sums about one of the column's own values keep their digits, and are exactly 0 for a constant column.
     centre = np.nan_to_num(values[0] if not np.isnan(values[0]).any() else np.fmax.reduce(values, axis=0))
-    count, first, second = np.zeros((3, values.shape[1]))
-    step = max(2048, 32768 // values.shape[1])
-    for start in range(0, len(values), step):
-        block = values[start : start + step] - centre
-        count += len(block)
-        if (missing := np.isnan(block)).any():
-            block[missing] = 0
-            count -= missing.sum(axis=0)
-        first += np.ones(len(block)) @ block
-        second += np.einsum("td,td->d", block, block)
+    count, first, second = sums_about(np.ascontiguousarray(values, dtype=float), centre)
     shift = ratio(first, count, 0)
     return centre + shift, np.maximum(ratio(second, count, 0) - shift**2, 0)
 

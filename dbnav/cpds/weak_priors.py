@@ -13,6 +13,8 @@ STRENGTH = 0.01
 """In observations."""
 SAMPLE_FRAMES = 2048
 """Scales are measured on this many frames, spread evenly over the data."""
+SAMPLE_NUMBERS, FEWEST_SAMPLE_FRAMES = 1 << 17, 384
+"""Wide frames are fewer, or measuring them would take longer than a step of EM."""
 
 
 def pseudo_counts(probabilities: np.ndarray) -> np.ndarray:
@@ -34,9 +36,10 @@ def scarcity(frames: float, parameters: float) -> float:
     return math.exp(min(0.0, 1 - frames / parameters))
 
 
-def sampled_pairs(length: int) -> np.ndarray:
-    """The first frames of the pairs of successive frames on which scales are measured."""
-    return np.linspace(0, length - 2, min(SAMPLE_FRAMES, max(0, length - 1))).astype(np.intp)
+def sampled_pairs(length: int, dim: int = 1) -> np.ndarray:
+    """The first frames of the pairs of successive frames on which the scales of `dim` separate columns are measured."""
+    count = min(max(SAMPLE_NUMBERS // dim, FEWEST_SAMPLE_FRAMES), SAMPLE_FRAMES, max(0, length - 1))
+    return np.linspace(0, length - 2, count).astype(np.intp)
 
 
 def noise_variance(steps: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -45,12 +48,15 @@ def noise_variance(steps: np.ndarray, variance: np.ndarray) -> np.ndarray:
     The column's whole `variance` will not do: states can lie a million deviations apart. The small steps are those
     within the quieter states, so the least of the estimates from three quantiles is taken.
     """
-    sizes = np.sort(np.where(np.abs(steps) > 0, np.abs(steps), np.inf), axis=0)
-    counts, least = np.isfinite(sizes).sum(axis=0), variance
-    if not len(sizes):
-        return least
+    if not len(steps):
+        return variance
+    sizes = np.abs(steps.T, order="C")
+    unusable = ~(sizes > 0)
+    sizes[unusable] = np.inf
+    sizes.sort()
+    counts, least = len(steps) - np.count_nonzero(unusable, axis=1), variance
     for level in (0.05, 0.25, 0.5):
-        quantile = sizes[(level * counts).astype(np.intp), np.arange(sizes.shape[1])]
+        quantile = sizes[np.arange(len(sizes)), (level * counts).astype(np.intp)]
         least = np.minimum(least, 0.5 * (quantile / NormalDist().inv_cdf(0.5 + level / 2)) ** 2)
     return least
 

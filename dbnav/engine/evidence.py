@@ -1,22 +1,19 @@
-"""Users' frames and inputs, checked and turned into arrays."""
+"""Sequences as engines take them, and the errors that say which sequence or frame is wrong."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dbnav.cpds import Data, Distribution
-from dbnav.cpds.data import too_large
+from dbnav.cpds import Data
 from dbnav.engine import symbols
-from dbnav.errors import DbnavError, suggestion
-from dbnav.language.graph import Graph, Node, Rule
-from dbnav.language.states import States
+from dbnav.errors import DbnavError
+from dbnav.language.graph import Rule
 
 Frames = Mapping[str, Any]
 Inputs = Mapping[str, Any]
-MAX_INPUT_LENGTH = 5_000
 
 
 class FrameError(DbnavError):
@@ -51,6 +48,31 @@ def renumbered(positions: Sequence[int]) -> Iterator[None]:
         raise type(error)(positions[error.sequence], error.cause, error.frame) from None
 
 
+class CompactValues(Mapping[str, np.ndarray]):
+    """The values of a long sequence, in which discrete nodes without gaps are `stored` as a byte a frame.
+
+    Such a node is turned into floats only if something asks for those. Looking up tables does not.
+    """
+
+    def __init__(self, stored: Mapping[str, np.ndarray]) -> None:
+        self.stored = stored
+        self._floats: dict[str, np.ndarray] = {}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._floats:
+            self._floats[name] = self.stored[name].astype(float, copy=False)
+        return self._floats[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.stored
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.stored)
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+
 @dataclass(slots=True)
 class Evidence:
     """One sequence. Each of `values` is (length, dim), with a state's index for a discrete node and NaN for missing."""
@@ -58,6 +80,16 @@ class Evidence:
     length: int
     values: Mapping[str, np.ndarray]
     inputs: Mapping[str, np.ndarray]
+
+    @property
+    def stored(self) -> Mapping[str, np.ndarray]:
+        """The `values` as they are kept, which for a discrete node without gaps may be as bytes."""
+        return self.values.stored if type(self.values) is CompactValues else self.values
+
+    def at(self, frames: np.ndarray) -> "Evidence":
+        """The sequence that is made of these of its frames."""
+        stored = {name: own.take(frames, axis=0) for name, own in self.stored.items()}
+        return Evidence(len(frames), CompactValues(stored), self.inputs)
 
     def data(self, name: str, rule: Rule | None, dim: int = 1, frames: slice | None = None) -> Data:
         """What a rule's distribution sees. A frame counts as missing if it lacks a continuous parent."""
@@ -74,11 +106,26 @@ class Evidence:
 
     def is_complete(self, name: str) -> bool:
         """Whether a node has its whole value in every frame."""
-        return name in self.values and not symbols.has_gaps(self.values[name])
+        stored = self.stored.get(name)
+        return stored is not None and (stored.dtype != float or not symbols.has_gaps(stored))
 
     def incomplete(self, names: Iterable[str]) -> list[str]:
         """Those of the nodes that lack a value in some frame."""
         return [name for name in names if not self.is_complete(name)]
+
+
+def joined_data(sequences: Sequence[Evidence], name: str, rule: Rule, dim: int = 1) -> Data:
+    """The `Evidence.data` of several sequences, end to end."""
+    if len(sequences) == 1:
+        return sequences[0].data(name, rule, dim)
+    lengths = np.array([sequence.length for sequence in sequences])
+    values = {parent: np.concatenate([each.values[parent] for each in sequences]) for parent, _ in rule.covariates}
+    own = [each.values[name] if name in each.values else each.data(name, None, dim).values for each in sequences]
+    data = Evidence(int(lengths.sum()), {**values, name: np.concatenate(own)}, {}).data(name, rule)
+    for t in range(max([0, *(lag for _, lag in rule.covariates)])):  # These took parents from the sequence before.
+        early = (lengths.cumsum() - lengths)[lengths > t] + t
+        data.values[early], data.covariates[early] = np.nan, np.nan
+    return data
 
 
 def nodes_with_values(sequences: Sequence[Evidence]) -> frozenset[str]:
@@ -89,239 +136,3 @@ def nodes_with_values(sequences: Sequence[Evidence]) -> frozenset[str]:
 def complete_nodes(sequences: Sequence[Evidence], names: Iterable[str]) -> frozenset[str]:
     """Those of the nodes that have a value in every frame of every sequence."""
     return frozenset(name for name in names if all(sequence.is_complete(name) for sequence in sequences))
-
-
-class Reader:
-    """Reads the sequences of one call. Arrays that already have the right form are used as they are, without a copy."""
-
-    def __init__(self, graph: Graph, distributions: Mapping[str, Distribution], given_only: bool = False) -> None:
-        """Sampling is `given_only`: it makes the other continuous parents itself."""
-        self.graph, self.distributions = graph, distributions
-        self.required = [name for name in graph.required if graph.nodes[name].given or not given_only]
-        self._frame_shapes: dict[str, tuple[int, ...]] = {}
-        """For each continuous node that has been read, the shape that all its frames must have."""
-        self._sizes: dict[str, int] = {}
-        """For each discrete node that has been read, and whose states are their own indices, how many it has."""
-        self._checks: dict[str, list[Callable[[np.ndarray], tuple[np.ndarray, str]]]] = {}
-
-    def read(self, sequences: Sequence[Frames], inputs: Inputs | Sequence[Inputs] | None) -> list[Evidence]:
-        """The sequences, converted and checked."""
-        found = self.convert(sequences, inputs)
-        self.check(found, self._frame_shapes)
-        return found
-
-    def sequence(self, frames: Frames, given: Inputs, length: int = 0) -> Evidence:
-        """One sequence, converted and checked. If the `length` is known, `frames` must have it, and may be empty."""
-        found = self._convert(frames, given, length)
-        self._check(found, self._frame_shapes)
-        return found
-
-    def convert(self, sequences: Sequence[Frames], inputs: Inputs | Sequence[Inputs] | None) -> list[Evidence]:
-        """The sequences as arrays. Their continuous values have not been looked at."""
-        each = [inputs or {}] * len(sequences) if inputs is None or isinstance(inputs, Mapping) else inputs
-        if not isinstance(each, Sequence) or len(each) != len(sequences):
-            raise DbnavError(f"`inputs` must be one dictionary, or a list of {len(sequences)}: one for each sequence")
-        found: list[Evidence] = []
-        graph = self.graph
-        is_plain = len(sequences) > 1 and not (self.required or graph.inputs or graph.covariates or graph.static)
-        try:
-            for frames, own in zip(sequences, each, strict=True):
-                plain = None
-                if is_plain and type(frames) is dict and not own:
-                    plain = symbols.plain_values(frames, self._frame_shapes, self._sizes)
-                found.append(Evidence(*plain, {}) if plain else self._convert(frames, own, 0))
-        except DbnavError as error:
-            raise SequenceError(len(found), str(error), getattr(error, "frame", None)) from None
-        return found
-
-    def check(self, sequences: Sequence[Evidence], names: Collection[str]) -> None:
-        """Raise an error for the first value that one of these continuous nodes cannot have."""
-        if not names:
-            return
-        for number, sequence in enumerate(sequences):
-            try:
-                self._check(sequence, names)
-            except FrameError as error:
-                raise SequenceError(number, str(error), error.frame) from None
-
-    def shows_invalid_values(self, name: str) -> bool:
-        """Whether an invalid value of a continuous node is sure to make its sequence's likelihood absurdly low.
-
-        Such a node need only be checked once that has happened. docs/architecture.md says how much time that saves.
-        """
-        if self.graph.nodes[name].weight or name in self.graph.with_children:
-            return False
-        if name in self.graph.integrated:
-            return True
-        users = self._distributions_of(name)
-        return bool(users) and all(user.rules_out_invalid for user in users)
-
-    def dim_of(self, name: str) -> int | None:
-        """The number of values in a node's frame, if the model says."""
-        return next((user.dim for user in self._distributions_of(name) if user.dim), self.graph.nodes[name].dim)
-
-    def first_invalid(self, name: str, values: np.ndarray) -> FrameError | None:
-        """The error for the first of a continuous node's values that it cannot have, if there is one."""
-        if name not in self._checks:
-            users = self._distributions_of(name)
-            self._checks[name] = list({type(user): user.invalid for user in users}.values()) or [too_large]
-        for invalid in self._checks[name]:
-            wrong, expected = invalid(values)
-            if np.count_nonzero(wrong):
-                frame = wrong.any(axis=1).argmax()
-                return FrameError(f"frame {frame} of '{name}' has {values[wrong][0]:g}; expected {expected}", frame)
-        return None
-
-    def inputs(self, given: Inputs) -> dict[str, np.ndarray]:
-        """Each input's values as a vector of numbers."""
-        if not isinstance(given, Mapping):
-            raise DbnavError("inputs must be a dictionary from each input's name to its value")
-        if unknown := [str(name) for name in given if name not in self.graph.inputs]:
-            raise DbnavError(f"the model has no input '{unknown[0]}'. {suggestion(unknown[0], self.graph.inputs)}")
-        found = {}
-        for name, declared in self.graph.inputs.items():
-            if name not in given:
-                raise DbnavError(f"the model needs the input '{name}', as in inputs={{'{name}': ...}}")
-            value = given[name]
-            labels = value.split() if declared.is_list and isinstance(value, str) else np.array(value, object, ndmin=1)
-            if len(labels) > MAX_INPUT_LENGTH:
-                raise DbnavError(f"input '{name}' has {len(labels):,} values; the limit is {MAX_INPUT_LENGTH:,}")
-            indices = [declared.states.index_of(label) for label in labels]
-            if -1 in indices:
-                raise DbnavError(f"input '{name}' " + _no_state(labels[indices.index(-1)], declared.states))
-            if len(indices) != 1 and not (declared.is_list and indices):
-                raise DbnavError(f"input '{name}' has {len(indices)} values")
-            found[name] = declared.states.numbers[indices]
-        return found
-
-    def _convert(self, frames: Frames, given: Inputs, length: int) -> Evidence:
-        if not hasattr(frames, "items"):
-            raise DbnavError(f"expected a dictionary from node names to their frames, not a {type(frames).__name__}")
-        inputs = self.inputs(given) if given or self.graph.inputs else {}
-        values, static, lengths = {}, {}, {}
-        for name, each in frames.items():
-            if each is not None and name in self.graph.static:
-                static[name], count = self._static(name, each, inputs)
-                if count > 1:
-                    lengths[name] = count
-            elif each is not None:
-                values[name] = array = self._values(name, each, inputs)
-                lengths[name] = len(array)
-        distinct = set(lengths.values())
-        if len(distinct) > 1:
-            raise DbnavError(
-                "the nodes differ in length: " + ", ".join(f"'{n}' has {count}" for n, count in lengths.items())
-            )
-        if length and distinct - {length}:
-            raise DbnavError(f"{length} frames are needed, not {max(distinct)}")
-        if not (length := distinct.pop() if distinct else length):
-            raise DbnavError("it has no frames")
-        values |= {name: np.tile(value, (length, 1)) for name, value in static.items()}
-        for name in self.required:
-            if name not in values or np.isnan(values[name]).any():
-                frame = np.isnan(values[name]).any(axis=1).argmax() if name in values else 0
-                raise FrameError(
-                    f"frame {frame} has no value for '{name}', on which other nodes are conditioned", frame
-                )
-        for name in self.graph.covariates:
-            if name not in values and name not in self.graph.hidden_gaussians:
-                values[name] = np.full((length, self.graph.nodes[name].dim or 1), np.nan)
-        return Evidence(length, values, inputs)
-
-    def _values(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-        """One node's frames, as `Evidence` holds them."""
-        if type(given) is np.ndarray and given.dtype == float and given.shape[1:] == self._frame_shapes.get(name):
-            return np.ascontiguousarray(given)
-        if name not in self.graph.nodes:
-            raise DbnavError(f"the model has no node '{name}'. {suggestion(str(name), self.graph.nodes)}")
-        if isinstance(given, np.ma.MaskedArray):
-            given = np.where(np.ma.getmaskarray(given), np.array(None), given.data)
-        states = self.graph.nodes[name].states
-        if states is None:
-            return self._continuous(self.graph.nodes[name], given)
-        if states.are_indices:
-            self._sizes[name] = len(states)
-        return _discrete(name, given, States(range(len(inputs[states.length_of]))) if states.length_of else states)
-
-    def _static(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> tuple[np.ndarray, int]:
-        """A static node's one value, and the number of frames in which it was given: one, or all of them."""
-        node = self.graph.nodes[name]
-        shape = np.array(given, dtype=object).shape
-        is_one_value = not shape or (node.states is None and shape == (node.dim,))
-        values = self._values(name, [given] if is_one_value else given, inputs)
-        value = np.fmax.reduce(values, axis=0, initial=np.nan)
-        if (values < value).any():
-            frame = (values != values[np.isfinite(values).argmax(axis=0), np.arange(len(value))]) & np.isfinite(values)
-            first = frame.any(axis=1).argmax()
-            raise FrameError(f"'{name}' is static, but its value changes at frame {first}", first)
-        return value, len(values)
-
-    def _continuous(self, node: Node, given: Any) -> np.ndarray:
-        """(frames, dim) numbers. If nothing says what `dim` is, the first sequence decides."""
-        if node.name in self._frame_shapes:
-            dim: int | None = self._frame_shapes[node.name][0]
-        else:
-            dim = self.dim_of(node.name)
-        try:
-            if isinstance(given, list | tuple) and any(frame is None for frame in given):
-                shape = next((np.shape(frame) for frame in given if frame is not None), (dim or 1,))
-                given = [np.full(shape, np.nan) if frame is None else frame for frame in given]
-            values = np.asarray(given, dtype=float, order="C")
-        except (TypeError, ValueError) as error:
-            raise DbnavError(f"'{node.name}' needs numbers, the same count in every frame: {error}") from None
-        values = values[:, None] if values.ndim == 1 else values
-        if values.ndim != 2 or (len(values) and values.shape[1] != (dim or values.shape[1] or 1)):
-            raise DbnavError(f"'{node.name}' has shape {np.shape(given)}, but needs (frames, {dim or 'dim'})")
-        self._frame_shapes[node.name] = values.shape[1:]
-        return values
-
-    def _check(self, sequence: Evidence, names: Collection[str]) -> None:
-        for name in names:
-            if name in sequence.values and (error := self.first_invalid(name, sequence.values[name])):
-                raise error
-
-    def _distributions_of(self, name: str) -> list[Distribution]:
-        return [self.distributions[rule.parameter] for rule in self.graph.nodes[name].all_rules if rule.parameter]
-
-
-def _discrete(name: str, given: Any, states: States) -> np.ndarray:
-    try:
-        labels = np.asarray(given)
-    except ValueError:
-        labels = np.empty((0, 0))
-    if labels.ndim not in (1, 2) or labels.shape[1:] not in ((), (1,)):
-        raise DbnavError(f"'{name}' is discrete, so it needs a list with one state for each frame")
-    if states.are_indices and (values := _as_indices(labels.reshape(-1), states)) is not None:
-        return values
-    if labels.dtype.kind in "iuf" and states.takes_numbers:
-        labels = labels.ravel()
-        indices = np.where(np.isnan(labels), np.nan, states.index_of_numbers(labels.astype(float)))
-    else:
-        labels = np.array(given, dtype=object).ravel()
-        try:
-            known = {label: np.nan if _is_missing(label) else states.index_of(label) for label in set(labels)}
-        except TypeError:
-            raise DbnavError(f"'{name}' is discrete, so it needs a name or a number for each frame") from None
-        indices = np.fromiter(map(known.__getitem__, labels), float, len(labels))
-    if (indices < 0).any():
-        frame = (indices < 0).argmax()
-        raise FrameError(f"frame {frame} of '{name}' " + _no_state(labels[frame], states), frame)
-    return indices[:, None]
-
-
-def _as_indices(labels: np.ndarray, states: States) -> np.ndarray | None:
-    """The values for labels that are all their own state's index, which takes one pass to see; or else None."""
-    if labels.dtype.kind in "iu" or (labels.dtype == bool and states.names is None):
-        return symbols.as_values(labels.astype(np.int64, copy=False), len(states))
-    if labels.dtype.kind == "f" and symbols.are_states(numbers := labels.astype(float), len(states)):
-        return numbers[:, None]
-    return None
-
-
-def _is_missing(label: Any) -> bool:
-    return not isinstance(label, str) and str(label) in ("None", "nan", "<NA>")
-
-
-def _no_state(label: Any, states: States) -> str:
-    hint = suggestion(label, states.names) if isinstance(label, str) and states.names else f"The states are {states}."
-    return f"has '{label}', which is no state. {hint}"

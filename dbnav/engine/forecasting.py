@@ -17,10 +17,11 @@ from dbnav.compiler.planner import Planner
 from dbnav.cpds.gaussian import Gaussian
 from dbnav.engine import sampling
 from dbnav.engine.choosing import engine_for
-from dbnav.engine.evidence import Evidence, Reader, renumbered
+from dbnav.engine.evidence import Evidence, renumbered
 from dbnav.engine.gaussian.engine import GaussianEngine
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.engine.joints import JOINT, with_joint_node
+from dbnav.engine.reading import Reader
 from dbnav.engine.results import GaussianMarginals, Marginals
 from dbnav.errors import DbnavError, check_number
 from dbnav.language.assignment import Assignment

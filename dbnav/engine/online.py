@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbnav.engine.evidence import Evidence, Inputs, Reader
+from dbnav.engine.evidence import Evidence, Inputs
 from dbnav.engine.gaussian.stepper import GaussianStepper
 from dbnav.engine.gaussian.unknowns import refuse_gaps
 from dbnav.engine.impossible import ImpossibleFrame, naming_culprit
 from dbnav.engine.interface import Belief, Engine, Parameters, Shortcut, Stepper
+from dbnav.engine.reading import Reader
 from dbnav.errors import DbnavError, check_number
 
 

@@ -107,7 +107,7 @@ class GaussianMarginals:
 
 def expanded(marginals: Any) -> Any:
     """One node's marginals as users get them, whichever form they are kept in."""
-    return marginals.expanded() if isinstance(marginals, FewStates | MostlyKnown) else marginals
+    return marginals.expanded() if type(marginals) in (FewStates, MostlyKnown) else marginals
 
 
 class Marginals(Mapping[str, Any]):

@@ -1,14 +1,17 @@
 """Loops over frames that would be slow in Python, most of them for discrete nodes. They check their indices."""
 
+from libc.string cimport memcpy
+
 import numpy as np
 
 cdef object _ARRAY = np.ndarray, _FLOAT = np.dtype(float), _WHOLE = np.dtype(np.int64), _contiguous = np.ascontiguousarray
 
 
-def plain_values(dict frames, dict shapes, dict sizes):
+def plain_values(dict frames, dict shapes, dict sizes, Py_ssize_t too_long):
     """The length and values of `Evidence`, if the frames are arrays of one length that need no thought; or else None.
 
     `shapes` has the shape of a frame for continuous nodes, and `sizes` the number of states for discrete ones.
+    Discrete nodes must have fewer frames than `too_long`.
     """
     cdef dict values = {}
     cdef Py_ssize_t length = 0
@@ -17,7 +20,9 @@ def plain_values(dict frames, dict shapes, dict sizes):
             return None
         if array.dtype is _FLOAT and array.shape[1:] == shapes.get(name):
             own = _contiguous(array)
-        elif array.dtype is _WHOLE and array.ndim == 1 and name in sizes:
+        elif array.dtype is _FLOAT and array.ndim == 1 and shapes.get(name) == (1,):
+            own = _contiguous(array[:, None])
+        elif array.dtype is _WHOLE and array.ndim == 1 and name in sizes and len(array) < too_long:
             own = as_values(array, sizes[name])
         else:
             return None
@@ -40,6 +45,21 @@ cpdef as_values(const long long[:] states, Py_ssize_t size):
     return None if outside else result
 
 
+def as_bytes(const long long[::1] states, Py_ssize_t size):
+    """The same as bytes, for a `size` of at most 256."""
+    result = np.empty((states.shape[0], 1), dtype=np.uint8)
+    cdef unsigned char[:, ::1] values = result
+    cdef const long long* given = &states[0]
+    cdef unsigned char* out = &values[0, 0]
+    cdef unsigned long long signs = 0, highest = size - 1
+    cdef Py_ssize_t t, count = states.shape[0]
+    with nogil:
+        for t in range(count):
+            out[t] = <unsigned char> given[t]
+            signs |= <unsigned long long> given[t] | (highest - <unsigned long long> given[t])
+    return None if signs >> 63 else result
+
+
 def are_states(const double[:] values, Py_ssize_t size):
     """Whether each value is NaN or a whole number from 0 to size - 1."""
     cdef Py_ssize_t t
@@ -59,17 +79,22 @@ def has_gaps(const double[:, :] values):
     return False
 
 
-def pack(int[::1] codes, const double[:, ::1] values, int size):
-    """Append a digit in base size + 1 to each frame's code: its state, or `size` for a missing one."""
-    cdef Py_ssize_t t
-    if values.shape[0] != codes.shape[0] or values.shape[1] != 1:
+ctypedef fused Stored:
+    double
+    unsigned char
+
+
+def pack(int[::1] codes, const Stored[:, ::1] values, int base):
+    """Append a digit to each frame's code: its state, or base - 1 for a missing one."""
+    cdef Py_ssize_t t, count = codes.shape[0]
+    if values.shape[0] != count or values.shape[1] != 1:
         raise ValueError("the values do not fit the codes")
-    cdef const double* states = &values[0, 0]
+    cdef const Stored* states = &values[0, 0]
     cdef int* digits = &codes[0]
-    cdef double missing = size
+    cdef Stored highest = base - 1
     with nogil:
-        for t in range(codes.shape[0]):
-            digits[t] = digits[t] * (size + 1) + <int> (states[t] if states[t] < missing else missing)
+        for t in range(count):
+            digits[t] = digits[t] * base + <int> (states[t] if states[t] < highest else highest)
 
 
 def add_rows(double[:, ::1] scores, const double[:, ::1] table, const int[::1] codes, bint overwrite):
@@ -81,8 +106,14 @@ def add_rows(double[:, ::1] scores, const double[:, ::1] table, const int[::1] c
     with nogil:
         for t in range(codes.shape[0]):
             row, out = &table[codes[t], 0], &scores[t, 0]
-            for slot in range(slots):
-                out[slot] = row[slot] if overwrite else out[slot] + row[slot]
+            if overwrite and slots >= 8:
+                memcpy(out, row, slots * sizeof(double))
+            elif overwrite:
+                for slot in range(slots):
+                    out[slot] = row[slot]
+            else:
+                for slot in range(slots):
+                    out[slot] += row[slot]
 
 
 def count_rows(const double[:, ::1] posteriors, double[:, ::1] table, const int[::1] codes):

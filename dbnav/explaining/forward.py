@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader
+from dbnav.engine.evidence import Evidence, Frames, Inputs
 from dbnav.engine.online import OnlineFilter
 from dbnav.engine.options import Settings
+from dbnav.engine.reading import Reader
 from dbnav.language.graph import Graph
 from dbnav.model import Model
 

@@ -3,10 +3,11 @@
 import copy
 from typing import Any
 
-from dbnav.engine.evidence import Frames, Inputs, Reader
+from dbnav.engine.evidence import Frames, Inputs
 from dbnav.engine.gaussian.layout import starts_given
 from dbnav.engine.gaussian.plan import GaussianPlan
 from dbnav.engine.options import Settings
+from dbnav.engine.reading import Reader
 from dbnav.engine.results import GaussianMarginals
 from dbnav.explaining.forward import MOST_FRAMES, MOST_NODES, frame_of
 from dbnav.language.expressions import Var

@@ -8,8 +8,9 @@ import numpy as np
 from dbnav.cpds.joint import trained_names
 from dbnav.cpds.table import Table
 from dbnav.engine.choosing import engine_for
-from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader
+from dbnav.engine.evidence import Evidence, Frames, Inputs
 from dbnav.engine.options import Settings, read_options
+from dbnav.engine.reading import Reader
 from dbnav.errors import DbnavError
 from dbnav.explaining.forward import MOST_FRAMES, MOST_NODES
 from dbnav.explaining.kalman import belief_facts

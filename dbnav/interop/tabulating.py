@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbnav.cpds import Categorical
-from dbnav.engine.evidence import Reader
+from dbnav.engine.reading import Reader
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var

@@ -13,8 +13,9 @@ from dbnav.cpds.links import linked
 from dbnav.cpds.soft_evidence import SoftEvidence
 from dbnav.cpds.stationary import Stationary
 from dbnav.engine.choosing import engine_for
-from dbnav.engine.evidence import Frames, Reader
+from dbnav.engine.evidence import Frames
 from dbnav.engine.options import Settings, read_options
+from dbnav.engine.reading import Reader
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.assignment import Assignment
 from dbnav.language.graph import Rule

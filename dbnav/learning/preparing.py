@@ -1,13 +1,15 @@
 """Giving distributions what they take from the training data before the first step: a flat start, floors and scales."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from dbnav import cpds
 from dbnav.cpds import Data, Distribution, Prior
 from dbnav.cpds.links import linked
-from dbnav.engine.evidence import Evidence
+from dbnav.engine import symbols
+from dbnav.engine.evidence import Evidence, joined_data
 from dbnav.engine.gaussian.unknowns import needs_integration
 from dbnav.engine.interface import Parameters
 from dbnav.errors import DbnavError
@@ -74,15 +76,19 @@ def frames_of(
     """The frames of the nodes that use a distribution, and the weight of those at which its rules can apply."""
     declared = distribution.declaration
     parts, counts, covered = [], [], 0.0
+    weighted = list(zip(sequences, [1.0] * len(sequences) if weights is None else weights.tolist(), strict=True))
     for node, rule in graph.users[declared.name]:
-        for sequence, weight in zip(sequences, np.ones(len(sequences)) if weights is None else weights, strict=True):
-            if node.name in sequence.values and weight > 0:
-                data, present = _frames(graph, node, rule, sequence)
-                parts.append(data if present.all() else Data(data.values[present], data.covariates[present]))
-                counts.append(weight)
-                covered += weight * np.count_nonzero(
-                    present[: node.order] if rule in node.initial else present[node.order :]
-                )
+        own = [(sequence, weight) for sequence, weight in weighted if weight > 0 and node.name in sequence.values]
+        applies = slice(node.order) if rule in node.initial else slice(node.order, None)
+        for (sequence, weight), data in zip(own, _each_data([each for each, _ in own], node, rule), strict=True):
+            if node.weight or symbols.has_gaps(data.values[:, :1]):
+                present = _present(graph, node, sequence, data)
+                parts.append(Data(data.values[present], data.covariates[present]))
+                covered += weight * np.count_nonzero(present[applies])
+            else:
+                parts.append(data)
+                covered += weight * len(range(sequence.length)[applies])
+            counts.append(weight)
     if len(dims := {part.values.shape[1] for part in parts}) > 1:
         raise DbnavError(f"the nodes tied as '{declared.name}' have data of different dimensions: {sorted(dims)}")
     if not (declared.states or distribution.ready or any(len(part.values) for part in parts)):
@@ -91,26 +97,36 @@ def frames_of(
     return _pooled(parts, counts) if parts else empty, covered
 
 
-def _frames(graph: Graph, node: Node, rule: Rule, sequence: Evidence) -> tuple[Data, np.ndarray]:
-    """A node's frames, and which of them count: those with a value, unless given numbers weigh them by 0."""
-    data = sequence.data(node.name, rule)
-    present = ~np.isnan(data.values[:, 0])
-    if not present.all():
-        present = ~np.isnan(data.values).all(axis=1)
+def _each_data(sequences: Sequence[Evidence], node: Node, rule: Rule) -> list[Data]:
+    """Each sequence's `Evidence.data`. Continuous parents are lined up for all of them at once."""
+    if not (sequences and rule.covariates):
+        return [sequence.data(node.name, None) for sequence in sequences]
+    values, covariates = joined_data(sequences, node.name, rule)
+    edges = pairwise([0, *accumulate(sequence.length for sequence in sequences)])
+    return [Data(values[start:end], covariates[start:end]) for start, end in edges]
+
+
+def _present(graph: Graph, node: Node, sequence: Evidence, data: Data) -> np.ndarray:
+    """Which of a node's frames count: those with a value, unless given numbers weigh them by 0."""
+    present = ~np.isnan(data.values).all(axis=1)
     reads = node.weight.reads if node.weight else ()
     if node.weight and reads and all(graph.nodes[var.name].states is None for var in reads):
         columns = {var: sequence.values[var.name][:, 0] for var in reads}
         inputs = {name: values[None] for name, values in sequence.inputs.items()}
         present &= Assignment(graph, columns, inputs).evaluate(node.weight) != 0
-    return data, present
+    return present
 
 
 def _pooled(parts: list[Data], weights: list[float]) -> Data:
     """The parts end to end, in an order that their contents decide. Whole weights repeat them, if there is room."""
-    size = sum(weight * part.values.size for part, weight in zip(parts, weights, strict=True))
-    if size <= MAX_REPEATED_VALUES and all(weight == int(weight) for weight in weights):
-        parts = [part for part, weight in zip(parts, weights, strict=True) for _ in range(int(weight))]
+    if set(weights) != {1} and all(weight == int(weight) for weight in weights):
+        size = sum(weight * part.values.size for part, weight in zip(parts, weights, strict=True))
+        if size <= MAX_REPEATED_VALUES:
+            parts = [part for part, weight in zip(parts, weights, strict=True) for _ in range(int(weight))]
     if len(parts) == 1:
         return parts[0]
     parts = sorted(parts, key=lambda part: (len(part.values), part.values[:: 1 + len(part.values) // 32].tobytes()))
-    return Data(*map(np.concatenate, zip(*parts, strict=True)))
+    values = np.concatenate([part.values for part in parts])
+    if not parts[0].covariates.shape[1]:
+        return Data(values, values[:, :0])
+    return Data(values, np.concatenate([part.covariates for part in parts]))

@@ -1,6 +1,7 @@
 """Which sequences training works on: the distinct ones that have weight, and a sample of those for the search."""
 
-from collections.abc import Hashable, Sequence
+import hashlib
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -42,28 +43,36 @@ def read_weights(weights: Any, count: int) -> np.ndarray:
 
 def distinct(sequences: Sequence[Evidence], weights: np.ndarray) -> Distinct:
     """Equal sequences become one, with the sum of their weights. So a weight of 2 is a sequence listed twice."""
-    totals: dict[int, float] = {}
-    similar: dict[Hashable, list[int]] = {}
-    for position in np.flatnonzero(weights).tolist():
-        candidates = similar.setdefault(_fingerprint(sequences[position]), [])
-        first = next((other for other in candidates if _are_equal(sequences[other], sequences[position])), position)
-        if first == position:
-            candidates.append(position)
-        totals[first] = totals.get(first, 0.0) + weights[position]
-    return Distinct(list(totals), np.array(list(totals.values())))
+    positions = np.flatnonzero(weights).tolist()
+    groups = [positions]
+    for describe in (_glimpse, _contents):  # The first is quick, and tells nearly all sequences apart.
+        groups = [part for group in groups for part in _split(group, sequences, describe)]
+    groups.sort()
+    totals = weights.tolist()
+    return Distinct([group[0] for group in groups], np.array([sum([totals[n] for n in group]) for group in groups]))
 
 
-def _fingerprint(sequence: Evidence) -> Hashable:
-    """Equal for equal sequences. The middle frame tells measurements apart, but symbols repeat and are all read."""
-    parts = []
-    for name, values in sorted(sequence.values.items()):
-        telling = values[sequence.length // 2]
-        parts.append((name, hash((telling if telling[-1] % 1 > 0 else values).tobytes())))
-    return sequence.length, *parts, *(values.tobytes() for values in sequence.inputs.values())
+def _split(
+    group: list[int], sequences: Sequence[Evidence], describe: Callable[[Evidence], Hashable]
+) -> list[list[int]]:
+    """The positions in the group, sorted into those whose sequences have the same description."""
+    if len(group) == 1:
+        return [group]
+    parts: dict[Hashable, list[int]] = {}
+    for position in group:
+        parts.setdefault(describe(sequences[position]), []).append(position)
+    return list(parts.values())
 
 
-def _are_equal(one: Evidence, other: Evidence) -> bool:
-    return all(np.array_equal(values, other.values[name], equal_nan=True) for name, values in one.values.items())
+def _glimpse(sequence: Evidence) -> Hashable:
+    """A few dozen of a sequence's numbers."""
+    return frozenset([own.ravel()[:: 1 + own.size // 32].tobytes() for own in sequence.stored.values()])
+
+
+def _contents(sequence: Evidence) -> Hashable:
+    """A digest of all that a sequence holds."""
+    arrays = (*sequence.stored.items(), *sequence.inputs.items())
+    return frozenset([(name, hashlib.blake2b(np.ascontiguousarray(own).data).digest()) for name, own in arrays])
 
 
 def sample_of(objective: Objective, frames: int, may_cut: bool, rng: np.random.Generator) -> Objective:

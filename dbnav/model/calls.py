@@ -9,11 +9,12 @@ import numpy as np
 
 from dbnav.compiler.planner import Planner
 from dbnav.engine.choosing import engine_for
-from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader
+from dbnav.engine.evidence import Evidence, Frames, Inputs
 from dbnav.engine.impossible import MOST_RESOLVED, ImpossibleEvidence, with_culprit
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.engine.online import blank_sequence
 from dbnav.engine.options import read_options
+from dbnav.engine.reading import Reader
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.graph import Graph
 from dbnav.learning.samples import read_weights

@@ -8,9 +8,10 @@ import numpy as np
 
 from dbnav.compiler.planner import Planner
 from dbnav.engine.choosing import engine_for
-from dbnav.engine.evidence import Frames, Reader, nodes_with_values
+from dbnav.engine.evidence import Frames, nodes_with_values
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.engine.options import Settings, read_options
+from dbnav.engine.reading import Reader
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.learning import discriminative
 from dbnav.learning.preparing import prepared

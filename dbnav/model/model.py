@@ -13,12 +13,13 @@ from dbnav.compiler.planner import Planner
 from dbnav.cpds.links import linked
 from dbnav.engine import sampling
 from dbnav.engine.choosing import for_online, ranked_paths, serving
-from dbnav.engine.evidence import Frames, Inputs, Reader, renumbered
+from dbnav.engine.evidence import Frames, Inputs, renumbered
 from dbnav.engine.forecasting import forecasts
 from dbnav.engine.interface import Parameters
 from dbnav.engine.joints import read_variables
 from dbnav.engine.online import OnlineFilter
 from dbnav.engine.options import Settings
+from dbnav.engine.reading import Reader
 from dbnav.engine.results import Marginals, Path
 from dbnav.errors import DbnavError, check_number
 from dbnav.language.graph import Graph

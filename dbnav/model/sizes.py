@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dbnav.cpds.unscored import Unscored
-from dbnav.engine.evidence import Frames, Inputs, Reader, SequenceError, renumbered
+from dbnav.engine.evidence import Frames, Inputs, SequenceError, renumbered
 from dbnav.engine.options import Settings
+from dbnav.engine.reading import Reader
 from dbnav.errors import DbnavError, check_number
 from dbnav.learning.diagnosis import TrainingWarning
 from dbnav.learning.samples import read_weights

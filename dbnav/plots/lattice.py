@@ -13,8 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from dbnav.compiler.plan import Plan, Step
-from dbnav.engine.evidence import Inputs, Reader
+from dbnav.engine.evidence import Inputs
 from dbnav.engine.planned.binding import Binding
+from dbnav.engine.reading import Reader
 from dbnav.engine.results import Path
 from dbnav.errors import DbnavError, suggestion
 from dbnav.language.expressions import Var

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dbnav.cpds.moments import standardised
-from dbnav.engine.evidence import Evidence, Frames, Inputs, Reader
+from dbnav.engine.evidence import Evidence, Frames, Inputs
+from dbnav.engine.reading import Reader
 from dbnav.engine.results import GaussianMarginals, Marginals
 from dbnav.errors import DbnavError
 from dbnav.language.graph import Node

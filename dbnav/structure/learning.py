@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
-from dbnav.engine.evidence import Frames, Reader
+from dbnav.engine.evidence import Frames
 from dbnav.engine.options import Settings
+from dbnav.engine.reading import Reader
 from dbnav.errors import DbnavError, check_number, suggestion
 from dbnav.language.scope import MAX_LAG
 from dbnav.learning.diagnosis import TrainingWarning

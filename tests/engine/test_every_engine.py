@@ -14,9 +14,9 @@ from scipy.special import softmax
 
 import dbnav
 from dbnav.engine.choosing import engine_for
-from dbnav.engine.evidence import Reader
 from dbnav.engine.options import read_options
 from dbnav.engine.planned import batches
+from dbnav.engine.reading import Reader
 from dbnav.language.expressions import Var
 
 pytestmark = pytest.mark.filterwarnings("ignore::dbnav.TrainingWarning")  # a few frames leave states unused

@@ -15,8 +15,8 @@ from scipy.stats import norm
 
 import dbnav
 from dbnav.cli import main
-from dbnav.engine.evidence import Reader
 from dbnav.engine.options import Options, Pruning
+from dbnav.engine.reading import Reader
 from dbnav.engine.sparse import search
 from dbnav.engine.sparse.engine import SparseEngine
 

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 import dbnav
-from dbnav.engine.evidence import Evidence, Reader
+from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Engine, Parameters
+from dbnav.engine.reading import Reader
 from dbnav.engine.results import ApproximationWarning
 from dbnav.engine.sampling import sample
 from dbnav.language.graph import Graph

@@ -8,7 +8,7 @@ import numpy as np
 
 from dbnav.compiler.plan import Factor, Plan
 from dbnav.engine.interface import Parameters
-from dbnav.engine.planned.packing import table_of
+from dbnav.engine.planned.packing import LastTables, table_of
 from dbnav.language.assignment import Assignment
 from dbnav.language.expressions import Var
 
@@ -31,6 +31,7 @@ class Binding:
         self._states: dict[Factor, np.ndarray] = {}
         self._last: tuple[list[Any], np.ndarray] = [], np.empty(0)
         """The tables of the last call of `log_entries`, and its result. The next batch or call often has the same."""
+        self.packed_tables: LastTables = {}
 
     def rows(self, factor: Factor) -> np.ndarray:
         """The row of the factor's distribution that each slot stands for."""

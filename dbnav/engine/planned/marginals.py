@@ -36,7 +36,7 @@ def node_marginals(
             parts = _enumerated(batch, own[0], posteriors[own[0]])
         elif not own and name not in batch.plan.request.marginals:
             none = np.empty((0, len(batch.plan.graph.states(name))))
-            parts = [MostlyKnown(sequence.values[name][:, 0], none) for sequence in batch.sequences]
+            parts = [MostlyKnown(sequence.stored[name][:, 0], none) for sequence in batch.sequences]
         else:
             parts = [_observed(batch, n, name, own, posteriors, parameters) for n in range(len(batch.sequences))]
         for marginals, part in zip(found, parts, strict=True):

@@ -26,7 +26,7 @@ def completed(
     """Each sequence's part of the states that a plan chose, with those of the known nodes and the look-ups."""
     graph = batch.plan.graph
     for name in batch.plan.request.complete.difference(states):
-        states[name] = np.concatenate([sequence.values[name][:, 0] for sequence in batch.sequences]).astype(np.intp)
+        states[name] = np.concatenate([sequence.stored[name][:, 0] for sequence in batch.sequences]).astype(np.intp)
     if look_ups := [name for name in graph.enumerated if name not in states]:
         columns = {Var(name): each for name, each in states.items()}
         assignment = Assignment(graph, columns, batch.binding.inputs, np.repeat(batch.binding_rows, batch.lengths))

@@ -14,7 +14,6 @@ import numpy as np
 
 from dbnav import simd
 from dbnav.compiler.plan import Factor
-from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import add_statistics
 from dbnav.engine.planned import batches
 from dbnav.engine.planned.batches import Batch
@@ -222,8 +221,7 @@ class PiecewiseRun(ExactRun):
     def _around(self, kind: Pass, cuts: np.ndarray, margin: int) -> Ends:
         """The frames around the cuts are laid end to end. Each run through them starts with all states alike."""
         offsets, [whole] = np.arange(-margin, margin if kind.goes_back else 0), self.batch.sequences
-        chosen, start = (cuts[:, None] + offsets).ravel(), len(self.plan.frames)
-        nearby = Evidence(len(chosen), {name: own[chosen] for name, own in whole.values.items()}, whole.inputs)
+        nearby, start = whole.at((cuts[:, None] + offsets).ravel()), len(self.plan.frames)
         batch = Batch(self.batch.planner, self.plan, self.batch.members, [nearby], self.batch.sets, nearby.length)
         scores = self._scores(Window(batch, 0, nearby.length), start)
         purpose, jobs = Purpose(keeps_inner_layers=kind.maximise), self._side_by_side(len(cuts), len(offsets))

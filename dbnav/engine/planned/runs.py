@@ -85,7 +85,7 @@ class Run(ABC):
 
     def require_possible(self) -> None:
         """Raise an error for the first sequence that has no usable probability, with the frame that is to blame."""
-        if all(abs(total) < self.most_resolved for total in self.log_likelihoods.tolist()):
+        if np.abs(self.log_likelihoods).max() < self.most_resolved:
             return
         batch = self.batch
         failed = np.flatnonzero(~(np.abs(self.log_likelihoods) < self.most_resolved)).tolist()

@@ -10,6 +10,7 @@ import numpy as np
 from dbnav.compiler.plan import Factor
 from dbnav.cpds import Data, Distribution
 from dbnav.cpds.data import Pieces
+from dbnav.engine.evidence import joined_data
 from dbnav.engine.interface import Parameters
 from dbnav.engine.planned.batches import Batch
 from dbnav.engine.planned.packing import Observation, packs
@@ -33,7 +34,9 @@ class Window:
 
     def data(self, name: str, rule: Rule | None = None, dim: int = 1) -> Pieces:
         """A node's values, and those of the rule's continuous parents."""
-        if not (self.frames or (rule and rule.covariates)):
+        if rule and rule.covariates and not self.frames:
+            return Pieces.of(joined_data(self.sequences, name, rule, dim), self.bounds)
+        if not self.frames:
             with suppress(KeyError):  # unless some sequence lacks the node
                 return Pieces([sequence.values[name] for sequence in self.sequences], [], self.bounds)
         parts = [sequence.data(name, rule, dim, self.frames) for sequence in self.sequences]
@@ -59,7 +62,7 @@ class Window:
             scores += more
         for number, pack in enumerate(packs(observations)):
             for parameters, own in zip(sets, scores, strict=True):
-                pack.score(parameters, own, overwrite=not others and number == 0)
+                pack.score(parameters, own, not others and number == 0, self.batch.binding.packed_tables)
         return scores.reshape(-1, factor.size)
 
     def statistics(
@@ -123,11 +126,18 @@ class Window:
             node = self.graph.nodes[factor.node]
             is_plain = self._is_table(factor) and not (factor.is_picked or factor.enumerates or node.weight)
             if is_plain and binding.count == 1 and len(states := self.graph.states(node.name)) <= self.size:
-                values = self.data(node.name).joined().values
-                observations.append(Observation(factor, values, len(states), binding.rows(factor)[0]))
+                observations.append(Observation(factor, self._stored(node.name), len(states), binding.rows(factor)[0]))
             else:
                 others.append(factor)
         return observations, others
+
+    def _stored(self, name: str) -> np.ndarray:
+        """A discrete node's (frames, 1) values, as bytes if all the sequences keep them so."""
+        with suppress(KeyError):  # unless some sequence lacks the node
+            if len(self.sequences) == 1:
+                return self.sequences[0].stored[name][self.frames or slice(None)]
+            return np.concatenate([sequence.stored[name] for sequence in self.sequences])
+        return self.data(name).joined().values
 
     def _is_table(self, factor: Factor) -> bool:
         return factor.parameter in self.batch.planner.supports

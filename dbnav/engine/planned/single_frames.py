@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dbnav.compiler.plan import Factor
-from dbnav.engine.evidence import Evidence, Reader
+from dbnav.engine.evidence import Evidence
 from dbnav.engine.impossible import MOST_RESOLVED
 from dbnav.engine.interface import Belief, Filtered
 from dbnav.engine.planned.batches import Batch
@@ -17,6 +17,7 @@ from dbnav.engine.planned.kernel_runs import ENDLESS, ExactRun, Frames
 from dbnav.engine.planned.layout import Purpose
 from dbnav.engine.planned.marginals import node_marginals
 from dbnav.engine.planned.scores import Window
+from dbnav.engine.reading import Reader
 from dbnav.engine.results import expanded
 from dbnav.language.expressions import Var
 

@@ -1,0 +1,3 @@
+import numpy as np
+
+def sums_about(values: np.ndarray, centre: np.ndarray) -> np.ndarray: ...

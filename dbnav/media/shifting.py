@@ -90,7 +90,7 @@ def _sound_tracks(sound: Path) -> list[int]:
 def _like(old: Any, new: Any) -> Any:
     """`new`, with the name, the language and the standing as a default of `old`."""
     new.metadata.update({key: old.metadata[key] for key in ("title", "language") if key in old.metadata})
-    new.disposition = old.disposition
+    new.disposition = old.disposition.value
     return new
 
 

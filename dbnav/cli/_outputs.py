@@ -76,6 +76,7 @@ def pipeline_files(*pipelines: str | None) -> Iterator[Path]:
 
 
 def corpus_files(utterances: Iterable["Utterance"]) -> Iterator[Path | None]:
+    """The files that a manifest's rows name, with None for each empty cell."""
     for each in utterances:
         yield from (each.recording.path, each.recording.video, each.recording.landmarks, each.alignment)
 

@@ -15,11 +15,13 @@ def say(notes: Iterable[str]) -> None:
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
+    """Such as "a, b and 3 more"."""
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def counted(count: int, thing: str) -> str:
+    """Such as "1 frame" or "2,000 frames"."""
     return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 

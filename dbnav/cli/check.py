@@ -70,12 +70,9 @@ def _described(report: dict[str, Any]) -> str:
         "inference": method,
     }
     if (size := report["gaussian_state"]) is not None:
-        each = (
-            f"{counted(report['frontier_states'], 'discrete state')}, each with "
-            if report["frontier_states"] > 1
-            else ""
-        )
-        rows["frontier"] = f"{each}a Gaussian of {counted(size, 'dimension')}"
+        rows["frontier"] = f"a Gaussian of {counted(size, 'dimension')}"
+        if report["frontier_states"] > 1:
+            rows["frontier"] = f"{counted(report['frontier_states'], 'discrete state')}, each with {rows['frontier']}"
         rows["inference"] = "exact (Kalman filter)" if report["exact"] else "approximate (collapsing filter)"
     title = f"{report['name']} is valid. {report['description']}".strip()
     return "\n".join([title, *(f"  {label:<17}{value}" for label, value in rows.items() if value)])

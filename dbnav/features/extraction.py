@@ -121,6 +121,7 @@ class Extraction:
             self._wanted.append(step)
 
     def _make(self, step: Step) -> Feature:
+        """A step's output, computed unless it is done. Streamed steps that are ready to run share its pass."""
         if step.key not in self._done and isinstance(step.plugin, StreamedPlugin):
             for source in list(self._awaited(step)):
                 self._make(source)
@@ -209,6 +210,7 @@ class Extraction:
             self._keep(step, stacks[step.key].feature(), said(step), elapsed_s)
 
     def _keep(self, step: Step, feature: Feature, notes: Iterable[str], elapsed_s: float) -> None:
+        """Check a new output, and keep it: here, in the process's memory, and on disk if it took long enough."""
         feature = checked(step, feature, self._recording.path)
         if "video" in step.streams:
             notes = [*notes, *self._video_notes]
@@ -225,11 +227,13 @@ class Extraction:
             MEMO.put(self._memo_key(step), feature)
 
     def _recall(self, step: Step) -> bool:
+        """Whether the step is done, after a look in the process's memory."""
         if step.key not in self._done and (feature := MEMO.get(self._memo_key(step))) is not None:
             self._done[step.key] = feature
         return step.key in self._done
 
     def _load(self, step: Step) -> bool:
+        """Whether the step is done, after a look in the cache on disk."""
         if entry := self._entry(step):
             if (feature := cache.load(entry)) is None:
                 self._missed[step.key] = entry

@@ -137,7 +137,7 @@ class FrontEnd:
     def noise_domain(self, recording: Recording) -> str | None:
         """Where added noise enters this recording: "waveform", "mel", or None if it does not or cannot."""
         domains = {step.plugin.noise_domain(recording) for last in self.steps.values() for step in last.walk()}
-        return "mel" if "mel" in domains else "waveform" if "waveform" in domains else None
+        return next((domain for domain in ("mel", "waveform") if domain in domains), None)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """All settings, ready for JSON, and the learnt arrays."""

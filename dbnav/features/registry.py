@@ -43,12 +43,12 @@ def find(name: str) -> type[Plugin]:
         return getattr(importlib.import_module(_built_in()[name]), _class_name(name))
     if name in _registered:
         return _registered[name]
-    for entry in _entry_points().select(name=name):
-        try:
-            return _checked(name, entry.load())
-        except (ImportError, AttributeError) as error:
-            raise DbnavError(f"the feature '{name}' cannot be loaded from {entry.value}: {error}.") from error
-    raise DbnavError(f"there is no feature '{name}'. {suggestion(name, names())}")
+    if (entry := next(iter(_entry_points().select(name=name)), None)) is None:
+        raise DbnavError(f"there is no feature '{name}'. {suggestion(name, names())}")
+    try:
+        return _checked(name, entry.load())
+    except (ImportError, AttributeError) as error:
+        raise DbnavError(f"the feature '{name}' cannot be loaded from {entry.value}: {error}.") from error
 
 
 def catalogue() -> dict[str, dict[str, Any]]:

@@ -27,10 +27,12 @@ def read_matrices(path: Path, names: Collection[str]) -> dict[str, np.ndarray]:
             order = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}[bytes(data[_HEADER_BYTES - 4 : _HEADER_BYTES])]
             found = {}
             for kind, content in _elements(data[_HEADER_BYTES:], order):
-                packed = kind == _COMPRESSED
-                start = memoryview(zlib.decompressobj().decompress(content, _PREAMBLE_BYTES)) if packed else content
-                if (name := _name(start[8 * packed :], order)) in names:
-                    found[name] = _matrix(_inflated(content, start, order) if packed else content, order)
+                if kind == _COMPRESSED:  # only its start is unpacked, unless it is wanted
+                    start = memoryview(zlib.decompressobj().decompress(content, _PREAMBLE_BYTES))
+                    if (name := _name(start[8:], order)) in names:
+                        found[name] = _matrix(_inflated(content, start, order), order)
+                elif (name := _name(content, order)) in names:
+                    found[name] = _matrix(content, order)
             return found
         except (LookupError, ValueError, struct.error, zlib.error) as error:
             raise DbnavError(f"{path}: the file is truncated or damaged, or was not saved with -v7 or -v6.") from error

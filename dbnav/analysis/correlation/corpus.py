@@ -52,6 +52,7 @@ class Corpus:
         self.notes: dict[str, None] = {}
 
     def choose(self, pipelines: Mapping[str, Sequence[str]]) -> FrontEnd:
+        """For each name, the first of its pipelines that every recording can supply."""
         return FrontEnd.choose(pipelines, self.recordings)
 
     def streams(self, front_end: FrontEnd, for_later: Iterable[str] = ()) -> dict[str, Stream]:

@@ -57,6 +57,7 @@ class Study:
         }  # fmt: skip
 
     def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write each table as CSV, and the summary as JSON."""
         for name, table in self.tables.items():
             write_table(table.round(6).assign(data=self.facts["data"]), Path(folder, f"{name}.csv"))
         with atomic_path(Path(folder, "summary.json")) as scratch:

@@ -46,7 +46,7 @@ def filter_pair(
     moves = np.isfinite(distances[0])
     firsts, lasts = np.concatenate(events).T
     if not len(firsts) or not moves.any():
-        return [values * 0 for values in synchrony]
+        return [np.where(np.isnan(values), values, 0) for values in synchrony]
     # Both versions end to end, cut at the edges of the events: every other piece is an event.
     frames, both = len(distances), np.concatenate([*synchrony, np.zeros_like(synchrony[0][:1])])
     edges = np.concatenate([events[0] + [0, 1], events[1] + [frames, frames + 1]]).ravel()

@@ -88,11 +88,11 @@ def find_offset(candidates: Candidates, search_ms: float | None = None) -> Offse
     if doubt:
         verdict = f"no reliable offset: {doubt}"
         return Offset(None, lag_ms, correlation, confidence, verdict, None, faces, curves, threshold)
-    verdict = in_words(lag_ms) if len(faces) == 1 else f"{in_words(lag_ms)}; {_who_speaks(faces)}"
+    verdict = _in_words(lag_ms) if len(faces) == 1 else f"{_in_words(lag_ms)}; {_who_speaks(faces)}"
     return Offset(lag_ms, lag_ms, correlation, confidence, verdict, best.number, faces, curves, threshold)
 
 
-def in_words(offset_ms: int) -> str:
+def _in_words(offset_ms: int) -> str:
     if offset_ms == 0:
         return "the audio is in step with the video"
     return f"the audio is {abs(offset_ms)} ms {'late' if offset_ms > 0 else 'early'}"

@@ -74,6 +74,7 @@ def as_text(summaries: Sequence[Summary]) -> str:
 
 
 def save_tables(summaries: Sequence[Summary], folder: Path) -> None:
+    """Write the `TABLES`, with the rows of all the clips."""
     offsets = pd.DataFrame([{"clip": each.clip, **each.offset.as_dict()} for each in summaries]).drop(columns="faces")
     offsets = offsets.astype({"offset_ms": "Int64", "best_lag_ms": "Int64", "face": "Int64"})
     for name, table in zip(TABLES, (offsets, _trials(summaries), _regions(summaries)), strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.fft import rfft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dbnav.features.audio.framing import BLOCK_SAMPLES, fft_size, mel
+from dbnav.features.audio.framing import BLOCK_SAMPLES, even_triangles, fft_size, mel
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +65,10 @@ def mel_analysis(
     """The analysis for frames of `window` samples."""
     size = fft_size(window)
     bins = np.arange(size // 2 + 1)
-    edges = np.linspace(mel(low_hz), mel(high_hz), channels + 2)
-    distance = np.abs(mel(bins * rate_hz / size)[:, None] - edges[1:-1]) / (edges[1] - edges[0])
+    filters = even_triangles(mel(bins * rate_hz / size), mel(low_hz), mel(high_hz), channels)
     # HTK leaves out the bins that are nearest to the two ends of the band.
     used = (bins >= int(low_hz * size / rate_hz + 1.5)) & (bins < min(int(high_hz * size / rate_hz + 0.5), size // 2))
-    return MelAnalysis(rate_hz, preemphasis, size, np.hamming(window), np.maximum(1 - distance, 0) * used[:, None])
+    return MelAnalysis(rate_hz, preemphasis, size, np.hamming(window), np.where(used[:, None], filters, 0))
 
 
 def cosine_basis(channels: int, cepstra: int) -> np.ndarray:

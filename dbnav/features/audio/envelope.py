@@ -7,6 +7,7 @@ from scipy import fft
 
 from dbnav.errors import DbnavError
 from dbnav.features.audio.activity import BIN_HZ
+from dbnav.features.audio.framing import even_triangles
 from dbnav.features.audio.speech_spectrum import band
 from dbnav.features.plugin import Clip, Feature, Plugin, setting
 
@@ -42,8 +43,7 @@ class Envelope(Plugin):
         high_hz = min(self.high_hz, 15 / 16 * BIN_HZ * (inputs[0].values.shape[-1] - 1))
         power, bins_hz = band(clip, inputs[0], self.low_hz, high_hz)
         low, high, places = (np.log1p(each / self.corner_hz) for each in (self.low_hz, high_hz, bins_hz))
-        centres, width = np.linspace(low, high, self.channels + 2, retstep=True)
-        filters = np.maximum(0, 1 - np.abs(places[:, None] - centres[1:-1]) / width)
+        filters = even_triangles(places, low, high, self.channels)
         if not filters.any(axis=0).all():
             raise DbnavError(f"{clip.recording.path}: envelope's {self.channels} channels are too narrow; use fewer.")
         channels = np.log(power @ (filters / filters.sum(axis=0)).astype(np.float32) + FLOOR)

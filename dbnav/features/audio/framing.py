@@ -1,4 +1,4 @@
-"""The one rule for cutting a waveform into frames, and the mel scale."""
+"""The one rule for cutting a waveform into frames, and filters on the mel scale."""
 
 import math
 from collections.abc import Callable
@@ -52,3 +52,12 @@ def in_blocks(transform: Callable[[np.ndarray], np.ndarray], frames: np.ndarray)
 def mel(frequency_hz: np.ndarray | float) -> np.ndarray:
     """1127 ln(1 + f / 700)."""
     return 1127.0 * np.log1p(np.asarray(frequency_hz) / 700.0)
+
+
+def even_triangles(places: np.ndarray, low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
+    """(places, count): filters of height 1, evenly spaced from `low` to `high` on a scale such as the mel scale.
+
+    Each falls to 0 at the centres of its neighbours.
+    """
+    edges, width = np.linspace(low, high, count + 2, retstep=True)
+    return np.maximum(0, 1 - np.abs(places[:, None] - edges[1:-1]) / width)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import fft
 
-from dbnav.features.audio.framing import INT16_SCALE, fft_size, in_blocks, mel, split_frames
+from dbnav.features.audio.framing import INT16_SCALE, even_triangles, fft_size, in_blocks, mel, split_frames
 from dbnav.media.audio import Audio
 
 WINDOW_MS, SHIFT_MS, PREEMPHASIS, LOWEST_HZ = 25.0, 10.0, 0.97, 20.0
@@ -20,8 +20,8 @@ def kaldi_filterbank(audio: Audio, channels: int, window: Window, source: Path) 
     length = frames.shape[1]
     taper = INT16_SCALE * (np.hamming(length) if window == "hamming" else np.hanning(length) ** 0.85)
     size = fft_size(length)
-    centres, width = np.linspace(mel(LOWEST_HZ), mel(audio.rate_hz / 2), channels + 2, retstep=True)
-    filters = np.maximum(0, 1 - np.abs(mel(fft.rfftfreq(size, 1 / audio.rate_hz))[:, None] - centres[1:-1]) / width)
+    bins_hz = fft.rfftfreq(size, 1 / audio.rate_hz)
+    filters = even_triangles(mel(bins_hz), mel(LOWEST_HZ), mel(audio.rate_hz / 2), channels)
 
     def powers(block: np.ndarray) -> np.ndarray:
         centred = block - block.mean(axis=1, keepdims=True)

@@ -20,6 +20,10 @@ SILENCE = 1e-5
 """An amplitude below one step of 16-bit audio."""
 
 RATE_HZ = 16_000
+_WINDOW_MS, _FFT_SIZE = 25, 512
+BINS_HZ = fft.rfftfreq(_FFT_SIZE, 1 / RATE_HZ)
+FAINTEST_POWER = (_WINDOW_MS * RATE_HZ / 1000 * SILENCE) ** 2
+
 BAND_EDGES_HZ = (80, 400, 1000, 2500, 4000, 8000)
 FLOOR_DB = 25.0
 
@@ -36,20 +40,28 @@ USUAL_LAG_S = -0.01
 """Where the cues agree best in a recording that is in sync."""
 
 
-def band_levels(clip: Clip) -> Feature:
-    """(frames, 5) every 10 ms: each band's log power, relative to its loud frames and floored below them."""
-    frames, times = split_frames(clip.audio(RATE_HZ), 25, 1000 * STEP_S, clip.recording.path)
-    window, band = np.hanning(frames.shape[1]), np.digitize(fft.rfftfreq(512, 1 / RATE_HZ), BAND_EDGES_HZ)
-    members = (band[:, None] == np.arange(1, len(BAND_EDGES_HZ))).astype(float)
+def band_powers(clip: Clip, filters: np.ndarray) -> Feature:
+    """(frames, bands) every 10 ms: the power spectrum of 25 ms, times `filters` (`BINS_HZ`, bands)."""
+    frames, times = split_frames(clip.audio(RATE_HZ), _WINDOW_MS, 1000 * STEP_S, clip.recording.path)
+    window = np.hanning(frames.shape[1])
 
     def powers(block: np.ndarray) -> np.ndarray:
-        return np.abs(fft.rfft((block - block.mean(axis=1, keepdims=True)) * window, 512)) ** 2 @ members
+        return np.abs(fft.rfft((block - block.mean(axis=1, keepdims=True)) * window, _FFT_SIZE)) ** 2 @ filters
 
-    power = in_blocks(powers, frames)
-    loud = np.percentile(power, 95, axis=0)
-    # A band that the recording lacks, as telephone speech lacks the highest, must stay flat.
-    loud = np.maximum(loud, max(1e-6 * power.max(), (len(window) * SILENCE) ** 2))
-    return Feature(np.log(power / loud + 10 ** (-FLOOR_DB / 10)), times)
+    return Feature(in_blocks(powers, frames), times)
+
+
+def relative_to(loud: np.ndarray | float, powers: np.ndarray) -> np.ndarray:
+    """`powers` over each band's `loud` one. A band that the sound lacks, as a telephone's highest, stays flat."""
+    return powers / np.maximum(loud, max(1e-6 * powers.max(), FAINTEST_POWER))
+
+
+def band_levels(clip: Clip) -> Feature:
+    """(frames, 5) every 10 ms: each band's log power, relative to its loud frames and floored below them."""
+    members = np.digitize(BINS_HZ, BAND_EDGES_HZ)[:, None] == np.arange(1, len(BAND_EDGES_HZ))
+    powers = band_powers(clip, members.astype(float))
+    relative = relative_to(np.percentile(powers.values, 95, axis=0), powers.values)
+    return Feature(np.log(relative + 10 ** (-FLOOR_DB / 10)), powers.times)
 
 
 def sound_cues(clip: Clip) -> Feature:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
-from dbnav.features.audio.framing import in_blocks, mel, split_frames
+from dbnav.features.audio.framing import even_triangles, mel
 from dbnav.features.clock import nearest_frames, period_s
-from dbnav.features.joint.cues import RATE_HZ, SILENCE
+from dbnav.features.joint import cues
 from dbnav.features.joint.face import lip_and_jaw_distances
 from dbnav.features.joint.mouth_picture import REGION, picture_measures
 from dbnav.features.plugin import Clip, Feature
@@ -96,19 +96,10 @@ def _mouth_shape(clip: Clip, landmarks: Feature) -> np.ndarray:
 
 def _band_powers(clip: Clip) -> Feature:
     """(frames, MEL_BANDS) every 10 ms: each band's power, relative to its loud frames."""
-    frames, times = split_frames(clip.audio(RATE_HZ), 25, 10, clip.recording.path)
-    window, edges = np.hanning(frames.shape[1]), np.linspace(mel(LOWEST_HZ), mel(HIGHEST_HZ), MEL_BANDS + 2)
-    distances = np.abs(mel(fft.rfftfreq(512, 1 / RATE_HZ))[:, None] - edges[1:-1])
-    triangles = np.maximum(0, 1 - distances / (edges[1] - edges[0]))
-
-    def block_powers(block: np.ndarray) -> np.ndarray:
-        return np.abs(fft.rfft((block - block.mean(axis=1, keepdims=True)) * window, 512)) ** 2 @ triangles
-
-    powers, faintest = in_blocks(block_powers, frames), (len(window) * SILENCE) ** 2
-    sounding = powers[powers.max(axis=1) > faintest]  # so that padding with silence changes nothing
+    powers = cues.band_powers(clip, even_triangles(mel(cues.BINS_HZ), mel(LOWEST_HZ), mel(HIGHEST_HZ), MEL_BANDS))
+    sounding = powers.values[powers.values.max(axis=1) > cues.FAINTEST_POWER]  # padding with silence changes nothing
     loud = np.percentile(sounding, 95, axis=0) if len(sounding) else 0
-    # A band that the recording lacks, as telephone speech lacks the highest, must stay flat.
-    return Feature(powers / np.maximum(loud, max(1e-6 * powers.max(), faintest)), times)
+    return Feature(cues.relative_to(loud, powers.values), powers.times)
 
 
 def _speech_likeness(levels: np.ndarray) -> np.ndarray:

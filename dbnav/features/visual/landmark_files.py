@@ -88,7 +88,7 @@ def read_points(path: Path) -> np.ndarray:
     if stated is not None and stated.lstrip("0") != str(len(lines)):
         raise DbnavError(f"{path}: the file announces '{stated[:20]}' points but lists {len(lines)}.")
     points = np.array([_point(path, number, line) for number, line in lines]).reshape(-1, 2)
-    return _checked(path, points - (suffix == ".pts"))
+    return _checked(path, points - 1 if suffix == ".pts" else points)
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:

@@ -139,8 +139,7 @@ class Landmarks(StreamedPlugin):
             raise DbnavError(f"{path}: frame numbers must be whole, all different, and from 0 to {MOST_FRAMES:,}.")
         first = self.first_frame
         if first is None:
-            is_complete_from_1 = numbers.max() == len(numbers)
-            first = 0 if numbers.min() == 0 else 1 if is_complete_from_1 else file.first_frame
+            first = _evident_first_frame(numbers, file.first_frame)
         if first is None:
             raise DbnavError(
                 f"{path}: it is not evident whether frames count from 0 or from 1; start the pipeline with "
@@ -149,6 +148,15 @@ class Landmarks(StreamedPlugin):
         if numbers.min() < first:
             raise DbnavError(f"{path}: there is a frame {numbers.min():.0f}, before first_frame={first}.")
         return [int(number) - first for number in numbers]
+
+
+def _evident_first_frame(numbers: np.ndarray, of_format: int | None) -> int | None:
+    """The number of the video's first frame, if the frame numbers or the file's format show it."""
+    if numbers.min() == 0:
+        return 0
+    if numbers.max() == len(numbers):  # they run 1, 2, 3, ... without a gap
+        return 1
+    return of_format
 
 
 def _indices_by_name(file: LandmarkFile, video: Path) -> list[int] | None:

@@ -160,12 +160,6 @@ def check_number(number: int, count: int, file: Path) -> None:
         raise DbnavError(f"{file}: --sequence counts from 0, and {count - 1} is the last here, not {number}")
 
 
-def require_no_weights(found: "Sequences", file: Path, command: str) -> None:
-    """Refuse weighted sequences, for a command that would count each of them once."""
-    if set(found.weights) != {1}:
-        raise DbnavError(f"{file}: `{command}` takes no weights for sequences. To count each once, --ignore weight.")
-
-
 def require_numbers(model: "Model") -> None:
     if not model.ready:
         raise DbnavError(f"model '{model.name}' has no numbers yet. Train it with: dbnav fit MODEL DATA -o trained.dbn")

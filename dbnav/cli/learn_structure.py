@@ -43,7 +43,10 @@ def learn_structure(
     check_trained_name(trained)
     start = load(model, options.constants(constants))
     read = data.read(start, files, reading)
-    data.require_no_weights(read, files[0], "learn-structure")
+    if set(read.weights) != {1}:
+        raise DbnavError(
+            f"{files[0]}: structure search takes no weights. To count each sequence once, --ignore weight."
+        )
     with read.naming_places():
         found = search_structure(
             start,

@@ -93,3 +93,10 @@ def test_a_best_path_is_confirmed_or_refused():
     assert best.log_probability == pytest.approx(model.viterbi(frames).log_probability) and best.error <= 0.02
     with pytest.raises(dbnav.DbnavError, match="trusted"):
         model.viterbi(frames, budget=budget // 100)
+
+
+@pytest.mark.parametrize("seed", [18, 28])
+def test_two_sets_of_clusters_that_find_one_wrong_path_are_not_believed(seed):
+    model, frames, _ = coupled(8, 2, 1.0, 0.3, np.random.default_rng(seed), length=20)
+    found = model.viterbi(frames, budget=problems.need(model, None) // 2)
+    assert found.log_probability == pytest.approx(model.viterbi(frames).log_probability)

@@ -34,13 +34,14 @@ class Climb(Generic[Answer]):
         self._verdicts: dict[int, Verdict[Answer]] = {}
         self._failures: dict[int, Exception] = {}
         self._sparse_is_next = False
+        self._aim = AIM * engine.options.max_error
 
     def up(self, ladders: Sequence[Ladder]) -> list[Verdict[Answer]]:
         """Each sequence's best answer, good enough or not."""
         rungs = {ladder: ladder.rungs() for ladder in ladders}
         upcoming = {ladder: rung for ladder, own in rungs.items() if (rung := next(own, None))}
         self._sparse_is_next = any(map(_needs_witness, ladders))
-        while upcoming and (numbers := self._unsettled()):
+        while upcoming and (numbers := self._unsettled(any(rung.is_sparse for rung in upcoming.values()))):
             ladder = min(upcoming, key=lambda ladder: self._cost(upcoming[ladder]))
             rung = upcoming.pop(ladder)
             if isinstance(ladder, SparseLadder):
@@ -54,11 +55,16 @@ class Climb(Generic[Answer]):
         return [self._verdicts[number] for number in range(len(self._attempts))]
 
     def _cost(self, rung: Rung) -> float:
-        return 0.0 if rung.is_sparse and self._sparse_is_next else rung.cost
+        is_awaited = any(each.awaits_sparse and each.error <= self._aim for each in self._verdicts.values())
+        return 0.0 if rung.is_sparse and (self._sparse_is_next or is_awaited) else rung.cost
 
-    def _unsettled(self) -> list[int]:
-        aim = AIM * self.engine.options.max_error
-        settled = {number for number, verdict in self._verdicts.items() if verdict.error <= aim}
+    def _unsettled(self, has_sparse_rungs: bool) -> list[int]:
+        """The sequences that go on climbing."""
+        settled = {
+            number
+            for number, verdict in self._verdicts.items()
+            if verdict.error <= self._aim and not (verdict.awaits_sparse and has_sparse_rungs)
+        }
         return [number for number in range(len(self._attempts)) if number not in settled]
 
     def _try_factored(self, rung: Rung, numbers: list[int]) -> bool:

@@ -168,17 +168,18 @@ class ClimbingEngine(Engine):
 
     def _marginals(self, verdicts: Sequence[Verdict[Marginals]], nodes: Sequence[str]) -> list[Marginals]:
         self._offer(verdicts)
-        for (_, marginals), error, _ in verdicts:
+        for verdict in verdicts:
+            marginals = verdict.attempt.answer
             marginals.kept = {name: marginals.kept[name] for name in nodes}
-            marginals.error = min(error, 1.0)
+            marginals.error = min(verdict.error, 1.0)
         return [verdict.attempt.answer for verdict in verdicts]
 
     def _paths(self, ask: Ask[list[Path]], ladders: Sequence[Ladder]) -> list[list[Path]]:
         verdicts = Climb(self, ask, judge_paths).up(ladders)
         self._offer(verdicts)
-        for (_, paths), error, _ in verdicts:
-            for path in paths:
-                path.error = min(error, 1.0)
+        for verdict in verdicts:
+            for path in verdict.attempt.answer:
+                path.error = min(verdict.error, 1.0)
         return [verdict.attempt.answer for verdict in verdicts]
 
     def _trial(self, parameters: Parameters) -> list[Verdict[Marginals]]:
@@ -242,7 +243,7 @@ class CheckedEngine(ClimbingEngine):
             raise TooLarge(
                 f"{start}, and no approximation within it can be trusted: {best}, and `max_error` is {limit:g}.\n"
                 f"Set `budget` above {self.options.product_budget:,}, or raise `max_error` to accept a rougher answer "
-                "(1 accepts any)."
+                '(1 accepts any). Inference "ff" makes no check.'
             )
         methods = " and ".join(sorted({each.attempt.rung.name for each in inexact}))
         nats = max(each.nats for each in inexact) if of_scores else None

@@ -23,7 +23,9 @@ SPARSE_FACTOR = 0.6
 FACTORED_FACTOR = 1.8
 """The same for two sets of clusters, if the better cuts as many links as only one of the two cuts."""
 SHARED_MISS, MOST_SHARED_MISS = 0.1, 0.015
-"""Two sparse runs that drop much can miss the same better path. So this share of what they drop counts as error."""
+"""A sparse run that drops much can miss the same better path as another. This share of what it drops is error too."""
+WITNESSES = 2
+"""Different clusters often find the same wrong path, so this many sparse runs must first fail to find a better one."""
 LIKELIHOOD_NOISE = 2.0
 """In nats. A sparse log-likelihood is hardly ever this much above the true one."""
 
@@ -41,6 +43,8 @@ class Verdict(NamedTuple, Generic[Answer]):
     """Infinite if there is nothing to compare it with."""
     nats: float = math.inf
     """How far its log-likelihood is from that of the attempt that it was compared with."""
+    awaits_sparse: bool = False
+    """Whether it should stand only if the sparse frontier has no more runs to offer."""
 
 
 def first_result(answer: Marginals | list[Path]) -> Marginals | Path:
@@ -71,12 +75,13 @@ def judge_paths(attempts: Sequence[Attempt[list[Path]]]) -> Verdict[list[Path]]:
     if attempts[-1].answer[0].dropped == 0 or attempts[-1].rung.cut == frozenset():
         return Verdict(attempts[-1], 0.0, 0.0)
     best = max(reversed(attempts), key=lambda attempt: [path.log_probability for path in attempt.answer])
-    errors = [math.inf]
+    verdicts, sparse_runs = [Verdict(best, math.inf)], sum(each.rung.is_sparse for each in attempts)
     for other in (each for each in attempts if each is not best):
-        errors.append(paths_apart(best.answer, other.answer))
-        if best.rung.is_sparse and other.rung.is_sparse:
-            errors[-1] += min(SHARED_MISS * (best.answer[0].dropped or 0), MOST_SHARED_MISS)
-    return Verdict(best, min(errors))
+        error = paths_apart(best.answer, other.answer)
+        if sparse := next((each for each in (best, other) if each.rung.is_sparse), None):
+            error += min(SHARED_MISS * (sparse.answer[0].dropped or 0), MOST_SHARED_MISS)
+        verdicts.append(Verdict(best, error, awaits_sparse=not sparse and sparse_runs < WITNESSES))
+    return min(verdicts, key=lambda verdict: (verdict.error, verdict.awaits_sparse))
 
 
 def averaged(runs: Sequence[Marginals]) -> Marginals:

@@ -56,6 +56,9 @@ class Reader:
         parents = set(graph.covariates).difference(graph.hidden_gaussians)
         try:
             for frames, own in zip(sequences, each, strict=True):
+                if isinstance(frames, Evidence):  # Structure search trains many models on what it has read once.
+                    found.append(frames)
+                    continue
                 plain = None
                 if is_plain and type(frames) is dict and not own and frames.keys() >= parents:
                     plain = symbols.plain_values(frames, self._frame_shapes, self._sizes, COMPACT_FRAMES)

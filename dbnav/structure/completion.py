@@ -40,14 +40,6 @@ def completions(
     return [completed[first : first + len(sequences)] for first in range(0, len(completed), len(sequences))]
 
 
-def as_frames(graph: Graph, values: Values) -> dict[str, np.ndarray]:
-    """A completed sequence in the form that users give."""
-    return {
-        name: states.labels_of(array[:, 0].astype(np.intp)) if (states := graph.nodes[name].states) else array
-        for name, array in values.items()
-    }
-
-
 def _filled_leaf(
     model: Model, node: Node, sequence: Evidence, path: dict[str, np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:

@@ -56,7 +56,7 @@ def search_structure(
         max_lag = max(1, written_lag)
     check_number("max_lag", max_lag, 0, MAX_LAG, whole=True)
     check_number("max_parents", 0 if max_parents is None else max_parents, 0, whole=True)
-    data = Data(frames, inputs, Reader(graph, model.distributions).read(as_list(frames), inputs), settings, seed)
+    data = Data(Reader(graph, model.distributions).read(as_list(frames), inputs), settings, seed)
     history = max(max_lag, written_lag)
     _require_searchable(model, data, history)
     limits = Limits(require, forbid, max_parents, max_lag, score == "bayes")

@@ -6,19 +6,18 @@ is kept only if the BIC of the real data improves.
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbnav.engine.evidence import Evidence
 from dbnav.engine.options import read_options
 from dbnav.learning.diagnosis import TrainingWarning
 from dbnav.model import Model, load
 from dbnav.structure import arrows
 from dbnav.structure.climbing import Climber, Move
 from dbnav.structure.columns import Columns, Values
-from dbnav.structure.completion import as_frames, completions
+from dbnav.structure.completion import completions
 from dbnav.structure.space import Space
 
 TRIED_MOVES = 6
@@ -30,16 +29,15 @@ LEAST_GAIN = 0.05
 
 @dataclass(frozen=True)
 class Data:
-    """The user's frames, as they were given and as they were read."""
+    """The user's frames, once they have been read, and the arguments that go with them."""
 
-    frames: Any
-    inputs: Any
-    sequences: list[Evidence]
+    sequences: list[Any]
+    """Their `Evidence`, which a model's methods take in place of frames."""
     settings: Mapping[str, Any]
     seed: int | None
 
     def fit(self, model: Model, **more: Any) -> Model:
-        return model.fit(self.frames, self.inputs, seed=self.seed, **more, **self.settings)
+        return model.fit(self.sequences, seed=self.seed, **more, **self.settings)
 
     @property
     def dims(self) -> dict[str, int]:
@@ -101,11 +99,12 @@ class Trials:
             model = with_numbers_from(self._model, with_arrows(self.start, self.space, graph, self.data))
             with warnings.catch_warnings(action="ignore", category=TrainingWarning):
                 if not model.ready:
-                    filled = [as_frames(model.graph, values) for values in self._draws[0]]
-                    started = model.fit(filled, self.data.inputs, max_iter=1, progress=False, **self.data.settings)
+                    filled = zip(self.data.sequences, self._draws[0], strict=True)
+                    complete = replace(self.data, sequences=[replace(each, values=values) for each, values in filled])
+                    started = complete.fit(model, max_iter=1, progress=False)
                     model = with_numbers_from(self._model, started)
                 model = self.data.fit(model, tolerance=TRIAL_TOLERANCE, progress=False)
-            score = -model.bic(self.data.frames, self.data.inputs, **self.data.settings) / 2
+            score = -model.bic(self.data.sequences, **self.data.settings) / 2
             self._tried[graph.tobytes()] = Trial(graph, model, score)
         return self._tried[graph.tobytes()]
 

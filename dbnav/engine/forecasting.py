@@ -62,9 +62,7 @@ def forecasts(
     for number, (sequence, own) in enumerate(zip(engine.sequences, each, strict=True)):
         ahead = _given_ahead(graph.sized(sequence.inputs), parameters, own, steps)
         with renumbered([number]):
-            single = engine_for(engine.planner, [sequence], engine.options)
-            if isinstance(single, GaussianEngine):
-                single = single.trusted(parameters)
+            single = engine_for(engine.planner, [sequence], engine.options).trusted(parameters)
             found.append(Forecaster(single, parameters, ahead, rng).forecast(nodes))
     return found
 

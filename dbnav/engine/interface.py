@@ -136,6 +136,10 @@ class Engine(ABC):
         """The `count` most likely paths of each sequence, best first, or all if it has fewer."""
         raise DbnavError('the factored frontier finds only one path. For more, use inference "auto" or "sparse"')
 
+    def trusted(self, parameters: Parameters) -> "Engine":
+        """An engine for many calls near these parameters, which need not each check their approximation again."""
+        return self
+
     def confirm(self, parameters: Parameters) -> None:  # noqa: B027 (most engines do as they were asked)
         """After training: refuse if the approximations that it chose cannot be trusted for the trained parameters."""
 

@@ -67,7 +67,7 @@ class _Surface:
 
     def __init__(self, engine: Engine, parameters: Parameters, weights: np.ndarray) -> None:
         parameters = prepared(engine.graph, parameters, engine.sequences, weights)
-        self.weights = weights
+        self.weights, engine = weights, engine.trusted(parameters)
         self.engine, self.parameters, self.free = engine, parameters, FreeNumbers(parameters)
         self.priors = declared_priors(engine.graph, engine.sequences, weights)
         if self.free.size > MAX_FREE_NUMBERS:

@@ -142,10 +142,6 @@ class GaussianEngine(Engine):
         scheme = self.scheme(task._replace(unknown=unknown, free=frozenset(free)), self.sequences[0].inputs)
         return GaussianStepper(scheme, parameters, nodes, self.note_approximation)
 
-    def trusted(self, parameters: Parameters, smooths: bool = False) -> "GaussianEngine":
-        """An engine for these sequences that makes no further checks."""
-        return self
-
     def last_frames(self, parameters: Parameters, count: int, rng: np.random.Generator) -> dict[Var, np.ndarray]:
         """(count, dim) joint draws of all that is unknown in the first sequence's last frames and matters later."""
         batch = self.batches(self.task(parameters))[0]

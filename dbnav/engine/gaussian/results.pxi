@@ -17,15 +17,18 @@ cdef class Results:
     cdef bint summing
     cdef list memory
 
-    def __init__(self, Py_ssize_t count, Py_ssize_t size, weights=None):
-        """It holds the moments of `size` numbers in `count` frames; or with `weights`, the sums of `count` systems."""
+    def __init__(self, Py_ssize_t count, Py_ssize_t size, weights=None, covariances=None):
+        """It holds the moments of `size` numbers in `count` frames; or with `weights`, the sums of `count` systems.
+
+        Where later frames all share the covariances of earlier ones, `covariances` says how many frames have their own.
+        """
         self.size, self.summing, self.weights, self.memory = size, weights is not None, weights, []
         if self.summing:
             self.padded_sums = np.zeros((count, self.size, padded(self.size)))
             self.gathered = new_matrix(self.memory, self.size, GATHERED)
         else:
             self.frame_means = np.empty((count, self.size))
-            self.frame_covariances = np.empty((count, self.size, self.size))
+            self.frame_covariances = np.empty((covariances or count, self.size, self.size))
 
     @property
     def means(self):

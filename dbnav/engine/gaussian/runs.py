@@ -27,7 +27,7 @@ class Posteriors(NamedTuple):
     arcs: np.ndarray
     """(frames, arcs) probabilities."""
     gaussian: GaussianMarginals
-    """Of the variables that were asked for, end to end."""
+    """Of the variables that were asked for, end to end. Only the leaders' frames have covariances; see `Run.split`."""
 
 
 class Run:
@@ -67,7 +67,8 @@ class Run:
         shares = None
         if self._suits_covariance_form(scores):
             kernel = self._covariance_form(variables, smooths)
-            results = self._wide_kernels.Results(self.batch.frames, size)
+            leading = self.batch.bounds[kernel.leaders[-1] + 1]
+            results = self._wide_kernels.Results(self.batch.frames, size, covariances=leading)
             if kernel.run(results):
                 shares = self._note_exact(kernel, scores)
         if shares is None:

@@ -21,6 +21,7 @@ from dbnav.learning.gaussian_starts import GaussianStarts, starts_from_guessed_v
 from dbnav.learning.objective import Objective, Point
 from dbnav.learning.preparing import declared_priors, prepared
 from dbnav.learning.progress import Progress
+from dbnav.learning.realigning import realigned
 from dbnav.learning.samples import distinct
 from dbnav.learning.starts import Starts
 
@@ -96,15 +97,19 @@ def _history(result: Result) -> History:
 def _escape(
     objective: Objective, ready: Parameters, searched: Sequence[str], rng: np.random.Generator, point: Point
 ) -> Point | None:
-    """EM cannot part states that are alike. If a model's own numbers have led there, they are searched as open ones."""
+    """A higher point than one at which EM has come to rest, if there is reason to look for one and it is found.
+
+    EM cannot part states that are alike. If a model's own numbers have led there, they are searched as open ones.
+    """
     if objective.engine.graph.hidden_gaussians:
         return climbed(objective, point)
+    if any(each.is_list for each in objective.engine.graph.inputs.values()) and searched:
+        return realigned(objective, ready, searched, point, rng)
     stuck = undecided(objective, point.parameters)
     if stuck <= set(searched):
         return None
-    return Starts(objective, ready, [name for name in objective.names if name in stuck or name in searched]).above(
-        point, rng
-    )
+    names = [name for name in objective.names if name in stuck or name in searched]
+    return Starts(objective, ready, names).above(point, rng)
 
 
 @contextmanager

@@ -60,13 +60,15 @@ def fitted_to(
 
     In `flat`, the mixtures have all their components. A mixture keeps those rows of its rival that it cannot beat.
     """
-    found = {}
-    for name, examples in _examples(pool, labels, names).items():
-        if isinstance(mixture := flat[name], Mixture):
-            found[name] = _best_mixture(mixture, rivals.get(name), examples, rng)
-        else:
-            found[name] = _fitted(flat[name], examples)
-    return found
+    found = _examples(pool, labels, names)
+    return {name: fitted_to_examples(flat[name], rivals.get(name), own, rng) for name, own in found.items()}
+
+
+def fitted_to_examples(
+    flat: Distribution, rival: Distribution | None, examples: Examples, rng: np.random.Generator
+) -> Distribution:
+    """One distribution, as `fitted_to` finds it."""
+    return _best_mixture(flat, rival, examples, rng) if isinstance(flat, Mixture) else _fitted(flat, examples)
 
 
 def _examples(pool: Pool, labels: Labels, names: Collection[str]) -> Mapping[str, Examples]:

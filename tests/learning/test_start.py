@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import transcripts
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -187,3 +188,10 @@ def test_any_small_model_can_be_started_from_learn(tiny):
     trained = blank.fit(tiny.frames, max_iter=30)
     assert np.isfinite(trained.score(tiny.frames))
     assert (np.diff(trained.history.objective) > -1e-8).all()
+
+
+@pytest.mark.filterwarnings("ignore::dbnav.TrainingWarning")
+def test_a_model_that_follows_transcripts_leaves_the_hill_of_its_flat_start():
+    case = transcripts.gaussians, 4, 2, 120
+    assert transcripts.gap(*case, accelerate=False) > 0.05
+    assert transcripts.gap(*case) < 0.01

@@ -23,6 +23,7 @@ BUILDS = {
 VECTORISED = [
     Path("dbnav/engine/planned/log_products.pyx"),
     Path("dbnav/engine/planned/kernels.pyx"),
+    Path("dbnav/engine/planned/chains.pyx"),
     Path("dbnav/cpds/mixtures.pyx"),
     Path("dbnav/cpds/whitening.pyx"),
     Path("dbnav/engine/gaussian/kalman.pyx"),

@@ -19,3 +19,9 @@ def corpora():
     if not folder or not Path(folder).is_dir():
         pytest.skip("DBNAV_DATA does not name a folder of real corpora")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def without_chains(monkeypatch):
+    """Plain hidden Markov models then go to the general kernels, as larger data or other models would."""
+    monkeypatch.setattr("dbnav.engine.planned.forms.chain_is_faster", lambda *_: False)

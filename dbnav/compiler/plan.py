@@ -46,6 +46,8 @@ class Request(NamedTuple):
     budget: int = BUDGET
     products: bool = False
     """Whether an exact plan is to be made of full products, in place of lists of arcs."""
+    chain: bool = False
+    """Whether it is to be a single such product, as that of a hidden Markov model is."""
 
 
 class Grid:

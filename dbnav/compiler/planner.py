@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from dbnav.compiler.chain import compile_chain
 from dbnav.compiler.enumeration import Context
 from dbnav.compiler.exact import compile_exact
 from dbnav.compiler.plan import Plan, Request, TooLarge
@@ -113,6 +114,8 @@ class Planner:
         return set(family)
 
     def _compile(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
+        if request.chain:
+            return compile_chain(self.graph, request, self.supports)
         if request.products:
             return compile_products(self.graph, request, self.supports)
         timing, rows = self.timing(request, inputs), {name: values[None] for name, values in inputs.items()}

@@ -129,7 +129,7 @@ def compile_products(graph: Graph, request: Request, supports: Mapping[str, np.n
     if request.paths and not request.complete.issuperset(graph.observed_parents):
         raise NoProduct("missing observations, which a best path sums over")
     timing = Timing(graph, request, supports, allow_late=False)
-    builder = _Builder(timing, supports)
+    builder = ProductBuilder(timing, supports)
     steps = [builder.step(frame) for frame in range(timing.order + 1)]
     return ProductPlan(
         graph=timing.graph,
@@ -145,7 +145,9 @@ def compile_products(graph: Graph, request: Request, supports: Mapping[str, np.n
     )
 
 
-class _Builder:
+class ProductBuilder:
+    """Makes the steps of one plan, and keeps the factors and tables that they share."""
+
     def __init__(self, timing: Timing, supports: Mapping[str, np.ndarray | None]) -> None:
         self.timing, self.graph, self.supports = timing, timing.graph, supports
         self.factors: dict[tuple[FactorKind, str, Rule | None], Factor] = {}

@@ -25,18 +25,6 @@ cdef double LOG_TWO_PI = 1.8378770664093453
 cdef double NEGLIGIBLE = 1e-20  # a posterior that a double could not hold beside a visited row's sums
 
 
-cdef inline double sum_of_lanes(vec vector) noexcept nogil:
-    cdef Lanes parts
-    cdef int i
-    parts.whole = vector
-    if LANES == 8:
-        return ((parts.lane[0] + parts.lane[4 % LANES]) + (parts.lane[2 % LANES] + parts.lane[6 % LANES])) + (
-            (parts.lane[1 % LANES] + parts.lane[5 % LANES]) + (parts.lane[3 % LANES] + parts.lane[7 % LANES]))
-    for i in range(1, LANES):
-        parts.lane[0] += parts.lane[i]
-    return parts.lane[0]
-
-
 def padded(array):
     """The array with zeros after its last axis, up to a whole number of vectors."""
     wide = np.zeros((*array.shape[:array.ndim - 1], -(-array.shape[array.ndim - 1] // LANES) * LANES))

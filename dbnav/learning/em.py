@@ -122,8 +122,10 @@ def _take_step(climb: Climb, last: bool) -> None:
         if climb.take(expect_or_none(climb.objective, [proposal])[0]):
             return
         proposal = climb.propose()
-    if _are_equal(proposal, climb.point.parameters):  # as after one step on fully observed data
+    if _are_equal(proposal, climb.point.parameters):
         climb.take(climb.point)
+    elif recounted := climb.objective.recounted(climb.point, proposal):
+        climb.take(recounted)
     elif last:
         climb.take(climb.objective.score(proposal, climb.point.exact))
     else:

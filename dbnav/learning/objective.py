@@ -1,11 +1,13 @@
 """What training maximises: the weighted log-likelihood of some sequences, plus the log prior."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbnav.cpds import Prior, joint
+from dbnav.cpds.table import Table
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Counts, Engine, Parameters
 from dbnav.learning.progress import Progress
@@ -47,6 +49,28 @@ class Objective:
     def score(self, parameters: Parameters, exact: bool) -> Point:
         """The value alone, without statistics. `exact` is what an earlier E step said of itself."""
         return self._point(parameters, Counts(self.engine.log_likelihoods([parameters])[:, 0], {}, exact))
+
+    def recounted(self, point: Point, parameters: Parameters) -> Point | None:
+        """The E step without a pass over the data, if nothing is hidden and only tables differ from those of `point`.
+
+        The counts are then the same under any numbers, and they alone give the change in the likelihood.
+        """
+        if not (point.exact and self._is_fully_observed):
+            return None
+        value = point.value
+        for name, after in parameters.items():
+            before, prior = point.parameters[name], self.priors.get(name)
+            if type(after) is Table and name in point.statistics:
+                value += after.expected_log_prob(point.statistics[name]) + after.log_prior(prior)
+                value -= before.expected_log_prob(point.statistics[name]) + before.log_prior(prior)
+            elif after is not before:
+                return None
+        return Point(parameters, value, point.statistics, True)
+
+    @cached_property
+    def _is_fully_observed(self) -> bool:
+        graph = self.engine.graph
+        return self.engine.plain_request.complete.issuperset(graph.enumerated) and not graph.covariates
 
     def maximise(self, point: Point) -> Parameters:
         """The M step."""

@@ -97,6 +97,29 @@ cdef inline bint any_greater(vec a, vec b) noexcept nogil:
     return found != 0
 
 
+cdef inline double sum_of_lanes(vec vector) noexcept nogil:
+    """Added in pairs, so that few additions wait for another."""
+    cdef Lanes parts
+    parts.whole = vector
+    cdef const double* x = parts.lane
+    if LANES == 8:
+        return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
+    if LANES == 4:
+        return (x[0] + x[2]) + (x[1] + x[3])
+    return x[0] + x[1] if LANES == 2 else x[0]
+
+
+cdef inline double largest_of_lanes(vec vector) noexcept nogil:
+    cdef Lanes parts
+    parts.whole = vector
+    cdef const double* x = parts.lane
+    if LANES == 8:
+        return max(max(max(x[0], x[4]), max(x[2], x[6])), max(max(x[1], x[5]), max(x[3], x[7])))
+    if LANES == 4:
+        return max(max(x[0], x[2]), max(x[1], x[3]))
+    return max(x[0], x[1]) if LANES == 2 else x[0]
+
+
 cdef inline vec power_of_two(vec exponent) noexcept nogil:
     """2**exponent for whole exponents up to 1023, written straight into a double's bits; 0 below -1022 and for NaN."""
     cdef Lanes result

@@ -39,11 +39,14 @@ class Setup(NamedTuple):
         return self.settings | ({"clusters": [list(tiny.hidden)]} if self.one_cluster else {})
 
 
+NO_CHAINS = {"dbnav.engine.planned.forms.chain_is_faster": lambda *_: False}
+"""test_chains.py has that form."""
 ENGINES = {
-    "exact": Setup({"inference": "exact"}),
+    "exact": Setup({"inference": "exact"}, NO_CHAINS),
     "products": Setup(
         {"inference": "exact"},
         {
+            **NO_CHAINS,
             "dbnav.engine.planned.forms.FEWEST_ARCS": 0,
             "dbnav.engine.planned.forms.products_are_faster": lambda *_: True,
         },

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dbnav
 from dbnav.engine.planned import batches, pieces
 
-pytestmark = pytest.mark.filterwarnings("ignore::dbnav.TrainingWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::dbnav.TrainingWarning"), pytest.mark.usefixtures("without_chains")]
 LENGTH = 30_011
 
 

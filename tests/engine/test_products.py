@@ -57,7 +57,7 @@ def coupled(rng, **more):
 @pytest.mark.parametrize("memory", [batches.MEMORY, 4000])
 @pytest.mark.parametrize("tiny", [False, True])
 @pytest.mark.parametrize("make", [dense, second_order, coupled])
-def test_products_equal_the_reference_over_the_whole_range(monkeypatch, make, tiny, memory):
+def test_products_equal_the_reference_over_the_whole_range(monkeypatch, without_chains, make, tiny, memory):
     rng = np.random.default_rng(0)
     model = dbnav.load({"nodes": make(rng, tiny=tiny), "prior": 0})
     sequences = [{"x": rng.normal(0, 4, (length, 2))} for length in (9, 1, 25, 2, 9)]

@@ -15,6 +15,12 @@ import dbnav
 from dbnav import DbnavError
 
 
+@pytest.fixture(autouse=True, params=["as chosen", "without chains"])
+def form(request):
+    if request.param == "without chains":
+        request.getfixturevalue("without_chains")
+
+
 def two_states(leak=0.0, means=(0, 50), deviation=1.0):
     return dbnav.load(hmm([0.5, 0.5], [[1 - leak, leak], [leak, 1 - leak]], list(means), [deviation**2] * 2))
 

@@ -93,6 +93,11 @@ def make_batches(
     planner: Planner, plan: Plan, members: list[int], sequences: Sequence[Evidence], sets: int, kept: int
 ) -> list[Batch]:
     """The batches for one group of `sharing_a_plan`, where the pass keeps `kept` numbers of each frame."""
+    if plan.request.chain:
+        groups = _cut(members, sequences, BATCH_WORK // plan.states, 1)
+        return [
+            Batch(planner, plan, own, [sequences[n] for n in own], range(1), sequences[own[0]].length) for own in groups
+        ]
     if plan.request.products:
         return _product_batches(planner, plan, members, sequences, sets)
     lanes, frame_bytes = simd.kernel("kernels").lanes, NUMBER_BYTES * (plan.slots + kept + 1)

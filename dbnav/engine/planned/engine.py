@@ -74,7 +74,7 @@ class PlanEngine(Engine):
             return run.log_likelihoods.reshape(len(run.batch.members), -1)
 
         scores = np.empty((len(self.sequences), len(sets)))
-        batches = self.batches(self.request(), len(sets), self.kept_for_scoring)
+        batches = self.batches(self.request(), sets, self.kept_for_scoring)
         for batch, found in zip(batches, self.per_batch(score, batches, sets), strict=True):
             scores[batch.members, batch.sets.start : batch.sets.stop] = found
         return scores
@@ -84,19 +84,19 @@ class PlanEngine(Engine):
             return self._marginals(run, nodes, run.filter(run.plan.marginal_factors))
 
         request = self.request()._replace(marginals=uncertain(nodes, self.sequences), filtered=True)
-        return self.per_sequence(filtered, self.batches(request, 1, nothing), parameters)
+        return self.per_sequence(filtered, self.batches(request, [parameters], nothing), parameters)
 
     def smooth(self, parameters: Parameters, nodes: Sequence[str]) -> list[Marginals]:
         def smoothed(run: Run) -> list[Marginals]:
             return self._marginals(run, nodes, run.smooth(run.plan.marginal_factors))
 
         request = self.request()._replace(marginals=uncertain(nodes, self.sequences))
-        return self.per_sequence(smoothed, self.batches(request, 1, self.kept_for_smoothing), parameters)
+        return self.per_sequence(smoothed, self.batches(request, [parameters], self.kept_for_smoothing), parameters)
 
     def counts(
         self, sets: Sequence[Parameters], names: Collection[str], weights: np.ndarray | None = None
     ) -> list[Counts]:
-        batches = self.batches(self.request(), len(sets), every_layer)
+        batches = self.batches(self.request(), sets, every_layer)
         work = partial(_attempt, partial(_count, set(names), weights), type(self).run, sets, self.options)
         found = [Counts(np.empty(len(self.sequences)), {}, self.is_exact) for _ in sets]
         with distributed(work, batches, self.options.workers) as results:
@@ -109,10 +109,14 @@ class PlanEngine(Engine):
 
     def stepper(self, parameters: Parameters, nodes: Sequence[str]) -> Stepper:
         request = self.request()._replace(complete=frozenset(), marginals=frozenset(nodes), filtered=True)
-        [batch] = self.batches(request, 1, nothing)
+        [batch] = self.cut(request, 1, nothing)
         return PlanStepper(type(self).run(batch, [parameters], self.options), nodes, self.is_exact)
 
-    def batches(self, request: Request, sets: int, kept: Kept) -> list[Batch]:
+    def batches(self, request: Request, sets: Sequence[Parameters], kept: Kept) -> list[Batch]:
+        """The batches for a pass under these sets of parameters."""
+        return self.cut(request, len(sets), kept)
+
+    def cut(self, request: Request, sets: int, kept: Kept) -> list[Batch]:
         """The sequences in batches. Training asks for the same ones at every step, so they are cut only once."""
         key = request, sets, kept.__name__
         if key not in self._batches:

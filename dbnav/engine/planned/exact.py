@@ -1,28 +1,34 @@
 """Exact inference: the whole frontier is carried from frame to frame."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from dbnav.compiler.plan import Plan, Request
+from dbnav.compiler.plan import Plan, Request, TooLarge
 from dbnav.compiler.products import ProductPlan
 from dbnav.engine.along import log_terms
 from dbnav.engine.interface import Parameters
 from dbnav.engine.options import Options
 from dbnav.engine.planned.batches import Batch, pays_to_cut
-from dbnav.engine.planned.engine import MakeRun, PlanEngine, every_layer
-from dbnav.engine.planned.forms import exact_plan
+from dbnav.engine.planned.chain_runs import ChainRun
+from dbnav.engine.planned.engine import Kept, MakeRun, PlanEngine, every_layer, nothing
+from dbnav.engine.planned.forms import exact_plan, fast_chain, suits_chain
 from dbnav.engine.planned.kernel_runs import ExactRun, needs_inner_layers
 from dbnav.engine.planned.pieces import PiecewiseRun
 from dbnav.engine.planned.product_runs import ProductRun
 from dbnav.engine.planned.runs import Run, TracingRun
 from dbnav.engine.planned.summed_paths import best_summed_path
 from dbnav.engine.results import Path
+from dbnav.language.graph import Node
 
 
 def exact_run(batch: Batch, sets: Sequence[Parameters], options: Options) -> Run:
     """The kind of run that suits the batch."""
+    if batch.plan.request.chain:
+        return ChainRun(batch, sets, options)
     if batch.plan.request.products:
         return ProductRun(batch, sets, options)
     if len(batch.members) * len(batch.sets) == 1 and pays_to_cut(batch.plan, batch.frames) and not options.beam:
@@ -38,6 +44,17 @@ class ExactEngine(PlanEngine):
     @property
     def is_exact(self) -> bool:
         return not self.options.beam
+
+    def batches(self, request: Request, sets: Sequence[Parameters], kept: Kept) -> list[Batch]:
+        if len(sets) == 1 and self.chain and suits_chain(self.chain, sets[0]):
+            with suppress(TooLarge):
+                return self.cut(request._replace(products=True, chain=True), 1, nothing)
+        return super().batches(request, sets, kept)
+
+    @cached_property
+    def chain(self) -> Node | None:
+        """The hidden node, if the model may be a chain and the sequences would be faster as one."""
+        return fast_chain(self.planner, self.request(), self.sequences, self.options)
 
     def plan_for(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
         return exact_plan(self.planner, request, inputs, self.sequences, self.options)
@@ -56,7 +73,9 @@ class ExactEngine(PlanEngine):
                     paths[position] = best_summed_path(run.batch.only(position, range(1)), parameters, missing)
             return paths
 
-        return self.per_sequence(decode, self.batches(self.request()._replace(paths=True), 1, every_layer), parameters)
+        return self.per_sequence(
+            decode, self.batches(self.request()._replace(paths=True), [parameters], every_layer), parameters
+        )
 
     def sampled_paths(self, parameters: Parameters, seed: int | None) -> list[Path]:
         entropy = np.random.SeedSequence(seed).entropy
@@ -72,7 +91,9 @@ class ExactEngine(PlanEngine):
                 path.log_probability = sum(log_terms(self.graph, parameters, sequence, path.indices).values())
             return paths
 
-        return self.per_sequence(sample, self.batches(self.request()._replace(paths=True), 1, every_layer), parameters)
+        return self.per_sequence(
+            sample, self.batches(self.request()._replace(paths=True), [parameters], every_layer), parameters
+        )
 
     def _paths(
         self, run: Run, traced: Sequence[Mapping[str, np.ndarray]], log_probabilities: Sequence[float]

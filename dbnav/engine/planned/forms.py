@@ -1,20 +1,34 @@
-"""Which of its two forms an exact plan takes: lists of arcs, or full products of tables."""
+"""Which form an exact plan takes: lists of arcs, full products of tables, or a chain."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from dbnav import simd
+from dbnav.compiler.chain import chain_node
 from dbnav.compiler.plan import Plan, Request, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.compiler.products import ProductPlan
+from dbnav.cpds import Categorical
 from dbnav.engine.evidence import Evidence
+from dbnav.engine.interface import Parameters
 from dbnav.engine.options import Options
-from dbnav.engine.planned.batches import pays_to_cut
+from dbnav.engine.planned import batches
+from dbnav.language.graph import Node
 
 FEWEST_ARCS = 8192
 """Below this, listing the arcs takes less time than considering anything else."""
 LEAST_DENSITY = 0.25
 """With fewer entries above zero, many states are probably never reached, and only lists leave them out."""
+
+FILLING_STATES, FEW_FRAMES = 12, 50_000
+"""With fewer states, sequences or pieces side by side are faster than a chain, given more frames."""
+MANY_STATES, LONG_NUMBERS = 32, 1 << 20
+"""With fewer states, pieces are also faster for a sequence whose frames have more numbers: they stay in the cache."""
+CACHED_STATES, MOST_CHAIN_ARCS = 256, 600_000
+"""A larger table leaves the cache. Products then gain from using it for several sequences at once."""
+CHAIN_NUMBER_BYTES = 24
+"""For each frame and state, a chain keeps a likelihood, an alpha, and a score or its posterior."""
 
 # Rough times in nanoseconds. The choice only matters where they make one form several times faster than the other.
 LISTING_NS = 40
@@ -35,6 +49,8 @@ def exact_plan(
     options: Options,
 ) -> Plan:
     """The form that promises to be faster on the sequences, or else the one that fits its budget."""
+    if request.chain:
+        return planner.plan(request, inputs)
     products = None
     if not options.beam and planner.most_arcs >= FEWEST_ARCS:
         products = _product_plan(planner, request, inputs, options)
@@ -48,12 +64,39 @@ def exact_plan(
         raise
 
 
+def fast_chain(planner: Planner, request: Request, sequences: Sequence[Evidence], options: Options) -> Node | None:
+    """The hidden node, if the model may be a chain and that form promises to be the fastest on the sequences."""
+    node = chain_node(planner.graph, request)
+    if node is None or options.beam or not sequences:
+        return None
+    states, lengths = len(planner.graph.states(node.name)), [sequence.length for sequence in sequences]
+    return node if chain_is_faster(states, lengths) else None
+
+
+def chain_is_faster(states: int, lengths: Sequence[int]) -> bool:
+    """A chain's lanes hold states, so a few of them fill no vector. It multiplies one frame at a time, on one core."""
+    frames, longest = sum(lengths), max(lengths)
+    if longest * states * CHAIN_NUMBER_BYTES > batches.MEMORY:
+        return False
+    if states > CACHED_STATES:
+        return len(lengths) * states**2 <= MOST_CHAIN_ARCS
+    if states < FILLING_STATES:
+        return frames <= FEW_FRAMES
+    return states >= MANY_STATES or longest * states <= LONG_NUMBERS
+
+
+def suits_chain(node: Node, parameters: Parameters) -> bool:
+    """Whether no transition is so unlikely that the node needs numbers of unlimited range."""
+    table = parameters[node.rules[0].parameter or ""]
+    return isinstance(table, Categorical) and table.all_entries().min() >= simd.kernel("chains").LEAST_ENTRY
+
+
 def products_are_faster(plan: ProductPlan, sequences: Sequence[Evidence]) -> bool:
     if plan.density < LEAST_DENSITY or plan.arcs < FEWEST_ARCS:
         return False
     lengths = [sequence.length for sequence in sequences]
     frames, longest = sum(lengths), max(lengths)
-    vectors = frames / LANES if pays_to_cut(plan, longest) else max(longest, frames / LANES)
+    vectors = frames / LANES if batches.pays_to_cut(plan, longest) else max(longest, frames / LANES)
     listed_ns = plan.arcs * plan.density * (LISTING_NS + LISTED_ARC_NS * vectors)
     python_ns = longest * (FRAME_NS + STAGE_NS * plan.depth)
     return python_ns + frames * (PRODUCT_ARC_NS * plan.arcs + PRODUCT_STATE_NS * plan.inner_states) < listed_ns

@@ -189,12 +189,13 @@ class ReferenceRun(TracingRun):
 
 class ReferenceEngine(ExactEngine):
     run: ClassVar[MakeRun] = ReferenceRun
+    chain = None
 
     def plan_for(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
         return self.planner.plan(request, inputs)
 
     def steps(self, parameters: Parameters) -> list[list[Link]]:
         """For an engine with one sequence: the links of each frame's step, and last those of the ending."""
-        [batch] = self.batches(self.request(), 1, every_layer)
+        [batch] = self.cut(self.request(), 1, every_layer)
         [chain] = ReferenceRun(batch, [parameters], self.options).chains()
         return [list(links) for _, links in itertools.groupby(chain, key=lambda link: link.row)]

@@ -94,10 +94,10 @@ class Window:
 
     def picked(self, factor: Factor) -> Picked:
         """The factor with its rows worked out for each frame."""
-        return Picked(factor, self._assignment(factor, {}), self._times)
+        return Picked(factor, self._assignment(factor, {}), self.times)
 
     @cached_property
-    def _times(self) -> np.ndarray:
+    def times(self) -> np.ndarray:
         """Each frame's number in its sequence."""
         return np.arange(self.start, self.start + self.size) - np.repeat(self.bounds[:-1], np.diff(self.bounds))
 
@@ -105,7 +105,7 @@ class Window:
         """(frames, 1) states of a known variable. Before frame 0, where no rule reads it, any state will do."""
         if var not in self._known:
             if self.frames:
-                states = self.sequences[0].values[var.name].take(self._times - var.lag, axis=0, mode="clip")
+                states = self.sequences[0].values[var.name].take(self.times - var.lag, axis=0, mode="clip")
             else:
                 states = self.data(var.name).joined().values
                 if var.lag:

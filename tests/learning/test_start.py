@@ -192,6 +192,6 @@ def test_any_small_model_can_be_started_from_learn(tiny):
 
 @pytest.mark.filterwarnings("ignore::dbnav.TrainingWarning")
 def test_a_model_that_follows_transcripts_leaves_the_hill_of_its_flat_start():
-    case = transcripts.gaussians, 4, 2, 120
+    case = transcripts.gaussians, 4, 3, 160
     assert transcripts.gap(*case, accelerate=False) > 0.05
     assert transcripts.gap(*case) < 0.01

@@ -1,7 +1,7 @@
 """Gaussians with diagonal covariances."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class DiagonalGaussian(Gaussian):
         self._kernel.score(pieces, rows, out)
 
     def scorer(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> Callable[[], None]:
-        return partial(self._kernel.over(pieces, rows).score, out)
+        return self._kernel.over(pieces, rows).scorer(out)
 
     def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         return self._kernel.statistics(pieces, rows, posteriors)[1]
@@ -97,7 +97,7 @@ class Kernel:
         return build.Mixtures(self.means, self.scales, self.offsets, pieces.values, pieces.bounds, rows)
 
     def score(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
-        self.over(pieces, rows).score(out)
+        self.over(pieces, rows).scorer(out)()
 
     def statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The components' expected counts, and their statistics as a `DiagonalGaussian` has them."""

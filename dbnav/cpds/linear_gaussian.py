@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -117,10 +117,10 @@ class LinearGaussian(Gaussian, Affine):
         return self._kernel.over(values, covariates, pieces.bounds, np.ascontiguousarray(rows))
 
     def score_sequences(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> None:
-        self._over(pieces, rows).score(out)
+        self.scorer(pieces, rows, out)()
 
     def scorer(self, pieces: Pieces, rows: np.ndarray, out: np.ndarray) -> Callable[[], None]:
-        return partial(self._over(pieces, rows).score, out)
+        return self._over(pieces, rows).scorer(out)
 
     def sequence_statistics(self, pieces: Pieces, rows: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         return self._over(pieces, rows).statistics(np.ascontiguousarray(posteriors, dtype=float))

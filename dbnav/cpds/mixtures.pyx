@@ -42,6 +42,7 @@ cdef class Mixtures:
     cdef const Py_ssize_t[::1] bounds
     cdef const Py_ssize_t[:, ::1] rows
     cdef Py_ssize_t components, dim, total, spent
+    cdef double[:, ::1] out
     cdef tuple values
     cdef bytearray piece_memory
     cdef const Piece* piece
@@ -92,8 +93,14 @@ cdef class Mixtures:
                 fine = fine and 0 <= self.rows[i, j] < self.all_means.shape[0]
         return fine and self.bounds[count] == self.total
 
-    def score(self, double[:, ::1] out):
+    def scorer(self, double[:, ::1] out):
+        """A call that scores the frames, as they are then, into `out`."""
+        self.out = out
+        return self._score
+
+    def _score(self):
         """Write log p(frame | row) for every frame and each of its sequence's rows."""
+        cdef double[:, ::1] out = self.out
         cdef Py_ssize_t frame, i, j, step, slots = out.shape[1]
         cdef vec scores[BLOCK]
         cdef const double* found = lanes_of(scores) if self.components > 1 else lanes_of(self.terms)

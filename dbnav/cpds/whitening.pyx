@@ -156,6 +156,7 @@ cdef class Pass:
     cdef Gaussians model
     cdef const double[:, ::1] values
     cdef const double[:, ::1] covariates
+    cdef double[:, ::1] out
     cdef const Py_ssize_t[::1] bounds
     cdef const Py_ssize_t[:, ::1] rows
     cdef Py_ssize_t dim, panels, stride, spent
@@ -216,10 +217,16 @@ cdef class Pass:
             for d in range(dim):
                 residual[d] -= covariate * column[d]
 
-    def score(self, double[:, ::1] out):
+    def scorer(self, double[:, ::1] out):
+        """A call that scores the frames, as they are then, into `out`."""
+        self.check(out)
+        self.out = out
+        return self._score
+
+    def _score(self):
         """Write log p(frame | row) for every frame and each of its sequence's rows."""
         cdef Py_ssize_t first = 0, after, start, end, slot
-        self.check(out)
+        cdef double[:, ::1] out = self.out
         with nogil:
             while first < self.rows.shape[0]:
                 after, start = self.run_end(first), self.bounds[first]

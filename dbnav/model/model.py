@@ -83,7 +83,10 @@ class Model:
     def with_parameters(self, parameters: Mapping[str, Mapping[str, Any]]) -> "Model":
         """A new model with other numbers, given in the form of `parameters`. What is not mentioned stays."""
         changed = editing.with_parameters(self.distributions, parameters)
-        return replace(self, distributions=changed, planner=make_planner(self.graph, [changed]), history=History())
+        planner = make_planner(self.graph, [changed])
+        if planner.covers(self.planner):  # With no new zeros, the plans that were compiled are as good as new ones.
+            planner = self.planner
+        return replace(self, distributions=changed, planner=planner, history=History())
 
     def to_dict(self) -> dict[str, Any]:
         """A plain dictionary, with the present numbers, that `dbnav.load` takes back. `nodes` lists every node."""

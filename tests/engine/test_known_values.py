@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dbnav
 from dbnav.compiler import timing
 from dbnav.engine.planned import batches
+from dbnav.engine.planned.engine import PlanEngine
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-9}
 
@@ -119,3 +120,14 @@ def test_states_are_read_alike_from_any_type_of_array(dtype):
     for wrong in (2, -1, 0.5):
         with pytest.raises(dbnav.DbnavError, match="sequence 1: frame 1 of 'o'"):
             model.score([{"o": strided}, {"o": np.array([0, wrong])}])
+
+
+def test_fully_observed_tables_train_in_one_pass_and_report_the_true_likelihood(monkeypatch):
+    chain = {"states": 3, "observed": True, "parents": ["prev(a)"], "initial": {"table": "learn"}, "table": "learn"}
+    nodes = {"a": chain, "b": {"states": 2, "observed": True, "parents": ["a"], "table": "learn"}}
+    rng, passes, counts = np.random.default_rng(0), [], PlanEngine.counts
+    sequences = [{"a": rng.integers(0, 3, 40), "b": [None, *rng.integers(0, 2, 39)]} for _ in range(3)]
+    monkeypatch.setattr(PlanEngine, "counts", lambda *arguments: (passes.append(1), counts(*arguments))[1])
+    trained = dbnav.load({"nodes": nodes, "prior": 0}).fit(sequences, weights=[1, 2, 0.5])
+    assert len(passes) == 1 and trained.history.converged
+    assert_allclose(trained.history.objective[-1], trained.score(sequences) @ [1, 2, 0.5], rtol=1e-12)

@@ -14,7 +14,7 @@ from dbnav.engine.planned.kernel_runs import ExactRun
 from dbnav.engine.planned.marginals import node_marginals
 from dbnav.engine.planned.runs import Run
 from dbnav.engine.planned.scores import Window
-from dbnav.engine.planned.single_frames import SingleFrames
+from dbnav.engine.planned.single_frames import single_frames
 from dbnav.engine.results import expanded
 from dbnav.errors import DbnavError
 
@@ -37,7 +37,7 @@ class PlanStepper(Stepper):
     def shortcut(self) -> Shortcut | None:
         graph = self.run.plan.graph
         if isinstance(self.run, ExactRun) and not (graph.covariates or graph.static):
-            return SingleFrames(self.run, self.nodes)
+            return single_frames(self.run, self.nodes)
         return None
 
     def joint(self, belief: Belief) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -17,6 +17,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pandas as pd
+from scipy import signal
 from scipy.io import wavfile
 
 from dbnav import DbnavError
@@ -118,6 +119,11 @@ def loudest_second(audio, path):
     return wave(audio.samples[start : start + audio.rate_hz], audio.rate_hz, path)
 
 
+def telephone(audio, path):
+    band = signal.butter(6, [300, 3400], "bandpass", fs=8000, output="sos")
+    return wave(signal.sosfilt(band, audio.resampled(8000).samples), 8000, path)
+
+
 CHANGES = {
     "none": lambda audio, path: wave(audio.samples, audio.rate_hz, path),
     "30 dB quieter": lambda audio, path: wave(audio.samples * 10**-1.5, audio.rate_hz, path),
@@ -147,6 +153,8 @@ def an4(options, scratch):
     cases = {f"white, {snr_db} dB": noisy(tested, snr_db) for snr_db in (30, 10, 0)}
     cases |= {f"{name}, 5 dB": noisy(tested, 5, noises / f"{name}.flac") for name in ("babble", "tank")}
     cases["the loudest second"] = rewritten(tested, loudest_second, scratch)
+    (narrow := scratch / "narrow").mkdir()
+    cases["resampled to 8 kHz"] = rewritten(tested, CHANGES["resampled to 8 kHz"], narrow)
     cases |= {f"with text, white, {snr_db} dB": noisy(spoken, snr_db) for snr_db in (30, 0)}
     show("AN4", ["test", *HEADER], [[name, *figures(speakers, each, people)] for name, each in cases.items()])
 
@@ -165,6 +173,8 @@ def changes(options, scratch):
     tested = without_text(later_files(not_strangers(people)))[::3]
     for name, change in CHANGES.items():
         rows.append([name, figures(speakers, rewritten(tested, change, scratch), people)[0]])
+    refused = [speakers.cues.lacks_bass(each.recording) for each in rewritten(tested, telephone, scratch)]
+    print(f"Of {len(refused)} recordings that were cut to the telephone's band, {sum(refused)} are refused.")
     show("AN4, changed test recordings", ["change", "right"], rows)
 
 

@@ -1,3 +1,4 @@
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,8 +7,10 @@ import typer
 from dbnav.cli import _options as options
 from dbnav.cli._outputs import check_outputs, corpus_files, model_files, pipeline_files
 from dbnav.cli._report import print_json, progress, say
+from dbnav.errors import DbnavError
 
 if TYPE_CHECKING:
+    from dbnav.corpora.manifest import Utterance
     from dbnav.speakers.comparison import Comparison
     from dbnav.speakers.protocol import Protocol
 
@@ -88,14 +91,13 @@ def run(
     figures: str = "svg",
 ) -> None:
     """Run a comparison, write its files and print its results."""
-    from dbnav.language.documents import default_models
     from dbnav.plots.accuracy_table import as_text
     from dbnav.recordings.corpus import open_corpus
     from dbnav.speakers import comparison
 
-    models = models or default_models("compare")
     corpus, tested = open_corpus(manifest), open_corpus(test) if test else None
     utterances = corpus.utterances + tested.utterances if tested else corpus.utterances
+    models = models or _default_models(utterances, protocol.features)
     if output:
         from dbnav.plots.comparison_report import report_files, write_report
 
@@ -117,7 +119,24 @@ def run(
         print(f"Report: {output}/report.html")
 
 
+def _default_models(utterances: Sequence["Utterance"], features: Mapping[str, str]) -> list[str]:
+    """The names of the default models. If the recordings lack one of their streams, the error names one that suits."""
+    from dbnav.language.documents import default_models
+    from dbnav.model import load
+    from dbnav.recordings.feeding import choose_front_end
+    from dbnav.speakers.enrolment import default_model
+
+    models = default_models("compare")
+    try:
+        choose_front_end(load(models[0]), utterances, features)
+    except DbnavError as error:
+        hint = f"To compare without that stream, name the models, as in --model {default_model(utterances, features)}"
+        raise DbnavError(f"{error}\n{hint}") from None
+    return models
+
+
 def _findings(found: "Comparison") -> list[str]:
+    """The lines that say which differences are significant."""
     from dbnav.plots.accuracy_table import snr_label
 
     if not len(found.tests):

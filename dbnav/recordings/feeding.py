@@ -36,6 +36,7 @@ class Fed:
     notes: list[str]
 
     def take(self, positions: Sequence[int]) -> "Fed":
+        """Only the utterances at these positions, in that order."""
         columns: tuple[Sequence[Any], ...] = self.utterances, self.frames, self.inputs, self.times
         utterances, frames, inputs, times = ([column[position] for position in positions] for column in columns)
         return Fed(utterances, frames, inputs, times, self.notes)
@@ -82,12 +83,14 @@ def choose_front_end(model: Model, utterances: Sequence[Utterance], features: Ma
 
 
 def check_features(models: Sequence[Model], features: Mapping[str, str]) -> None:
+    """Refuse `features` for a stream that none of the models has."""
     known = {name for model in models for node in model.graph.streams for name in (node, node.partition(".")[0])}
     if unknown := sorted(features.keys() - known):
         raise DbnavError(f"no stream '{unknown[0]}' to give features to. {suggestion(unknown[0], sorted(known))}")
 
 
 def with_front_end(model: Model, front_end: FrontEnd) -> Model:
+    """The model, carrying the fitted pipelines, so that they are saved with it."""
     settings, arrays = front_end.state()
     return replace(model, front_end=storage.Stored(settings, {FRONT_END: arrays}))
 

@@ -139,5 +139,6 @@ def prompter(model: Model) -> Callable[[Utterance, int], dict[str, Any]]:
 
 
 def _listed(words: set[str], silence: bool) -> list[str]:
+    """A vocabulary: the words in order, after the word for silence if that is wanted or there is no other."""
     listed = sorted(words - {SILENCE})
     return [SILENCE, *listed] if silence or not listed else listed

@@ -15,7 +15,6 @@ import numpy as np
 from dbnav.media.spool import blocks
 
 EM_STEPS, EM_FRAMES = 4, 60_000
-FRAMES_PER_COMPONENT = 100
 VARIANCE_FLOOR = 0.01
 PRIOR_FRAMES = 20.0
 """How many frames of the shared mixture a speaker's mean starts from, in each component."""
@@ -61,7 +60,7 @@ class AdaptedMixture:
     positive: ClassVar = ("scale", "weights", "variances")
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], most_components: int, seed: int) -> Self:
+    def fit(cls, examples: Sequence[Example], components: int, seed: int) -> Self:
         """The shared mixture, from a sample of the frames, with random frames for a start. It has no speakers yet."""
         rng = np.random.default_rng(seed)
         share = EM_FRAMES / sum(len(each.frames) for each in examples)
@@ -74,7 +73,7 @@ class AdaptedMixture:
         centre, deviation = present.mean(axis=0).filled(0), present.std(axis=0).filled(0)
         scale = np.where(deviation > 0, deviation, 1)
         frames = _standardised(frames, centre, scale)
-        count = int(np.clip(len(frames) // FRAMES_PER_COMPONENT, 1, most_components))
+        count = min(components, len(frames))
         means = rng.choice(frames, count, replace=False)
         nobody = np.empty((0, *means.shape), np.float32)
         mixture = cls(centre, scale, np.full(count, 1 / count), means, np.ones_like(means), np.zeros(count), nobody)

@@ -104,4 +104,5 @@ def _frames(evidence: Mapping[str, Evidence]) -> int:
 
 
 def _conditions(evidence: Mapping[str, Evidence], longest: int) -> np.ndarray:
+    """What a trend is multiplied by: 1, the noisiness, and the log of the frames."""
     return np.array([1, noisiness(evidence), np.log(min(_frames(evidence), longest))])

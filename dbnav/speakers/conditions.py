@@ -92,6 +92,7 @@ def _in_noise(
     noise: NoiseName,
     generators: Sequence[np.random.Generator],
 ) -> list[Utterance]:
+    """Each utterance in the noise at its own SNR. Its generator draws the file, or the talkers of the babble."""
     files = noise_files(noise)
     kind = "recorded" if files else str(noise).lower()
     _, speakers = np.unique([each.speaker for each in utterances], return_inverse=True)

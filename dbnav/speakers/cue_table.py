@@ -22,6 +22,7 @@ class Cue:
     components: int | None = 128
     weight: float = 0.7
     wideband: bool = False
+    stand_in: bool = False
 
     def __post_init__(self) -> None:
         check_number("weight", self.weight, 1e-9, 1e9)

@@ -12,6 +12,7 @@ from dbnav.corpora.manifest import Utterance
 from dbnav.errors import DbnavError, refuse
 from dbnav.features import FrontEnd, Recording
 from dbnav.speakers.adapted_mixture import AdaptedMixture, Example
+from dbnav.speakers.bass import bass_db, least_bass_db
 from dbnav.speakers.cue_table import Cue
 from dbnav.speakers.fusion import Evidence
 from dbnav.speakers.recogniser import Training
@@ -20,6 +21,8 @@ from dbnav.support.parallel import in_order
 
 FEWEST_FRAMES = 5
 """A mixture says nothing about fewer."""
+FRAMES_PER_COMPONENT = 10
+"""A mixture gets a Gaussian for so many frames. Noisy copies only repeat them, and do not count."""
 FRAMES_PER_SPEAKER, FRAMES_PER_RECORDING = 60_000, 300
 """Enrolment thins a speaker's frames, copies included, evenly to the first, but no recording's below the second."""
 
@@ -34,6 +37,8 @@ class Reading(NamedTuple):
     """What it is a noisy copy of, or itself."""
     frames: dict[str, np.ndarray]
     notes: list[str]
+    bass_db: float = np.nan
+    """Measured only for the first copy of an enrolled recording."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +50,24 @@ class Cues:
     training: Training
     scorers: Mapping[str, Scorer] = field(default_factory=dict)
     speakers: Sequence[str] = ()
+    least_bass_db: float | None = None
+    """Sound with less is unlike the enrolled recordings, and is not used. None for no limit."""
 
     def hears(self, name: str) -> bool:
+        """Whether the cue reads the sound."""
         return "audio" in self.front_end.steps[name].streams
 
+    def in_use(self, names: Collection[str]) -> list[str]:
+        """Which of a recording's cues have a say: all, but the stand-ins only if no wideband cue is there."""
+        is_wide = any(self.cues[name].wideband for name in names)
+        return [name for name in names if not (is_wide and self.cues[name].stand_in)]
+
+    def lacks_bass(self, recording: Recording) -> bool:
+        """Whether the recording has speech, but without the low frequencies that the enrolled ones had."""
+        return self.least_bass_db is not None and bass_db(self.front_end, recording) < self.least_bass_db
+
     def read(self, utterance: Utterance, names: Collection[str], most_frames: int | None = None) -> Reading:
-        """Of these cues alone."""
+        """The utterance's frames of the cues `names`, each thinned evenly to at most `most_frames`."""
         features = self.front_end.only(names).spoken_features(utterance.recording)
         frames = {}
         for name, feature in features.items():
@@ -82,12 +99,14 @@ class Cues:
         return readings
 
     def trained(self, readings: Sequence[Reading]) -> "Cues":
-        """A cue that none of the readings has is left out."""
+        """With scorers and speakers from these readings. A cue that none of the readings has is left out."""
         scorers: dict[str, Scorer] = {}
         for name, cue in self.cues.items():
             examples = self._examples(name, readings, speakers_of(readings))
             if examples and cue.components:
-                scorers[name] = AdaptedMixture.fit(examples, cue.components, self.training.seed)
+                frames = sum(len(each.frames[name]) for each in _first_copies(name, readings))
+                components = min(cue.components, max(1, frames // FRAMES_PER_COMPONENT))
+                scorers[name] = AdaptedMixture.fit(examples, components, self.training.seed)
             elif examples:
                 scorers[name] = WhitenedCosine.fit(examples)
         cues = {name: self.cues[name] for name in scorers}
@@ -100,7 +119,10 @@ class Cues:
             name: scorer.with_speakers(self._examples(name, readings, new), len(new))
             for name, scorer in self.scorers.items()
         }
-        return replace(self, scorers=scorers, speakers=[*self.speakers, *new])
+        limit_db = least_bass_db(each.bass_db for each in readings)
+        if self.speakers and (self.least_bass_db is None or limit_db is None or limit_db > self.least_bass_db):
+            limit_db = self.least_bass_db  # newcomers may only lower the limit
+        return replace(self, scorers=scorers, speakers=[*self.speakers, *new], least_bass_db=limit_db)
 
     def evidence(self, reading: Reading) -> dict[str, Evidence]:
         """What each cue that the reading has says of each speaker."""
@@ -113,9 +135,10 @@ class Cues:
         return found
 
     def _examples(self, name: str, readings: Sequence[Reading], speakers: Sequence[str]) -> list[Example]:
+        """What the cue is trained on, with each speaker numbered by their place in `speakers`."""
         having = [each for each in readings if name in each.frames]
         if not self.hears(name):  # noisy copies share their original's pictures
-            having = list({each.original: each for each in having}.values())
+            having = _first_copies(name, readings)
         if having:
             width = len(self.scorers[name].centre) if name in self.scorers else having[0].frames[name].shape[1]
             _require_width(name, having, width)
@@ -130,7 +153,18 @@ def speakers_of(readings: Sequence[Reading]) -> list[str]:
     return list(dict.fromkeys(each.utterance.speaker for each in readings))
 
 
+def _first_copies(name: str, readings: Sequence[Reading]) -> list[Reading]:
+    """Of each recording that has the cue, the first reading, which is the least noisy."""
+    firsts: dict[Utterance, Reading] = {}
+    for each in readings:
+        if name in each.frames:
+            firsts.setdefault(each.original, each)
+    return list(firsts.values())
+
+
 class _Family(NamedTuple):
+    """An utterance, what is trained on in its place, and how many such copies its speaker has in all."""
+
     original: Utterance
     copies: Sequence[Utterance]
     copies_of_speaker: int
@@ -144,6 +178,8 @@ def _read_family(cues: Cues, family: _Family) -> list[Reading] | str:
         first = cues.read(family.copies[0], cues.cues, most_frames)._replace(original=family.original)
         seen = {name: frames for name, frames in first.frames.items() if name not in hearing}
         heard = [name for name in hearing if name in first.frames]  # babble must not pass for the missing speech
+        if any(cues.cues[name].components for name in heard):
+            first = first._replace(bass_db=bass_db(cues.front_end, family.original.recording))
         others = [cues.read(each, heard, most_frames) for each in family.copies[1:]]
         return [first, *(Reading(each.utterance, family.original, seen | each.frames, []) for each in others)]
     except DbnavError as error:
@@ -158,6 +194,7 @@ def _moving(values: np.ndarray) -> np.ndarray:
 
 
 def _noisiness(recording: Recording) -> float:
+    """Of the noise that was added: 0 for none or at 30 dB, and 1 at 0 dB."""
     return max(0.0, 1 - recording.noise.snr_db / 30) if recording.noise else 0.0
 
 

@@ -52,9 +52,9 @@ def enroll(
     """
     enrolled, others = read_corpus(corpus), [] if background is None else read_corpus(background)
     utterances = _everyone(enrolled, others)
-    training, constants = _training(protocol, seed, noises), constants or {}
+    training, constants = _training(protocol, seed, noises, cues is None or bool(cues)), constants or {}
     features = {**({"embedding": f"embedding({os.fspath(embedding)!r})"} if embedding else {}), **(features or {})}
-    source = model or _default_model(utterances, features)
+    source = model or default_model(utterances, features)
     untranscribed = [each for each in utterances if not each.words]
     has_model = bool(model or lexicon or units or constants or not untranscribed)
     if has_model:
@@ -103,6 +103,7 @@ def _untrained(
 
 
 def _everyone(enrolled: Sequence[Utterance], background: Sequence[Utterance]) -> list[Utterance]:
+    """Both together, once it is checked that they share no speaker and have at least two."""
     names = {each.speaker for each in enrolled}
     refuse(
         [
@@ -117,19 +118,20 @@ def _everyone(enrolled: Sequence[Utterance], background: Sequence[Utterance]) ->
     return everyone
 
 
-def _training(protocol: str, seed: int, noises: Sequence[NoiseName]) -> Training:
+def _training(protocol: str, seed: int, noises: Sequence[NoiseName], has_cues: bool) -> Training:
+    """How `enroll` trains, with the user's recorded `noises` after the usual ones."""
     noises = [noises] if isinstance(noises, str | os.PathLike) else noises
     for noise in noises:
         check_noise(CLEAN, noise)
     if noises and not is_robust(protocol):
         raise DbnavError("the paper's protocol trains in white noise alone, so it takes no other noise")
     recorded = dict.fromkeys(os.path.abspath(noise) for noise in noises if noise_files(noise))
-    return Training(
-        protocol, CLEAN if is_robust(protocol) else PAPER_SNR_DB, seed, (*NOISES, *recorded), WHITE_BANDS_DB
-    )
+    snr_db = CLEAN if is_robust(protocol) else PAPER_SNR_DB
+    return Training(protocol, snr_db, seed, (*NOISES, *recorded), WHITE_BANDS_DB, weighs_by_width=has_cues)
 
 
-def _default_model(utterances: Sequence[Utterance], features: Mapping[str, str]) -> str:
+def default_model(utterances: Sequence[Utterance], features: Mapping[str, str]) -> str:
+    """The name of the first of `enroll`'s default models whose streams all the recordings have."""
     errors = []
     for name in default_models("enroll"):
         try:

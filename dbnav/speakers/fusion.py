@@ -19,6 +19,8 @@ OWN_DEVIATION, GROUP_DEVIATION, COMMON_DEVIATION = 0.5, 1.0, 10.0
 TRIALS_PER_RECORDING = 2
 """How many independent trials a recording's noisy copies and pieces are worth."""
 USUAL_NOISINESS = 0.5
+LEAST_LEAD = 0.1
+"""In standard deviations. No source is taken to lead by less, or to vary by less, so that none loses all its say."""
 
 
 class Evidence(NamedTuple):
@@ -101,8 +103,8 @@ def noisiness(evidence: Mapping[str, Evidence]) -> float:
 def fit_sources(groups: Sequence[Mapping[str, Source]], trials: Sequence[Trial]) -> dict[str, Source]:
     """The sources with the weights that best name the trials' speakers, by multinomial logistic regression.
 
-    They come with their usual weights, which a few trials move little. Those of a group, such as all the cues of the
-    voice, are expected to be good or bad together. Every trial has every source.
+    They come with their usual weights. Times their `_steadiness`, those are the centre of the prior. The sources of a
+    group, such as all the cues of the voice, are expected to be good or bad together. Every trial has every source.
     """
     sources = {name: _with_impostors(name, source, trials) for group in groups for name, source in group.items()}
     genuine = [each for each in trials if each.truth is not None]
@@ -120,6 +122,7 @@ def fit_sources(groups: Sequence[Mapping[str, Source]], trials: Sequence[Trial])
     offsets = np.array([noisiness(each.evidence) for each in genuine]) - USUAL_NOISINESS
     conditions = np.column_stack([np.ones(len(genuine)), offsets])
     usual = np.array([(np.log(each.weight), each.slope) for each in sources.values()]).T
+    usual[0] += np.log(_steadiness(scores + absent[:, None], truth[1]))
     members = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     together = GROUP_DEVIATION**2 * np.equal.outer(members, members) + COMMON_DEVIATION**2
     precision = np.linalg.inv(OWN_DEVIATION**2 * np.eye(len(members)) + together)
@@ -140,6 +143,18 @@ def fit_sources(groups: Sequence[Mapping[str, Source]], trials: Sequence[Trial])
     logs, slopes = usual + minimize(cost, start, jac=True, bounds=[(-6, 6)] * len(start)).x.reshape(2, -1)
     found = zip(sources.items(), np.exp(logs).tolist(), slopes.tolist(), strict=True)
     return {name: replace(source, weight=weight, slope=slope) for (name, source), weight, slope in found}
+
+
+def _steadiness(scores: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """For each source of (trials, sources, speakers) scores, Fisher's weight as a share of the best source's.
+
+    That is the mean over the variance of the true speaker's lead. A small enrolment often has all its trials right
+    under any weights, so that the regression learns nothing, but the leads still tell a sure source from a lucky one.
+    """
+    is_true = (np.arange(scores.shape[2]) == truths[:, None])[:, None]
+    leads = np.where(is_true, scores, -np.inf).max(axis=2) - np.where(is_true, -np.inf, scores).max(axis=2)
+    weights = np.maximum(leads.mean(axis=0), LEAST_LEAD) / (leads.var(axis=0) + LEAST_LEAD**2)
+    return weights / weights.max()
 
 
 def _with_impostors(name: str, source: Source, trials: Sequence[Trial]) -> Source:

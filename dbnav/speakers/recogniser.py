@@ -42,6 +42,8 @@ class Training:
     """The falling edges of the bands of SNR, each of which gets a copy in white noise."""
     strength: float = 2.0
     """Frames of prior for each copy of a recording. A noisy copy repeats the speech, so it must not count as new."""
+    weighs_by_width: bool = False
+    """Whether a stream of many features is weighed down in tests, so that it cannot drown a stream of few."""
 
     def __post_init__(self) -> None:
         is_robust(self.protocol)
@@ -90,6 +92,8 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Recogniser:
+    """The model that all speakers share, each speaker's adaptation of it, and the features that they take."""
+
     front_end: FrontEnd
     training: Training
     shared: Model
@@ -112,7 +116,7 @@ class Recogniser:
         known: Known | None = None,
         **settings: Unpack[Settings],
     ) -> "Recogniser":
-        """`front_end` is already fitted."""
+        """A shared model and each speaker's, from the utterances and their copies. `front_end` is already fitted."""
         fed = feed(model, front_end, training.copies(front_end, utterances), settings.get("workers"), known)
         streams = continuous_streams(model) if is_robust(training.protocol) else []
         _require_widths(fed, {name: fed.frames[0][name].shape[1] for name in streams})
@@ -131,13 +135,14 @@ class Recogniser:
         return self._adapted(fed, len(utterances), settings)
 
     def feed(self, utterances: Sequence[Utterance], workers: int | None = None, known: Known | None = None) -> Fed:
+        """The utterances as the shared model takes them, with frozen values made missing."""
         fed = feed(self.shared, self.front_end, utterances, workers, known)
         _require_widths(fed, {name: len(scale) for name, scale in self.scales.items()})
         return without_frozen(fed, self.scales)
 
     def score(self, fed: Fed, **settings: Unpack[Settings]) -> Scores:
-        """It reads only the features and the words of `fed`: never who spoke, nor what noise was added."""
-        trust = self.reliability.weights(fed.frames) if self.reliability else {}
+        """Every speaker's scores, from the features and words of `fed`: never who spoke, nor what noise was added."""
+        trust = self.reliability.weights(fed.frames, self.training.weighs_by_width) if self.reliability else {}
         weights = {name: each * self.balance.get(name, 1.0) for name, each in trust.items()}
         frames = [
             {**own, **{GIVEN_WEIGHT.format(name): np.full(len(times), each[number]) for name, each in weights.items()}}
@@ -156,6 +161,7 @@ class Recogniser:
         return with_given_weights(models, list(self.reliability.mixture.distributions)) if self.reliability else models
 
     def _adapted(self, fed: Fed, originals: int, settings: Settings) -> "Recogniser":
+        """With the speakers of `fed` too, which holds `originals` recordings and then their copies."""
         if is_robust(self.training.protocol):
             strength = self.training.strength * len(fed.frames) / originals
             new = adapt_speakers(self.shared, fed, strength=strength, max_iter=1, **settings)
@@ -166,6 +172,7 @@ class Recogniser:
 
 
 def is_robust(protocol: str) -> bool:
+    """Whether the protocol is `robust` and not `paper`. Any other name is an error."""
     if protocol not in PROTOCOLS:
         raise DbnavError(f"unknown protocol '{protocol}'. {suggestion(str(protocol), PROTOCOLS)}")
     return protocol == "robust"

@@ -52,13 +52,17 @@ class Reliability:
                 usual[name] = np.array([fits.mean(), max(fits.std(), LEAST_DEVIATION)])
         return cls(mixture, usual)
 
-    def weights(self, frames: Sequence[Frames]) -> dict[str, np.ndarray]:
-        """For each stream, its weight in each recording: 1 for the most reliable stream, and 0 for a missing one."""
+    def weights(self, frames: Sequence[Frames], by_width: bool = False) -> dict[str, np.ndarray]:
+        """For each stream, its weight in each recording: 1 for the most reliable stream, and 0 for a missing one.
+
+        With `by_width`, each is first divided by the root of its number of features.
+        """
         logs = []
-        for name in self.mixture.distributions:
+        for name, distribution in self.mixture.distributions.items():
             fits = _fits(self.mixture, name, frames)
             mean, deviation = self.usual.get(name, (-np.inf, 1))
-            logs.append(np.minimum(0, (fits - mean) / deviation + TOLERATED_DEVIATIONS) / DEVIATIONS_PER_E)
+            log = np.minimum(0, (fits - mean) / deviation + TOLERATED_DEVIATIONS) / DEVIATIONS_PER_E
+            logs.append(log - np.log(distribution.dim or 1) / 2 if by_width else log)
         weights = np.nan_to_num(np.exp(logs - np.fmax.reduce(logs)))
         return dict(zip(self.mixture.distributions, weights, strict=True))
 

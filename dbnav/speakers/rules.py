@@ -49,6 +49,7 @@ class Rule:
         return self.calibration.threshold_for(enrolled, self.cohort) if self.calibration else -np.inf
 
     def decide(self, evidence: Mapping[str, Evidence], enrolled: int) -> Verdict:
+        """The scores and thresholds for one recording, in a set that names `enrolled` speakers."""
         scores, shares = fused(self.sources, evidence, self.cohort)
         thresholds = np.full(len(scores), self.threshold_for(enrolled))
         if self.calibration:
@@ -126,12 +127,15 @@ def _usual_sources(cues: Cues, names: Sequence[str]) -> list[dict[str, Source]]:
 
 
 def _cases(cues: Cues, model: str | None) -> list[tuple[str, ...]]:
-    """The paper's protocol never fuses. Under the other, a model is used only with the whole band."""
+    """Each set of sources that a recording may have, the fullest first.
+
+    The paper's protocol never fuses. Under the other, a model is used only with the whole band.
+    """
     cases = []
     fuses = is_robust(cues.training.protocol)
     for senses, is_wide in product([{"audio", "video"}, {"audio"}, {"video"}], [True, False]):
-        steps = cues.front_end.steps
-        names = tuple(n for n, cue in cues.cues.items() if steps[n].streams <= senses and (is_wide or not cue.wideband))
+        sensed = [name for name, step in cues.front_end.steps.items() if step.streams <= senses]
+        names = tuple(cues.in_use([name for name in sensed if is_wide or not cues.cues[name].wideband]))
         if model and is_wide and (names or not cues.cues):
             cases.append((*names, model) if fuses else (model,))
         cases.append(names)

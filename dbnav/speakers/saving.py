@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dbnav.errors import check_number
 from dbnav.features import FrontEnd
 from dbnav.speakers import saved_recogniser
 from dbnav.speakers.adapted_mixture import AdaptedMixture
@@ -61,7 +62,7 @@ def _of_first_release(calibrations: Mapping[str, Any], recognisers: Mapping[str,
 
 
 def _check(parts: Parts) -> None:
-    cues, names = list(parts.cues.cues), parts.cues.speakers
+    cues, names = parts.cues.in_use(parts.cues.cues), parts.cues.speakers
     require(all(list(each.speakers) == names for each in parts.recognisers.values()), "the speakers' names")
     require(set(parts.background) < set(names), "the background's names")
     fused = cues if is_robust(parts.cues.training.protocol) else []
@@ -85,6 +86,7 @@ def _store_cues(cues: Cues) -> Stored:
         "cues": {name: asdict(cue) for name, cue in cues.cues.items()},
         "training": asdict(cues.training),
         "speakers": list(cues.speakers),
+        "least_bass_db": cues.least_bass_db,
     }
     arrays = {f"scorer/{name}": {key: getattr(each, key) for key in each.axes} for name, each in cues.scorers.items()}
     return Stored(settings, {"front_end": learnt, **arrays})
@@ -98,7 +100,9 @@ def _restore_cues(stored: Stored) -> Cues:
         front_end = FrontEnd.restore(stored.settings["front_end"], stored.arrays.get("front_end", {}))
     require(front_end.steps.keys() == cues.keys(), "the cues")
     scorers = {name: _restore_scorer(cue, stored.arrays[f"scorer/{name}"], len(names)) for name, cue in cues.items()}
-    return Cues(front_end, cues, Training(**stored.settings["training"]), scorers, names)
+    if (least_bass_db := stored.settings.get("least_bass_db")) is not None:
+        check_number("least_bass_db", least_bass_db, -1000, 0)
+    return Cues(front_end, cues, Training(**stored.settings["training"]), scorers, names, least_bass_db)
 
 
 def _restore_scorer(cue: Cue, arrays: Mapping[str, np.ndarray], speakers: int) -> Scorer:

@@ -107,6 +107,7 @@ def run_folds(
 
 
 def distinct_front_ends(systems: Mapping[str, System]) -> list[FrontEnd]:
+    """One of each different front-end that the systems have."""
     return list({repr(each.front_end.state()[0]): each.front_end for each in systems.values()}.values())
 
 
@@ -117,6 +118,7 @@ def _run_fold(
     protocol: Protocol,
     shared: dict[str, Known] | None,
 ) -> Fold:
+    """The results of training on the utterances that are not tested, and testing the rest at each SNR."""
     training, settings, workers = protocol.training, protocol.settings, protocol.settings.get("workers")
     seen, unseen = list(compress(utterances, ~is_tested)), list(compress(utterances, is_tested))
     began_s = time.perf_counter()

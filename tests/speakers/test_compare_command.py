@@ -52,6 +52,11 @@ def test_mistakes(small_corpus, dbnav_command, flags, message):
     assert status == 2 and message in err
 
 
+def test_default_models_on_sound_alone_name_one_that_suits(small_corpus, dbnav_command):
+    status, _, err = dbnav_command("compare", small_corpus.path.parent)  # as a folder, it has only the waveforms
+    assert status == 2 and "'video.observation'" in err and "--model audio-only" in err
+
+
 def test_a_folder_without_transcripts_and_a_separate_test_set(tmp_path, dbnav_command):
     for number, each in enumerate(read_manifest(simulate(tmp_path / "all", 3, 1, 3, seed=1)).utterances):
         part = "test" if number % 3 == 2 else "train"

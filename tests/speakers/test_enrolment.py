@@ -5,6 +5,7 @@ from dataclasses import replace
 import joblib
 import numpy as np
 import pytest
+from scipy import signal
 from scipy.io import wavfile
 from speaker_network import write_network
 
@@ -47,13 +48,17 @@ def sound_only(utterances):
 
 @pytest.mark.parametrize("with_text", [True, False])
 def test_new_recordings_are_named_also_after_saving(three, tmp_path, with_text):
-    """Simulated speakers overlap on purpose, so one in ten may be mistaken."""
+    """The first recording of sim02 is pitched as the others' are, below all that sim02 is enrolled with.
+
+    Every cue of the voice mistakes it, and the lips outvote them only with the word model's help.
+    """
     three.save(tmp_path / "three.dbn")
     loaded = SpeakerSet.load(tmp_path / "three.dbn")
     longer = read_manifest(simulate(tmp_path, speakers=3, sentences=1, repetitions=7, seed=1)).utterances
     tested = [each for number, each in enumerate(longer) if number % 7 not in (1, 2, 3)]
     found = [identified(three, each, with_text) for each in tested]
-    assert np.mean([one.speaker == each.speaker for one, each in zip(found, tested, strict=True)]) > 0.9
+    wrong = [each for one, each in zip(found, tested, strict=True) if one.speaker != each.speaker]
+    assert not wrong or (not with_text and wrong == [longer[7]])
     assert [identified(loaded, each, with_text) for each in tested] == found
     assert found[0].model == ("chmm" if with_text else "mixture")
     assert list(found[0].shares) == [*VOICE, VIDEO, *(["chmm"] if with_text else [])]
@@ -68,13 +73,16 @@ def test_adding_a_speaker_leaves_the_others_as_they_were(three, small_corpus):
         four.add(more)
 
 
-def test_frozen_video_counts_as_no_video(three, small_corpus, tmp_path):
-    recording, text = small_corpus.utterances[4].recording, " ".join(small_corpus.utterances[4].words)
+@pytest.mark.parametrize("number", [0, 8])
+def test_frozen_video_counts_as_no_video(three, small_corpus, tmp_path, number):
+    """The new recording of sim02 is left out, since its sound alone is more like the others'."""
+    utterance = small_corpus.utterances[number]
+    recording, text = utterance.recording, " ".join(utterance.words)
     with np.load(recording.video) as lips:
         np.savez(tmp_path / "frozen.npz", values=lips["values"] * 0 + lips["values"][9], times=lips["times"])
     frozen = three.identify(replace(recording, video=tmp_path / "frozen.npz"), text)
     absent = three.identify(recording.path, text)
-    assert frozen.ranking == absent.ranking
+    assert frozen.ranking == absent.ranking and absent.speaker == utterance.speaker
     assert absent.weights == {AUDIO: 1, VIDEO: 0} and "left out" in absent.notes[0]
 
 
@@ -192,7 +200,8 @@ def test_a_background_lets_a_few_speakers_judge_strangers(corpora, tmp_path):
     people = list(said.values())[::3]
     enrolled, others = [u for own in people[:18:6] for u in own[-4:]], people[1:18:6] + people[2:18:6]
     others += [own for number, own in enumerate(people[:18]) if number % 6 > 2]
-    speakers = enroll(enrolled, background=[u for own in others for u in own[-2:]], cues=["voice", "harmonics"])
+    cues = ["voice", "voice_coarse", "harmonics"]
+    speakers = enroll(enrolled, background=[u for own in others for u in own[-2:]], cues=cues)
     speakers.save(tmp_path / "few.dbn")
     speakers = SpeakerSet.load(tmp_path / "few.dbn")
     known = [speakers.identify(u.recording) for own in people[:18:6] for u in own[-7:-4]]
@@ -202,7 +211,31 @@ def test_a_background_lets_a_few_speakers_judge_strangers(corpora, tmp_path):
     assert sum(each.speaker is not None for each in strange) <= 4
     audio = read_audio(enrolled[0].recording.path).resampled(8000)
     telephone = speakers.identify(written(tmp_path / "telephone.wav", audio.samples, 8000))
-    assert telephone.shares == {"harmonics": 1} and "lacks the high frequencies" in telephone.notes[-1]
+    assert list(known[0].shares) == ["voice", "harmonics"]
+    assert (
+        list(telephone.shares) == ["voice_coarse", "harmonics"] and "lacks the high frequencies" in telephone.notes[-1]
+    )
+
+
+def down_a_line(recording, path):
+    audio = read_audio(recording.path).resampled(8000)
+    band = signal.butter(6, [300, 3400], "bandpass", fs=8000, output="sos")
+    return written(path, signal.sosfilt(band, audio.samples), 8000)
+
+
+def test_sound_without_the_enrolled_bass_is_not_used(three, small_corpus, seen, tmp_path):
+    utterance = small_corpus.utterances[0]
+    line, text = down_a_line(utterance.recording, tmp_path / "line.wav"), " ".join(utterance.words)
+    three.save(tmp_path / "three.dbn")
+    for words in None, text:
+        with pytest.raises(DbnavError, match=r"line\.wav: the sound lacks the low frequencies"):
+            SpeakerSet.load(tmp_path / "three.dbn").identify(line, words)
+    by_lips = three.identify(replace(utterance.recording, path=line), text)
+    assert by_lips.shares == {VIDEO: 1} and by_lips.speaker == utterance.speaker
+    lines = [Recording(down_a_line(each.recording, tmp_path / f"{each.line}.wav")) for each in seen]
+    on_lines = [replace(each, words=(), recording=own) for each, own in zip(seen, lines, strict=True)]
+    assert enroll(on_lines, cues=["voice_coarse"]).identify(line).speaker == utterance.speaker
+    assert enroll(sound_only(seen[3:]), cues=["voice_coarse"]).add(on_lines[:3]).identify(line).speaker == "sim01"
 
 
 def test_a_back_end_without_generators_gives_the_same_speakers(small_corpus, tmp_path):

@@ -95,6 +95,16 @@ def test_a_source_loses_its_say_in_the_noise_that_spoils_it():
     assert clean == pytest.approx(2.5 / 3.5, abs=0.08) and noisy == pytest.approx(0.25 / 1.25, abs=0.08)
 
 
+def test_of_two_sources_that_are_right_together_the_steadier_has_more_say():
+    rng, trials = np.random.default_rng(0), []
+    for number in range(30):
+        steady, lucky = rng.normal(size=(2, 3)) * [[0.15], [0.6]] + (np.arange(3) == number % 3) * [[2], [1.5]]
+        evidence = {"steady": Evidence(steady, np.nan, 9), "lucky": Evidence(lucky, np.nan, 9)}
+        trials.append(Trial(evidence, number % 3, "", number // 5))
+    sources = fit_sources([{"steady": Source(1)}, {"lucky": Source(1)}], trials)
+    assert fused(sources, evidence, 3)[1]["steady"] > 0.85
+
+
 def strangers(rng, count, speakers=30):
     """Their scores have a longer tail in clean sound, and in long recordings."""
     for number in range(count):

@@ -8,6 +8,7 @@ from dbnav.cpds import weak_priors
 from dbnav.cpds.arithmetic import MIN_OCCUPANCY
 from dbnav.cpds.data import Data
 from dbnav.cpds.domains import Covariances, Reals
+from dbnav.cpds.floors import Lifted, lift
 from dbnav.cpds.gaussian import NO_PRIOR, VariancePrior
 from dbnav.cpds.linear_gaussian import COMMON_AXES, LinearGaussian, semidefinite_roots
 from dbnav.errors import DbnavError
@@ -105,45 +106,44 @@ class FullGaussian(LinearGaussian):
             block = rows[first : first + size]
             best = scatter[block] + prior.strength * prior.spread
             best = (best + best.mT) / (2 * weights[block, None, None])
-            found[block] = best if self.is_singular else self._best_above_floor(best, found[block])
+            found[block] = best if self.is_singular else self._best_above_floor(best, block)
         return {"covariances": np.broadcast_to(found, self.covariances.shape)}
 
-    def _best_above_floor(self, best: np.ndarray, present: np.ndarray) -> np.ndarray:
-        """The sample covariances `best`, where the floor allows them; otherwise lifted, or else the `present` ones.
+    def _best_above_floor(self, best: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The rows' sample covariances `best`, or those on the floor that fit best.
 
-        On the floor, the last digits of a matrix matter to the likelihood, so a change must be seen to gain.
+        There the last digits of a matrix matter to the likelihood, so a change must be seen to gain. That is clear if
+        its misfit is below even the present log determinant.
         """
-        floored = self._above_floor(best)
-        if floored is not best:
-            lifted = np.flatnonzero((floored != best).any(axis=(1, 2)))
-            if len(lifted):
-                gains = self._misfits(floored[lifted], best[lifted]) < self._misfits(present[lifted], best[lifted])
-                floored[lifted[~gains]] = present[lifted[~gains]]
-        return floored
+        for place, lifted in self._lifted(best):
+            present, sample = self.covariances[rows[place]], best[place]
+            is_clear = lifted.misfit + 1 < self.log_determinants[rows[place]]
+            gains = is_clear or self._misfit(lifted.covariance, sample) < self._misfit(present, sample)
+            best[place] = lifted.covariance if gains else present
+        return best
 
-    def _misfits(self, covariances: np.ndarray, sample_covariances: np.ndarray) -> np.ndarray:
-        centred = self.holding(covariances=covariances, means=np.zeros(covariances.shape[:2]))
-        return centred.misfits(sample_covariances, 1.0)
+    def _misfit(self, covariance: np.ndarray, sample_covariance: np.ndarray) -> float:
+        centred = self.holding(covariances=covariance[None], means=np.zeros((1, len(covariance))))
+        return float(centred.misfits(sample_covariance, 1.0)[0])
 
-    def _above_floor(self, covariances: np.ndarray) -> np.ndarray:
-        """The matrices themselves, or else the nearest ones that have in no direction less variance than the floor."""
+    def _lifted(self, covariances: np.ndarray) -> list[tuple[int, Lifted]]:
+        """The places of the matrices that have less variance than the floor in some direction, and what they become."""
         floor = self.arrays["floor"]
         least = np.maximum(1.0, 1e-14 * (np.diagonal(covariances, axis1=1, axis2=2) / floor).max(axis=1))
-        margins = covariances - least[:, None, None] * np.diag(floor)
+        floors, margins = least[:, None] * floor, covariances.copy()
+        np.einsum("rii->ri", margins)[:] -= floors
         if _are_positive_definite(margins):
-            return covariances
-        found, deviations = covariances.copy(), np.sqrt(floor)
-        for row, margin in enumerate(margins):
-            if len(margins) == 1 or not _are_positive_definite(margin):
-                values, vectors = np.linalg.eigh(covariances[row] / np.outer(deviations, deviations))
-                lift = deviations[:, None] * vectors * np.sqrt(np.maximum(least[row] - values, 0))
-                found[row] += lift @ lift.T
-        return (found + found.mT) / 2
+            return []
+        below = [place for place, each in enumerate(margins) if len(margins) == 1 or not _are_positive_definite(each)]
+        return [(place, lift(covariances[place], floors[place])) for place in below]
 
     def within_limits(self, before: Self) -> Self:
         if "floor" not in self.arrays or "covariances" in self.declaration.held or before.is_singular:
             return self
-        return self.replace(covariances=self._above_floor(self.covariances))
+        found = self.covariances.copy()
+        for row, lifted in self._lifted(found):
+            found[row] = lifted.covariance
+        return self.replace(covariances=found)
 
     def domain(self, name: str) -> Reals | None:
         if name != "covariances":

@@ -179,6 +179,6 @@ def w15():
             targets.append(Target(f"{name}, over the faster", reasons[0] if reasons else min(over.values()), 2))
             if SHAPES[shape][0] > 1:
                 targets.append(Target(f"{name}, over statsmodels", over["statsmodels"], 10))
-    note = "With values missing at random no covariance repeats, which is dbnav's slowest case. dynamax cannot run it."
+    note = "With values missing at random no covariance repeats. dynamax cannot run that case."
     print_table("W15", rows, note)
     return targets

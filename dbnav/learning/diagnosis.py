@@ -1,5 +1,6 @@
 """What is doubtful about a trained model: states that are unused or alike, and variances that rest on their floor."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ TELLING = 20.0
 FORGETFUL = 0.02
 """A chain has no memory if all the rows of its table lie within this squared Hellinger distance."""
 MOST_STATES = 512
-COMPARED_FRAMES = 256
+COMPARED_SEQUENCES, COMPARED_FRAMES = 8, 256
 MOST_COMPARED = 1 << 18
 """States are not compared by a distribution that would need more scores than this."""
 
@@ -54,6 +55,7 @@ def unvisited_rows(parameters: Parameters, statistics: Mapping[str, Any]) -> dic
 
 
 def notes_on(objective: Objective, parameters: Parameters, statistics: Mapping[str, Any]) -> Iterator[Note]:
+    """All that is doubtful about trained parameters, given the statistics of their last E step."""
     graph = objective.engine.graph
     for name in (name for name in graph.hidden if graph.nodes[name].states):
         least = UNUSED * min(objective.weights.min(), 0.1 * objective.frames / len(graph.states(name)))
@@ -86,9 +88,8 @@ def _unused_states(node: Node, parameters: Parameters, statistics: Mapping[str, 
         for rule in node.rules:
             if rule.parameter and (node.name, 1) in rule.parents:
                 rows = statistics[rule.parameter].sum(axis=1).reshape(parameters[rule.parameter].declaration.shape)
-                frames = frames + _by_state(rows.ravel()[None], rows.shape, rule.parents.index((node.name, 1))).sum(
-                    axis=1
-                )
+                left = _by_state(rows.reshape(1, -1), rows.shape, rule.parents.index((node.name, 1)))
+                frames = frames + left.sum(axis=1)
     return np.flatnonzero(frames < least)
 
 
@@ -130,10 +131,9 @@ def undecided(objective: Objective, parameters: Parameters) -> set[str]:
             table = parameters.get(rule.parameter or "")
             if isinstance(table, Table) and (node.name, 1) in rule.parents and rule.parameter in objective.names:
                 axis = rule.parents.index((node.name, 1))
-                if (
-                    table.size <= MOST_STATES
-                    and _hellinger(table.table.T, table.declaration.shape, axis).max() < FORGETFUL
-                ):
+                if table.size > MOST_STATES:
+                    continue
+                if _hellinger(table.table.T, table.declaration.shape, axis).max() < FORGETFUL:
                     found |= {table.declaration.name, *(own.parameter or "" for _, own in _children(graph, node.name))}
     return found & set(objective.names)
 
@@ -167,8 +167,8 @@ def _shares(distribution: Distribution, node: Node, rule: Rule, sequences: Seque
     having = [each for each in sequences if node.name in each.values]
     if not having or distribution.declaration.may_lack_noise or len(rows) * COMPARED_FRAMES > MOST_COMPARED:
         return None
-    parts = [each.data(node.name, rule) for each in having[:: -(-len(having) // 8)]]
-    stride = -(-sum(len(part.values) for part in parts) // COMPARED_FRAMES)
+    parts = [each.data(node.name, rule) for each in having[:: math.ceil(len(having) / COMPARED_SEQUENCES)]]
+    stride = math.ceil(sum(len(part.values) for part in parts) / COMPARED_FRAMES)
     data = Data(*(np.concatenate([array[::stride] for array in arrays]) for arrays in zip(*parts, strict=True)))
     logs = distribution.log_prob(data, rows)[~np.isnan(data.values).all(axis=1)]
     return np.exp(logs - logs.max(axis=1, keepdims=True).clip(min=-1e300))

@@ -70,10 +70,8 @@ def right_labels(engine: Engine, node: str, smoothing: float) -> Criterion:
 
     def statistics(sets: Sequence[Parameters]) -> list[tuple[Signed, float]]:
         names = joint.trained_names(sets[0])
-        [right], [all_answers] = (
-            engines[0].counts(sets, names, (1 + smoothing) * weights),
-            engines[1].counts(sets, names),
-        )
+        [right] = engines[0].counts(sets, names, (1 + smoothing) * weights)
+        [all_answers] = engines[1].counts(sets, names)
         return [(Signed(right.statistics, all_answers.statistics), frames)]
 
     return Criterion(value, statistics)

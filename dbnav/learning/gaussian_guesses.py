@@ -1,5 +1,6 @@
 """Rough values for hidden Gaussian nodes and missing parents. Training takes its scales and its start from them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -122,7 +123,7 @@ class _Guesses:
         """The next principal components that no other node has taken, each with variance 1."""
         children = np.hstack([self._shifted(self.values[arrow.child], arrow.parent.lag) for arrow in arrows])
         children, needed = standardised(children), self.components_taken + dim
-        frames = -(-needed // children.shape[1]) + self.window
+        frames = math.ceil(needed / children.shape[1]) + self.window
         stacked = np.hstack([self._shifted(children, ahead - frames // 2) for ahead in range(frames)])
         sample = stacked[:: 1 + len(stacked) // MEASURED_FRAMES]
         axes = np.linalg.eigh(sample.T @ sample).eigenvectors[:, ::-1]

@@ -1,7 +1,6 @@
 """The start for models with hidden Gaussian nodes: several guesses at their values, and a race among those."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from dbnav.cpds import Distribution
 from dbnav.cpds.gaussian import Gaussian
 from dbnav.cpds.joint import updated
 from dbnav.cpds.table import Table
+from dbnav.engine.approximate.trials import first_frames
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.gaussian.unknowns import needs_integration
 from dbnav.engine.interface import Engine, Parameters
@@ -46,11 +46,12 @@ class GaussianStarts:
     ) -> None:
         """`guessed` are the objective's sequences with rough labels, which serve only to start."""
         self.graph, self.declared, self.prepared, self.names = objective.engine.graph, declared, prepared, names
-        sequences = _beginnings(objective.engine.sequences, cuts=not self.graph.until)
+        sequences = first_frames(self.graph, objective.engine.sequences, RACE_FRAMES)
         self.sample = objective.on(sequences, objective.weights[: len(sequences)])
         self.guessed = objective.on(guessed, objective.weights) if guessed else None
 
     def best(self, rng: np.random.Generator, first: bool) -> Parameters:
+        """The start of the `first` run, or of a restart."""
         if not self.names:
             return self.prepared
         starts = [self._start(rng, number, plain=first and number == 0) for number in range(ROUNDS[0][0])]
@@ -111,17 +112,3 @@ def _lasting(table: Table) -> Distribution:
         return table
     stays = declared.project(np.arange(declared.rows), own)[:, None] == np.arange(table.size)
     return table.replace(table=0.2 * table.arrays["table"] + 0.8 * stays)
-
-
-def _beginnings(sequences: Sequence[Evidence], cuts: bool) -> list[Evidence]:
-    """The first sequences, up to about `RACE_FRAMES` in all."""
-    found, left = [], RACE_FRAMES
-    for sequence in sequences:
-        if cuts and sequence.length > RACE_FRAMES:
-            values = {name: array[:RACE_FRAMES] for name, array in sequence.values.items()}
-            sequence = replace(sequence, length=RACE_FRAMES, values=values)
-        found.append(sequence)
-        left -= sequence.length
-        if left <= 0:
-            break
-    return found

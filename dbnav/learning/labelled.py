@@ -27,11 +27,8 @@ class Examples:
 
     def __init__(self, data: Data, rows: np.ndarray, weights: np.ndarray) -> None:
         order = np.argsort(rows, kind="stable")
-        self.data, self.rows, self.weights = (
-            Data(data.values[order], data.covariates[order]),
-            rows[order],
-            weights[order],
-        )
+        self.data = Data(data.values[order], data.covariates[order])
+        self.rows, self.weights = rows[order], weights[order]
         self.bounds = np.flatnonzero(np.diff(self.rows, prepend=-1, append=-1))
         self._pieces, self._distinct = Pieces.of(self.data, self.bounds), self.rows[self.bounds[:-1]]
 

@@ -113,6 +113,7 @@ class _Surface:
         return 50 * (above - below)
 
     def directions(self) -> _Directions:
+        """The principal axes of the curvature. It refuses a point that is no maximum, and warns of one far from it."""
         moves = np.diag(1e-3 * np.maximum(1, np.abs(self.vector)))
         limited = np.array([self.is_limited(move) for move in moves], dtype=bool)
         flat, moves = [moves[limited]], moves[~limited]

@@ -24,11 +24,9 @@ UNIT = {"gaussian": {"means": 0, "variances": 1}}
 
 @pytest.fixture(params=["covariances", "square roots"])
 def either_form(request, monkeypatch):
-    suits = runs.Run._suits_covariance_form
+    suits, wanted = runs.Run._suits_covariance_form, request.param == "covariances"
     monkeypatch.setattr(runs, "SETTLING_FRAMES", 10**9)
-    monkeypatch.setattr(
-        runs.Run, "_suits_covariance_form", lambda *args: request.param == "covariances" and suits(*args)
-    )
+    monkeypatch.setattr(runs.Run, "_suits_covariance_form", lambda *args, **more: wanted and suits(*args, **more))
 
 
 def random_gaussian(rng, rows, dim, inputs, singular):
@@ -172,7 +170,7 @@ def test_sequences_that_run_together_get_what_they_get_alone():
 
 
 def in_square_root_form(monkeypatch):
-    monkeypatch.setattr(runs.Run, "_suits_covariance_form", lambda *_: False)
+    monkeypatch.setattr(runs.Run, "_suits_covariance_form", lambda *_, **__: False)
 
 
 @pytest.mark.parametrize("count", [2, 19, 300])

@@ -22,6 +22,7 @@ from dbnav.engine.interface import Counts, Engine, Parameters, Stepper, add_stat
 from dbnav.engine.results import ApproximationWarning, GaussianMarginals, Marginals, Path
 from dbnav.errors import DbnavError
 from dbnav.language.expressions import Var
+from dbnav.language.graph import Node
 from dbnav.support.parallel import side_by_side
 
 Result = TypeVar("Result")
@@ -108,11 +109,8 @@ class GaussianEngine(Engine):
         too_early = max(var.lag for var in variables)
 
         def discrete(run: Run) -> list[np.ndarray]:
-            shares, batch, shape = (
-                run.posteriors([], smooths=True).arcs,
-                run.batch,
-                run.batch.variables.shape(variables),
-            )
+            batch, shares = run.batch, run.posteriors([], smooths=True).arcs
+            shape = batch.variables.shape(variables)
             columns = [
                 run.arcs.columns[var] if var in run.arcs.columns else batch.states(var)[:, None] for var in variables
             ]
@@ -169,19 +167,19 @@ class GaussianEngine(Engine):
         return self.scheme(task, self.sequences[0].inputs).variables
 
     def _shallow_task(self, parameters: Parameters | None, wanted: Sequence[Var] = ()) -> Task:
-        dims = []
-        for name, node in self.graph.nodes.items():
-            if not node.states:
-                stated = (parameters[rule.parameter].dim for rule in node.all_rules if parameters and rule.parameter)
-                dims.append(
-                    (name, node.dim or next(stated, None) or self.sequences[0].data(name, None).values.shape[1])
-                )
+        dims = [(name, self._dim(node, parameters)) for name, node in self.graph.nodes.items() if not node.states]
         names = {var.name for var in wanted}
         discrete = {name for name in names if self.graph.nodes[name].states}
         free = self._free | (discrete - complete_nodes(self.sequences, discrete))
         return Task(self._unknown | (names - discrete), free, tuple(dims), tuple(wanted))
 
+    def _dim(self, node: Node, parameters: Parameters | None) -> int:
+        """As the file says, or else the distributions, or else the data."""
+        stated = (parameters[rule.parameter].dim for rule in node.all_rules if parameters and rule.parameter)
+        return node.dim or next(stated, None) or self.sequences[0].data(node.name, None).values.shape[1]
+
     def scheme(self, task: Task, inputs: Mapping[str, np.ndarray]) -> Scheme:
+        """The task's variables, for inputs of these lengths. It refuses a task that is past the budget."""
         if self.options.inference not in METHODS:
             raise DbnavError(
                 f"inference '{self.options.inference}' cannot integrate out continuous values that are hidden or "

@@ -20,7 +20,10 @@ MOST_SUMS = 1 << 21
 SETTLING_FRAMES = 300
 """Square roots must settle at the start, and after each change of kind. The covariance form does this many frames in
 that time."""
-MANY_TWINS = 8
+TWINS_PER_ROW = 2
+"""With so many twins for each row of a frame, the work on their means outweighs that on the covariances."""
+MOST_REMEMBERED = 1 << 27
+"""The numbers that the covariance form may keep for its backward pass. The square roots need far fewer."""
 
 
 class Posteriors(NamedTuple):
@@ -53,8 +56,9 @@ class Run:
         return list(map(GaussianMarginals, self.batch.split(whole.mean), map(covariances.__getitem__, leaders)))
 
     def score(self) -> None:
+        """Set the `log_likelihoods`, which are -inf for impossible sequences."""
         scores = self._other_scores(ending=True)
-        if self._suits_covariance_form(scores):
+        if self._suits_covariance_form(scores, smooths=False):
             kernel = self._covariance_form([], smooths=False)
             if kernel.run():
                 self._note_exact(kernel, scores)
@@ -65,7 +69,7 @@ class Run:
         """Smoothed or filtered, with the joint Gaussian of some continuous variables."""
         scores, size = self._other_scores(ending=smooths), sum(self.layout.dims[var.name] for var in variables)
         shares = None
-        if self._suits_covariance_form(scores):
+        if self._suits_covariance_form(scores, smooths):
             kernel = self._covariance_form(variables, smooths)
             leading = self.batch.bounds[kernel.leaders[-1] + 1]
             results = self._wide_kernels.Results(self.batch.frames, size, covariances=leading)
@@ -143,7 +147,7 @@ class Run:
     def _sums(self, sets: np.ndarray, copies: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The summed second moments of (known, state, noise) for each copy of each system, and the arcs' posteriors."""
         scores = self._other_scores(ending=True)
-        if self._suits_covariance_form(scores):
+        if self._suits_covariance_form(scores, smooths=True):
             kernel = self._covariance_form([], smooths=True)
             if (sums := kernel.sums(self.batch.systems * copies + sets, copies, weights)) is not None:
                 return sums, self._note_exact(kernel, scores)
@@ -152,13 +156,15 @@ class Run:
         shares = self._pass(systems, scores, results, sets if copies > 1 else None)
         return results.sums, shares
 
-    def _suits_covariance_form(self, scores: np.ndarray | None) -> bool:
+    def _suits_covariance_form(self, scores: np.ndarray | None, smooths: bool) -> bool:
         """Whether that form promises to be faster than the square roots, which are free once they have settled."""
-        batch = self.batch
+        batch, rows = self.batch, self.layout.states + len(self.batch.places)
         if self._has_choices(scores) or not (self.layout.states and len(batch.places)):
             return False
+        if smooths and batch.lengths.max() * rows * (rows + 8) > MOST_REMEMBERED:
+            return False
         distinct, changes = batch.covariance_work
-        return (1 + changes) * SETTLING_FRAMES > distinct or batch.frames >= MANY_TWINS * distinct
+        return (1 + changes) * SETTLING_FRAMES > distinct or batch.frames >= TWINS_PER_ROW * rows * distinct
 
     @property
     def _wide_kernels(self) -> Any:
@@ -174,6 +180,7 @@ class Run:
         )
 
     def _systems(self, readout: np.ndarray, smooths: bool, copies: int = 1) -> Any:
+        """What the square-root kernels work on, with so many `copies` of each system."""
         batch = self.batch
         maps = [
             self.maps.values[:, batch.places],
@@ -231,6 +238,7 @@ class Run:
         return np.broadcast_to(1.0, (self.batch.frames, 1))
 
     def _note(self, kernel: Any) -> None:
+        """Take the outcome of a pass of the switching kernel."""
         self.log_likelihoods, self.first_impossible = kernel.log_likelihoods, kernel.first_impossible
         self.exact = kernel.exact.astype(bool)
 

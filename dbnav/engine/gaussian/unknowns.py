@@ -28,11 +28,11 @@ def needs_integration(graph: Graph, sequences: Sequence[Evidence]) -> bool:
     return bool(graph.covariates) and any(gaps(graph, sequences))
 
 
-def unknown_nodes(graph: Graph, sequences: Sequence[Evidence], wanted: Collection[str] = ()) -> frozenset[str]:
-    """The continuous nodes to integrate out: the hidden and the `wanted` ones, and parents that lack values."""
+def unknown_nodes(graph: Graph, sequences: Sequence[Evidence]) -> frozenset[str]:
+    """The continuous nodes to integrate out: the hidden ones, and parents that lack values."""
     observed = [name for name in graph.covariates if graph.nodes[name].observed]
     incomplete = set(observed) - complete_nodes(sequences, observed)
-    return frozenset(name for name in (*graph.hidden_gaussians, *wanted, *incomplete) if graph.is_gaussian(name))
+    return frozenset(name for name in (*graph.hidden_gaussians, *incomplete) if graph.is_gaussian(name))
 
 
 def check_gaps(graph: Graph, sequences: Sequence[Evidence], unknown: Collection[str], skip: int = 0) -> None:

@@ -9,13 +9,14 @@ import numpy as np
 
 from dbnav.compiler.plan import Plan, Request, SparsePlan, TooLarge
 from dbnav.compiler.reachable import existing
+from dbnav.compiler.timing import Operation
 from dbnav.engine.evidence import Evidence, SequenceError, nodes_with_values
 from dbnav.engine.impossible import MOST_RESOLVED, TOO_UNLIKELY, ImpossibleEvidence, impossible_ending, impossible_frame
 from dbnav.engine.interface import Belief, Counts, Engine, Parameters, Stepper
 from dbnav.engine.results import Marginals, Path, expanded
 from dbnav.engine.sparse.paths import best_paths
 from dbnav.engine.sparse.posteriors import CountTally, MarginalTally
-from dbnav.engine.sparse.rules import Context
+from dbnav.engine.sparse.rules import Context, Successors
 from dbnav.engine.sparse.schedule import Schedule
 from dbnav.engine.sparse.search import Frontier, Lattice, Limits, Search
 from dbnav.errors import DbnavError
@@ -164,10 +165,12 @@ class SparseEngine(Engine):
     def _searches(self, request: Request, parameters: Parameters) -> Iterator[tuple[int, Search]]:
         """A search for each sequence, with its number. Neighbours with the same inputs share what they work out."""
         inputs: list[bytes] | None = None
+        successors: dict[Operation, Successors]
         for number, sequence in enumerate(self.sequences):
             if (own := [values.tobytes() for values in sequence.inputs.values()]) != inputs:
-                inputs, schedule, successors = own, self._schedule(request, sequence), {}  # type: ignore[var-annotated]
-            yield number, Search(Context(schedule, parameters, sequence), self._limits(schedule), 0, successors)
+                inputs, schedule, successors = own, self._schedule(request, sequence), {}
+            context = Context(schedule, parameters, sequence)
+            yield number, Search(context, self._limits(schedule), successors=successors)
 
     def _lattice(self, number: int, search: Search, keep: bool) -> Lattice:
         """A search that gets to the end, or that shows the sequence to be impossible.

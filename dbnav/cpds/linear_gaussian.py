@@ -109,8 +109,7 @@ class LinearGaussian(Gaussian, Affine):
 
     @cached_property
     def _kernel(self) -> Any:
-        build = simd.kernel("whitening", self.coefficients.shape[1])
-        return build.Gaussians(self.coefficients, self._regular_roots, self.log_determinants)
+        return simd.kernel("whitening").Gaussians(self.coefficients, self._regular_roots, self.log_determinants)
 
     def _over(self, pieces: Pieces, rows: np.ndarray) -> Any:
         values, covariates = (np.ascontiguousarray(array, dtype=float) for array in pieces.joined())

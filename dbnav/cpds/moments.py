@@ -19,6 +19,8 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def covariate_moments(covariates: np.ndarray) -> np.ndarray:
     """The mean of u u' over the frames that have them all, where u is 1 and the covariates."""
+    if not covariates.shape[1]:
+        return np.full((1, 1), float(len(covariates) > 0))
     regressors = np.c_[np.ones(len(covariates)), covariates][~np.isnan(covariates).any(axis=1)]
     return regressors.T @ regressors / max(1, len(regressors))
 

@@ -39,6 +39,7 @@ cdef class Gaussians:
     cdef Py_ssize_t factors  # `count`, or 1 if all rows have the same covariance
     cdef const double[:, :, ::1] coefficients  # (rows, regressors, dim)
     cdef const double[:, :, ::1] precisions  # (factors, dim, dim), made when a value is first missing
+    cdef const double[:, :, ::1] roots
     cdef const double[::1] offsets
     cdef Vectors packed  # for each factor and panel, a vector for each column up to the panel's last
 
@@ -47,7 +48,7 @@ cdef class Gaussians:
         cdef const double[:, :, ::1] lower = np.ascontiguousarray(roots, dtype=float)
         cdef Py_ssize_t factor, number
         self.count, self.dim, self.regressors = coefficients.shape
-        self.factors = len(roots)
+        self.factors, self.roots = len(roots), lower
         if roots.shape[1:] != (self.dim, self.dim) or self.factors not in (1, self.count) or len(log_determinants) != self.count:
             raise ValueError("the coefficients and the covariances do not fit together")
         self.coefficients, self.precisions = padded(coefficients.mT), None
@@ -150,6 +151,9 @@ cdef class Gaussians:
         return Pass(self, values, covariates, bounds, rows)
 
 
+include "dbnav/cpds/narrow.pxi"
+
+
 @cython.final
 cdef class Pass:
     """Some frames, and scratch memory for them. The frames bounds[i]:bounds[i + 1] have the rows rows[i]."""
@@ -157,6 +161,7 @@ cdef class Pass:
     cdef const double[:, ::1] values
     cdef const double[:, ::1] covariates
     cdef double[:, ::1] out
+    cdef Narrow narrow  # or None, if the frames are too wide or too few for it
     cdef const Py_ssize_t[::1] bounds
     cdef const Py_ssize_t[:, ::1] rows
     cdef Py_ssize_t dim, panels, stride, spent
@@ -181,6 +186,8 @@ cdef class Pass:
         self.whitened = self.residuals + BLOCK * self.stride
         self.solution = self.whitened + BLOCK * self.stride
         self.factor, self.factored_row = NULL, -1
+        if model.regressors - 1 + model.dim <= NARROW and self.values.shape[0] >= BLOCK:
+            self.narrow = Narrow(model.dim, model.regressors)
 
     cdef bint fits(self) noexcept:
         cdef Py_ssize_t i, j, count = self.rows.shape[0], frames = self.values.shape[0]
@@ -203,6 +210,11 @@ cdef class Pass:
         while after < self.rows.shape[0] and not memcmp(&self.rows[first, 0], &self.rows[after, 0], size):
             after += 1
         return after
+
+    cdef inline bint loads_narrow(self, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+        """Whether these frames can be left to `narrow`, which then holds them."""
+        cdef const double* covariates = &self.covariates[start, 0] if self.covariates.shape[1] else NULL
+        return self.narrow is not None and self.narrow.load(covariates, &self.values[start, 0], end - start)
 
     cdef inline void subtract(self, Py_ssize_t frame, Py_ssize_t row, double* residual) noexcept nogil:
         """The frame's values minus their prediction."""
@@ -227,13 +239,19 @@ cdef class Pass:
         """Write log p(frame | row) for every frame and each of its sequence's rows."""
         cdef Py_ssize_t first = 0, after, start, end, slot
         cdef double[:, ::1] out = self.out
+        cdef bint is_narrow
         with nogil:
             while first < self.rows.shape[0]:
                 after, start = self.run_end(first), self.bounds[first]
                 while start < self.bounds[after]:
                     end = min(start + SPAN, self.bounds[after])
+                    is_narrow = self.loads_narrow(start, end)
                     for slot in range(self.rows.shape[1]):
-                        self.score_span(self.rows[first, slot], start, end, &out[start, slot], out.shape[1])
+                        if is_narrow:
+                            self.narrow.score(self.model, self.rows[first, slot], &out[start, slot], out.shape[1])
+                        else:
+                            self.score_span(self.rows[first, slot], start, end, &out[start, slot], out.shape[1])
+                        spend(&self.spent, (end - start) * self.model.packed_size)
                     start = end
                 first = after
 
@@ -260,7 +278,7 @@ cdef class Pass:
                 # An overflow gives NaN, and means a value that is as good as impossible.
                 out[(frame - start + i) * slots] = offsets[i] - 0.5 * distances[i] if distances[i] >= 0 else -INFINITY
             frame += count
-        return spend(&self.spent, (end - start) * self.model.packed_size)
+        return 0
 
     cdef inline bint has_gaps(self, const double* residual) noexcept nogil:
         cdef Py_ssize_t d
@@ -364,6 +382,8 @@ cdef class Pass:
     def statistics(self, const double[:, ::1] posteriors):
         """Each row's weighted sum of z z', where z is 1, the covariates and the residual."""
         cdef Py_ssize_t first = 0, after, start, end, slot, row, i, j, size = self.model.regressors + self.dim
+        cdef Py_ssize_t slots = self.rows.shape[1], span = 8 * SPAN if self.narrow is None else SPAN
+        cdef bint is_narrow
         self.check(posteriors)
         cdef Products products = Products(size)
         all_sums = np.zeros((self.model.count, products.stride, products.stride))
@@ -372,10 +392,16 @@ cdef class Pass:
             while first < self.rows.shape[0]:
                 after, start = self.run_end(first), self.bounds[first]
                 while start < self.bounds[after]:
-                    end = min(start + 8 * SPAN, self.bounds[after])
-                    for slot in range(self.rows.shape[1]):
-                        products.sums = &sums[self.rows[first, slot], 0, 0]
-                        self.add_span(self.rows[first, slot], start, end, &posteriors[start, slot], products)
+                    end = min(start + span, self.bounds[after])
+                    is_narrow = self.loads_narrow(start, end)
+                    for slot in range(slots):
+                        row = self.rows[first, slot]
+                        products.sums = &sums[row, 0, 0]
+                        if is_narrow:
+                            self.narrow.add(self.model, row, &posteriors[start, slot], slots, products.sums, products.stride)
+                        else:
+                            self.add_span(row, start, end, &posteriors[start, slot], products)
+                        spend(&self.spent, (end - start) * self.model.packed_size)
                     start = end
                 first = after
             for row in range(sums.shape[0]):
@@ -410,7 +436,6 @@ cdef class Pass:
             for c in range(self.dim):
                 z[split + c] = self.residuals[c]
             products.take(weight)
-            spend(&self.spent, self.model.packed_size)
         if with_gaps:
             self.add_uncertainty(with_gaps, products)
         products.add()

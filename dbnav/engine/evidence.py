@@ -54,6 +54,8 @@ class CompactValues(Mapping[str, np.ndarray]):
     Such a node is turned into floats only if something asks for those. Looking up tables does not.
     """
 
+    __slots__ = "_floats", "stored"
+
     def __init__(self, stored: Mapping[str, np.ndarray]) -> None:
         self.stored = stored
         self._floats: dict[str, np.ndarray] = {}

@@ -1,6 +1,7 @@
 """Users' frames and inputs, checked and turned into `Evidence`."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from dbnav.language.graph import Graph, Node
 from dbnav.language.states import States
 
 MAX_INPUT_LENGTH = 5_000
-COMPACT_FRAMES = 20_000
-"""From this length on, it pays to keep states as bytes."""
+COMPACT_FRAMES, COMPACT_PIECE_FRAMES = 20_000, 100
+"""It pays to keep states as bytes from so many frames on, if an average sequence has at least so many of them."""
 BLOCK_NUMBERS = 1 << 15
 """Values are checked in blocks of about this size: enough to hide Python's overhead, few enough for the cache."""
 
@@ -29,8 +30,6 @@ class Reader:
         self.required = [name for name in graph.required if graph.nodes[name].given or not given_only]
         self._frame_shapes: dict[str, tuple[int, ...]] = {}
         """For each continuous node that has been read, the shape that all its frames must have."""
-        self._sizes: dict[str, int] = {}
-        """For each discrete node that has been read, and whose states are their own indices, how many it has."""
         self._checks: dict[str, list[Callable[[np.ndarray], tuple[np.ndarray, str]]]] = {}
 
     def read(self, sequences: Sequence[Frames], inputs: Inputs | Sequence[Inputs] | None) -> list[Evidence]:
@@ -50,19 +49,12 @@ class Reader:
         each = [inputs or {}] * len(sequences) if inputs is None or isinstance(inputs, Mapping) else inputs
         if not isinstance(each, Sequence) or len(each) != len(sequences):
             raise DbnavError(f"`inputs` must be one dictionary, or a list of {len(sequences)}: one for each sequence")
+        if len(sequences) > 1 and not inputs and (alike := self._convert_alike(sequences)):
+            return alike
         found: list[Evidence] = []
-        graph = self.graph
-        is_plain = len(sequences) > 1 and not (self.required or graph.inputs or graph.static)
-        parents = set(graph.covariates).difference(graph.hidden_gaussians)
         try:
             for frames, own in zip(sequences, each, strict=True):
-                if isinstance(frames, Evidence):  # Structure search trains many models on what it has read once.
-                    found.append(frames)
-                    continue
-                plain = None
-                if is_plain and type(frames) is dict and not own and frames.keys() >= parents:
-                    plain = symbols.plain_values(frames, self._frame_shapes, self._sizes, COMPACT_FRAMES)
-                found.append(Evidence(*plain, {}) if plain else self._convert(frames, own, 0))
+                found.append(self._convert(frames, own, 0))
         except DbnavError as error:
             raise SequenceError(len(found), str(error), getattr(error, "frame", None)) from None
         return found
@@ -127,6 +119,48 @@ class Reader:
             found[name] = declared.states.numbers[indices]
         return found
 
+    def _convert_alike(self, sequences: Sequence[Frames]) -> list[Evidence] | None:
+        """Many sequences at once, node by node, if all have the same nodes as arrays of one type and nothing is wrong.
+
+        Otherwise it returns None, and leaves them to be read one by one.
+        """
+        graph = self.graph
+        if self.required or graph.inputs or graph.static or set(map(type, sequences)) != {dict}:
+            return None
+        names, columns = list(sequences[0]), []
+        if set(map(len, sequences)) != {len(names)} or graph.covariates.difference(graph.hidden_gaussians, names):
+            return None
+        try:
+            for name in names:
+                columns.append(self._column(name, [frames[name] for frames in sequences]))
+        except (DbnavError, KeyError, ValueError):
+            return None
+        lengths = list(map(len, columns[0])) if columns else [0]
+        if 0 in lengths or any(list(map(len, column)) != lengths for column in columns[1:]):
+            return None
+        values: list[Any] = [{} for _ in lengths]
+        for name, column in zip(names, columns, strict=True):
+            for own, array in zip(values, column, strict=True):
+                own[name] = array
+        if any(column[0].dtype != float for column in columns):
+            values = list(map(CompactValues, values))
+        return list(map(Evidence, lengths, values, repeat({})))
+
+    def _column(self, name: str, arrays: list[Any]) -> list[np.ndarray]:
+        """One node's values in each sequence. It is a ValueError if they are not all arrays of one kind."""
+        if set(map(type, arrays)) != {np.ndarray} or len({each.dtype for each in arrays}) > 1:
+            raise ValueError("the arrays differ")
+        if self.graph.nodes[name].states is not None:
+            joined = self._values(name, np.concatenate(arrays), {})
+            if len(joined) < COMPACT_PIECE_FRAMES * len(arrays):
+                joined = joined.astype(float, copy=False)
+            return [joined[start:end] for start, end in pairwise([0, *accumulate(map(len, arrays))])]
+        self._values(name, arrays[0], {})  # The others must be like it.
+        if len({each.shape[1:] if each.ndim else 0 for each in arrays}) > 1 or arrays[0].dtype.kind not in "fiu":
+            raise ValueError("the frames differ")
+        arrays = list(map(np.ascontiguousarray, arrays, repeat(float)))
+        return [each[:, None] for each in arrays] if arrays[0].ndim == 1 else arrays
+
     def _convert(self, frames: Frames, given: Inputs, length: int) -> Evidence:
         if not hasattr(frames, "items"):
             raise DbnavError(f"expected a dictionary from node names to their frames, not a {type(frames).__name__}")
@@ -163,8 +197,6 @@ class Reader:
 
     def _values(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         """One node's frames, as `Evidence.stored` has them."""
-        if type(given) is np.ndarray and given.dtype == float and given.shape[1:] == self._frame_shapes.get(name):
-            return np.ascontiguousarray(given)
         if name not in self.graph.nodes:
             raise DbnavError(f"the model has no node '{name}'. {suggestion(str(name), self.graph.nodes)}")
         if isinstance(given, np.ma.MaskedArray):
@@ -172,8 +204,6 @@ class Reader:
         states = self.graph.nodes[name].states
         if states is None:
             return self._continuous(self.graph.nodes[name], given)
-        if states.are_indices:
-            self._sizes[name] = len(states)
         return _discrete(name, given, States(range(len(inputs[states.length_of]))) if states.length_of else states)
 
     def _static(self, name: str, given: Any, inputs: Mapping[str, np.ndarray]) -> tuple[np.ndarray, int]:

@@ -4,35 +4,8 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-cdef object _ARRAY = np.ndarray, _FLOAT = np.dtype(float), _WHOLE = np.dtype(np.int64), _contiguous = np.ascontiguousarray
 
-
-def plain_values(dict frames, dict shapes, dict sizes, Py_ssize_t too_long):
-    """The length and values of `Evidence`, if the frames are arrays of one length that need no thought; or else None.
-
-    `shapes` has the shape of a frame for continuous nodes, and `sizes` the number of states for discrete ones.
-    Discrete nodes must have fewer frames than `too_long`.
-    """
-    cdef dict values = {}
-    cdef Py_ssize_t length = 0
-    for name, array in frames.items():
-        if type(array) is not _ARRAY:
-            return None
-        if array.dtype is _FLOAT and array.shape[1:] == shapes.get(name):
-            own = _contiguous(array)
-        elif array.dtype is _FLOAT and array.ndim == 1 and shapes.get(name) == (1,):
-            own = _contiguous(array[:, None])
-        elif array.dtype is _WHOLE and array.ndim == 1 and name in sizes and len(array) < too_long:
-            own = as_values(array, sizes[name])
-        else:
-            return None
-        if own is None or not len(own) or (length and len(own) != length):
-            return None
-        values[name], length = own, len(own)
-    return (length, values) if length else None
-
-
-cpdef as_values(const long long[:] states, Py_ssize_t size):
+def as_values(const long long[:] states, Py_ssize_t size):
     """Whole numbers as the (frames, 1) values of `Evidence`; or None if one of them is not from 0 to size - 1."""
     result = np.empty((states.shape[0], 1))
     cdef double[:, ::1] values = result

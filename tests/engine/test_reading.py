@@ -93,3 +93,31 @@ def test_moments_are_numpys(shape):
     values = 1e6 + rng.normal(size=shape)
     values[1:][rng.random(values[1:].shape) < 0.2] = np.nan
     assert_allclose(moments(values), [np.nanmean(values, axis=0), np.nanvar(values, axis=0)], rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"a": np.array([0, 1, 2]), "x": np.zeros(3)},
+        {"a": np.array([0, 1]), "x": np.zeros(3)},
+        {"a": np.array([], dtype=int), "x": np.zeros(0)},
+        {"a": np.array([0, 1]), "x": np.zeros((2, 2))},
+        {"a": np.array([0]), "x": np.array(0.0)},
+        {"a": np.array([0, 1]), "y": np.zeros(2)},
+    ],
+)
+def test_among_sequences_that_are_read_together_the_wrong_one_is_named(odd):
+    nodes = {"a": {"states": 2, "observed": True, "table": [0.5, 0.5]}}
+    nodes["x"] = {"observed": True, "gaussian": {"means": 0, "variances": 1}}
+    fine = {"a": np.array([0, 1]), "x": np.zeros(2)}
+    with pytest.raises(SequenceError, match="sequence 2: "):
+        dbnav.load({"nodes": nodes}).score([fine, fine, odd, fine])
+
+
+def test_many_sequences_read_together_score_as_they_do_alone():
+    model = marks(np.random.default_rng(1))
+    sequences = [
+        {name: own for name, own in each.items() if name != "s"} for each in model.sample(300, count=70, seed=0)
+    ]
+    assert reading.Reader(model.graph, model.distributions).read(sequences, None)[0].stored["a"].dtype == np.uint8
+    assert_allclose(model.score(sequences)[::9], [model.score(each) for each in sequences[::9]], rtol=1e-12)

@@ -82,7 +82,8 @@ def sharing_a_plan(planner: Planner, sequences: Sequence[Evidence]) -> list[list
     if not sequences:
         return []
     if not planner.graph.inputs:
-        return [sorted(range(len(sequences)), key=lambda n: -sequences[n].length)]
+        lengths = [sequence.length for sequence in sequences]
+        return [sorted(range(len(sequences)), key=lengths.__getitem__, reverse=True)]
     groups: dict[Hashable, list[int]] = {}
     for number, sequence in enumerate(sequences):
         groups.setdefault(planner.shape_of(sequence.inputs), []).append(number)

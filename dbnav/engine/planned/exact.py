@@ -68,7 +68,7 @@ class ExactEngine(PlanEngine):
         def decode(run: TracingRun) -> list[Path]:
             paths = self._paths(run, run.trace(None), run.log_likelihoods.tolist())
             # The kernel maximises over all that is enumerated, which is wrong for an observation that is missing.
-            for position, sequence in enumerate(run.batch.sequences):
+            for position, sequence in enumerate(run.batch.sequences if self.graph.observed_parents else ()):
                 if missing := sequence.incomplete(self.graph.observed_parents):
                     paths[position] = best_summed_path(run.batch.only(position, range(1)), parameters, missing)
             return paths

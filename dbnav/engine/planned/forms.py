@@ -21,7 +21,7 @@ FEWEST_ARCS = 8192
 LEAST_DENSITY = 0.25
 """With fewer entries above zero, many states are probably never reached, and only lists leave them out."""
 
-FILLING_STATES, FEW_FRAMES = 12, 50_000
+FILLING_STATES, FEW_FRAMES = 12, 120_000
 """With fewer states, sequences or pieces side by side are faster than a chain, given more frames."""
 MANY_STATES, LONG_NUMBERS = 32, 1 << 20
 """With fewer states, pieces are also faster for a sequence whose frames have more numbers: they stay in the cache."""

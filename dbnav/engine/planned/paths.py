@@ -31,8 +31,12 @@ def completed(
         columns = {Var(name): each for name, each in states.items()}
         assignment = Assignment(graph, columns, batch.binding.inputs, np.repeat(batch.binding_rows, batch.lengths))
         states |= {name: np.broadcast_to(assignment.index(Var(name)), batch.frames).copy() for name in look_ups}
-    parts = {name: batch.split(states[name]) for name in graph.enumerated if name not in left_out}
-    return [{name: arrays[n] for name, arrays in parts.items()} for n in range(len(batch.sequences))]
+    paths: list[dict[str, np.ndarray]] = [{} for _ in batch.sequences]
+    for name in graph.enumerated:
+        if name not in left_out:
+            for path, own in zip(paths, batch.split(states[name]), strict=True):
+                path[name] = own
+    return paths
 
 
 def _recorded_states(batch: Batch, arcs: np.ndarray) -> dict[str, np.ndarray]:

@@ -104,6 +104,7 @@ class _SeparateSteps:
         return [self._program(share, frame) for share in division.shares]
 
     def _program(self, share: Share, frame: int) -> list[Instruction]:
+        """One step: it reads what its share needs of the clusters, does its operations, and writes its own clusters."""
         reads = self.links.reads(share.old, frame, lag=1)
         old = {var for read in reads for var in read.gives}
         # A new cluster can carry on a variable of the frame before, which the step then has already.

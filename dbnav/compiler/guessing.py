@@ -28,6 +28,8 @@ Record = Callable[[np.ndarray, RowSet], list[Stage]]
 
 
 class Guesser:
+    """The `shortcut` of `reachable.search`, for one plan."""
+
     def __init__(self, context: Context, record: Record) -> None:
         self.record, frontier = record, context.timing.frontier
         self.budget = context.timing.request.budget
@@ -77,6 +79,7 @@ class Guesser:
         return moved
 
     def _at_every_position(self, states: np.ndarray) -> np.ndarray:
+        """The (variables, states), each moved along the input to every place at which it fits."""
         distinct, shifts = RowSet(len(states)), np.arange(self.sizes[self.positions].min(), dtype=np.intc)
         distinct.add(self._moved_to_start(states), states.shape[1])
         guesses = np.tile(distinct.columns, len(shifts))
@@ -93,6 +96,7 @@ class _Arcs:
         self.inner = 0
 
     def add(self, states: np.ndarray, stages: list[Stage]) -> None:
+        """Take the arcs of a step whose first layer holds these states of the frontier."""
         layer = states.astype(np.intp)
         for stage in stages:
             self.sources.append(layer[stage.source])
@@ -104,6 +108,7 @@ class _Arcs:
                 self.targets.append(layer[stage.target])
 
     def depths(self, states: int, found: int) -> np.ndarray:
+        """For each state, how many frames it lies beyond the first `found` ones; negative if it is not reached."""
         nodes = states + self.inner
         sources, targets = np.concatenate(self.sources) % nodes, np.concatenate(self.targets) % nodes
         starts = np.concatenate([[0], np.bincount(sources, minlength=nodes).cumsum()])

@@ -114,6 +114,7 @@ class Planner:
         return set(family)
 
     def _compile(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
+        """A new plan, in the form that the request asks for."""
         if request.chain:
             return compile_chain(self.graph, request, self.supports)
         if request.products:

@@ -155,6 +155,7 @@ class ProductBuilder:
         self.density = 1.0
 
     def step(self, frame: int) -> ProductStep:
+        """The stages of one frame: one for each table or factor, and one for each sum that is left over."""
         new = existing(self.timing.frontier, frame)
         old = tuple(var.earlier(1) for var in existing(self.timing.frontier, frame - 1))
         self.afford(old, 0)
@@ -177,6 +178,7 @@ class ProductBuilder:
         return ProductStep(old, stages, new, [factor for each in last for factor in self.factors_of(each)])
 
     def stage(self, before: Axes, operand: FullTable | Factor | None, axes: Axes, summed: set[Var]) -> ProductStage:
+        """The stage that multiplies a layer by an operand with these axes, and sums over the variables `summed`."""
         whole = unique(before, axes)
         after = tuple(var for var in whole if var not in summed)
         self.afford(after, 0)
@@ -197,6 +199,7 @@ class ProductBuilder:
         return [(factor, factor.keys) for factor in self.factors_of(operation)]
 
     def table(self, operation: Operation) -> tuple[FullTable, Axes]:
+        """The full table of the node that an operation adds, and its axes."""
         rules, name = operation.rules, operation.var.name
         is_plain = len(rules) == 1 and not rules[0].expressions
         parents = rules[0].parents if is_plain else unique(*(rule.reads for rule in rules))
@@ -225,6 +228,7 @@ class ProductBuilder:
         return cases
 
     def factors_of(self, operation: Operation) -> list[Factor]:
+        """The factors that an operation attaches: one for each rule of a score, and else a single one."""
         name = operation.var.name
         if operation.kind == "evidence" or operation.kind == "marginal":
             return [self.factor(operation.kind, name, None, False)]
@@ -238,6 +242,7 @@ class ProductBuilder:
         self.cases(operation.var.name, operation.rules, reads)
 
     def factor(self, kind: FactorKind, name: str, rule: Rule | None, guarded: bool) -> Factor:
+        """The one factor of this kind for a node and its rule."""
         if (kind, name, rule) not in self.factors:
             keys, known = factor_reads(self.timing, kind, name, rule, guarded)
             self.afford(keys, 0)
@@ -246,6 +251,7 @@ class ProductBuilder:
         return self.factors[kind, name, rule]
 
     def afford(self, layer: Axes, arcs: int) -> None:
+        """Refuse a layer with too many states, or more arcs than the budget allows."""
         if (states := math.prod(shape_of(self.graph, layer))) > MOST_STATES:
             raise TooLarge(f"at least {min(states, 10**15):,} states")
         if arcs > self.timing.request.budget:

@@ -169,6 +169,7 @@ class AutoEngine(Engine):
 
     @cached_property
     def _approximate(self) -> Engine:
+        """The engine for calls that are past the budget."""
         if self.options.beam:
             return SparseEngine(self.planner, self.sequences, self.options)
         from dbnav.engine.approximate.engine import CheckedEngine  # most runs never need it

@@ -66,6 +66,7 @@ class Occurrences:
         return total
 
     def counts(self, parameters: Parameters, names: Collection[str], weights: np.ndarray | None) -> Counts:
+        """What an E step would give."""
         statistics: dict[str, Any] = {}
         for name, sequences, rows, states, counts in self.entries:
             if name in names:
@@ -74,6 +75,7 @@ class Occurrences:
         return Counts(self.log_likelihoods(parameters), statistics, True)
 
     def _entries(self, name: str, rule: Rule, frames: np.ndarray) -> Entries:
+        """The entries of a rule's table that occur in these frames."""
         assert rule.parameter is not None
         cells = self._owners[frames]
         for var in (*rule.parents, Var(name)):

@@ -94,6 +94,7 @@ class Forecaster:
         self.exact = True
 
     def forecast(self, nodes: Sequence[str]) -> Marginals:
+        """The nodes' marginals in the frames to come."""
         so_far = self.engine.filter(self.parameters, [])[0]
         linked = any(not self.graph.nodes[name].given for name in self.graph.covariates) or self.graph.hidden_gaussians
         too_short = self.past.length < max(node.order for node in self.graph.nodes.values())
@@ -110,6 +111,7 @@ class Forecaster:
         return found | {name: self._mixture(self.graph.nodes[name]) for name in nodes if name not in discrete}
 
     def _mixture(self, node: Node) -> GaussianMarginals:
+        """A continuous node's forecast. Its moments are exact if all its rules are Gaussians, and else sampled."""
         reads = unique(*(rule.reads for rule in node.rules))
         shape = [len(self.graph.states(var.name)) for var in reads]
         chances = np.ones((self.steps, 1))

@@ -54,6 +54,7 @@ def as_joint(marginals: np.ndarray, graph: Graph, variables: Sequence[Var]) -> n
 
 
 def _joint_node(graph: Graph, variables: Sequence[Var]) -> Node:
+    """A deterministic node whose state numbers the variables' combination, with the last one fastest."""
     for var in variables:
         if graph.states(var.name).length_of:
             raise DbnavError(f"the states of '{var.name}' differ between sequences, so it has no joint posterior")

@@ -109,6 +109,7 @@ class OnlineFilter:
         )
 
     def _step(self, frames: Evidence, skip: int) -> tuple[Belief, dict[str, Any]]:
+        """`Stepper.advance`, with an error that names the value which makes a frame impossible."""
         try:
             return self._stepper.advance(self._belief, frames, skip)
         except ImpossibleFrame as error:

@@ -49,6 +49,8 @@ class Pruning(NamedTuple):
 
 @dataclass(slots=True)
 class Options:
+    """`Settings` as the engines take them."""
+
     inference: str = "auto"
     clusters: Clusters | None = None
     budget: int = BUDGET
@@ -72,6 +74,7 @@ class Options:
 
 
 def read_options(graph: Graph, settings: Mapping[str, Any]) -> Options:
+    """A call's `Settings`, checked and with the defaults filled in."""
     for name in settings:
         if name not in (known := Settings.__annotations__):
             raise DbnavError(f"unknown setting '{name}'. {suggestion(name, known)}")

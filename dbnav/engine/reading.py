@@ -162,6 +162,7 @@ class Reader:
         return [each[:, None] for each in arrays] if arrays[0].ndim == 1 else arrays
 
     def _convert(self, frames: Frames, given: Inputs, length: int) -> Evidence:
+        """One sequence as arrays of one length. A `length` of 0 leaves that to the frames."""
         if not hasattr(frames, "items"):
             raise DbnavError(f"expected a dictionary from node names to their frames, not a {type(frames).__name__}")
         inputs = self.inputs(given) if given or self.graph.inputs else {}
@@ -270,6 +271,7 @@ def _blocks(arrays: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _discrete(name: str, given: Any, states: States) -> np.ndarray:
+    """(frames, 1) state indices for a node's labels, with NaN for a missing one."""
     try:
         labels = np.asarray(given)
     except ValueError:

@@ -123,6 +123,7 @@ def _of_gaussians(logs: np.ndarray, innovations: np.ndarray) -> np.ndarray:
 
 
 def _rows_on_arcs(batch: Batch, parameters: Parameters, name: str, shares: np.ndarray) -> Iterator[_Row]:
+    """A node's rows, each with the (frames, arcs) `shares` of the arcs that choose it added up."""
     by_choice = others.by_choice(batch, name, shares)
     for rule, choices, rows, _ in batch.arcs.choices[name].picked:
         for row, weights in zip(rows, by_choice[:, choices].T, strict=True):

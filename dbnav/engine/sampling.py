@@ -69,6 +69,7 @@ class _Sampler:
         return 1 if node.states else self.parameters[node.rules[0].parameter or ""].dim or 1
 
     def reserve(self, frames: int) -> None:
+        """Make `values` hold this many frames, with the given nodes filled in."""
         if frames * self.count * self.values.shape[2] > MAX_VALUES:
             raise DbnavError(
                 f"{self.count:,} x {frames:,} frames would pass the limit of {MAX_VALUES:,} sampled values"
@@ -115,6 +116,7 @@ class _Sampler:
         return [(self.columns[name].start + k, lag) for name, lag in variables for k in range(self.dims[name])]
 
     def drawer(self, node: Node, rules: Sequence[Rule]) -> Drawer:
+        """What `walk` needs in order to draw a node by these rules."""
         stocked = all(isinstance(self.parameters[rule.parameter or ""], Affine) for rule in rules if rule.covariates)
         covariates = self.places(unique(*(rule.covariates for rule in rules))) if stocked else []
         height = len(node.states) if covariates and node.states else self.dims[node.name]

@@ -53,6 +53,7 @@ class Binding:
 
     @cached_property
     def tables(self) -> list[TableUse]:
+        """The plan's tables, in the order of its entries."""
         found, start = [], 0
         for factor in self.plan.by_kind["weight"]:
             assert factor.parameter is not None

@@ -19,6 +19,8 @@ from dbnav.engine.planned.scores import Window
 
 
 class ChainRun(TracingRun):
+    """The kernel in chains.pyx takes the product of all factors, and gives the posteriors of the hidden node."""
+
     plan: ChainPlan
 
     def score(self) -> None:

@@ -98,6 +98,7 @@ class ExactEngine(PlanEngine):
     def _paths(
         self, run: Run, traced: Sequence[Mapping[str, np.ndarray]], log_probabilities: Sequence[float]
     ) -> list[Path]:
+        """The results for the states that a run has traced."""
         states, exact = run.plan.graph.states_of(self.graph.enumerated), self.is_exact
         found = zip(traced, log_probabilities, strict=True)
         return [Path(indices, states, log_probability, exact) for indices, log_probability in found]

@@ -89,6 +89,8 @@ class FactoredEngine(PlanEngine):
 
 
 class _MaxProductEngine(FactoredEngine):
+    """Its marginals are those of the best path through each state."""
+
     run: ClassVar[MakeRun] = MaxProductRun
 
 

@@ -92,6 +92,7 @@ def suits_chain(node: Node, parameters: Parameters) -> bool:
 
 
 def products_are_faster(plan: ProductPlan, sequences: Sequence[Evidence]) -> bool:
+    """Whether the estimated time of full products is less than that of lists of arcs."""
     if plan.density < LEAST_DENSITY or plan.arcs < FEWEST_ARCS:
         return False
     lengths = [sequence.length for sequence in sequences]
@@ -105,6 +106,7 @@ def products_are_faster(plan: ProductPlan, sequences: Sequence[Evidence]) -> boo
 def _product_plan(
     planner: Planner, request: Request, inputs: Mapping[str, np.ndarray], options: Options
 ) -> ProductPlan | None:
+    """The plan of full products, or None if the model has none within the budget."""
     try:
         plan = planner.plan(request._replace(products=True, budget=options.product_budget), inputs)
     except TooLarge:

@@ -133,6 +133,8 @@ class KernelRun(Run):
 
 
 class ExactRun(KernelRun, TracingRun):
+    """A run of the kernels in exact.pxi and viterbi.pxi."""
+
     def kernel(self, purpose: Purpose, jobs: Jobs, maximise: bool = False, totals: np.ndarray | None = None) -> Any:
         """With `maximise` it is Viterbi's. Jobs that are not the batch's own report into `totals`."""
         kernels = simd.kernel("kernels", len(jobs.lengths))
@@ -194,6 +196,8 @@ def most_sweeps(plan: Plan, options: Options) -> int:
 
 
 class FactoredRun(KernelRun):
+    """A run of the kernel in factored.pxi."""
+
     sharpness = 1.0
     """Every probability is raised to this power."""
 

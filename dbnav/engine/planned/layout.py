@@ -16,6 +16,8 @@ KEPT_PROGRAMS = 64
 
 
 class StageLayout(NamedTuple):
+    """A `plan.Stage`, perhaps without its dead arcs, and with slots numbered across all factors."""
+
     sources: int
     targets: int
     source: np.ndarray
@@ -30,6 +32,8 @@ class StageLayout(NamedTuple):
 
 
 class EdgeLayout(NamedTuple):
+    """A `plan.Edge`, with the places of its cluster and its message."""
+
     first_state: int
     """Where the cluster starts among the states of all clusters."""
     first_slot: int
@@ -40,6 +44,8 @@ class EdgeLayout(NamedTuple):
 
 
 class StepLayout(NamedTuple):
+    """A `plan.Step`."""
+
     stages: list[StageLayout]
     edges: list[EdgeLayout]
     first_filtered: int

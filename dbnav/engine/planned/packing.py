@@ -21,6 +21,8 @@ LastTables = dict[Factor, tuple[Any, np.ndarray]]
 
 
 class Observation(NamedTuple):
+    """A discrete node in a window of frames, whose table has the same rows at every frame."""
+
     factor: Factor
     values: np.ndarray
     """(frames, 1), as `Evidence.stored` has them."""

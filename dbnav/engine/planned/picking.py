@@ -66,6 +66,7 @@ class Picked:
         return numbers if self.applies is None else np.where(self.applies, numbers, 0)
 
     def _applies(self, times: np.ndarray) -> np.ndarray:
+        """(frames, slots), or less to be broadcast: where the rule is the first of its node's that holds."""
         node = self.assignment.graph.nodes[self.factor.node]
         is_initial = self.rule in node.initial
         left = ((times < node.order) == is_initial)[:, None]

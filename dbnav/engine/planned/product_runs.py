@@ -238,6 +238,7 @@ class ProductRun(TracingRun):
         return trellis.posteriors(None, factors, np.ones(len(self.log_likelihoods)), {})
 
     def _forward(self, maximise: bool = False) -> Iterator[Trellis]:
+        """Each window's forward pass, first window first."""
         carry = START
         for start, stop in self.batch.windows():
             trellis = Trellis(self, Window(self.batch, start, stop), start, carry, maximise)

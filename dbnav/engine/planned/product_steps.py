@@ -29,6 +29,7 @@ class Tables:
         self._tensors: dict[tuple[FullTable, Axes, bool], Tensor] = {}
 
     def tensor(self, table: FullTable, axes: Axes, arithmetic: Arithmetic) -> Tensor:
+        """A table with named axes, as probabilities or as their logarithms."""
         key = table, axes, arithmetic.in_logs
         if key not in self._tensors:
             self._tensors[key] = Tensor(self._entries(table, arithmetic).reshape(table.shape), axes)
@@ -47,6 +48,7 @@ class Tables:
         return found
 
     def _entries(self, table: FullTable, arithmetic: Arithmetic) -> np.ndarray:
+        """(rows, states) numbers of a table."""
         if table.parameter is not None:
             distribution = self._distribution(table.parameter)
             return distribution.log_table if arithmetic.in_logs else distribution.all_entries()
@@ -161,6 +163,7 @@ class StepAt:
         return layers
 
     def _operand(self, stage: ProductStage, arithmetic: Arithmetic) -> Tensor:
+        """What a stage multiplies its layer by. A factor without scores, such as a marginal's, is all ones."""
         if isinstance(stage.operand, FullTable):
             return self.tables.tensor(stage.operand, stage.axes, arithmetic)
         if stage.operand in self.scores:

@@ -188,6 +188,8 @@ class ReferenceRun(TracingRun):
 
 
 class ReferenceEngine(ExactEngine):
+    """Exact inference on lists of arcs, in NumPy and in logarithms."""
+
     run: ClassVar[MakeRun] = ReferenceRun
     chain = None
 

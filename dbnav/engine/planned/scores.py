@@ -168,6 +168,7 @@ class Window:
             np.copyto(scores, 0.0, where=weights == 0)
 
     def _statistics(self, factor: Factor, distribution: Distribution, posteriors: np.ndarray) -> Iterator[Any]:
+        """The statistics of one factor that is not packed, in parts that add up."""
         if (weights := self.stream_weights(factor)) is not None:
             posteriors = posteriors * weights
         if factor.is_picked or self._is_table(factor):

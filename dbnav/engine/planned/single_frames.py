@@ -52,6 +52,8 @@ def single_frames(run: ExactRun, nodes: Sequence[str]) -> Shortcut:
 
 
 def _writer(reader: Reader, name: str, array: np.ndarray) -> Writer:
+    """What puts a node's value into its array. It checks the value, unless a wrong one would show in the score."""
+
     def is_valid() -> bool:
         return reader.first_invalid(name, array) is None
 

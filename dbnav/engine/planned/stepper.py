@@ -20,6 +20,8 @@ from dbnav.errors import DbnavError
 
 
 class PlanStepper(Stepper):
+    """It takes each window of frames through the same run, whose kernel is made only once."""
+
     def __init__(self, run: Run, nodes: Sequence[str], exact: bool) -> None:
         self.run, self.nodes, self.exact = run, nodes, exact
 

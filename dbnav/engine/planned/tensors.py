@@ -50,6 +50,8 @@ BEST = Arithmetic(True, np.add, _max_product)
 
 
 class Tensor:
+    """An array, and the variable that each of its axes stands for."""
+
     __slots__ = "_matrices", "array", "axes"
 
     def __init__(self, array: np.ndarray, axes: Axes) -> None:

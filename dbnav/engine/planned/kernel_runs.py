@@ -135,9 +135,12 @@ class KernelRun(Run):
 class ExactRun(KernelRun, TracingRun):
     """A run of the kernels in exact.pxi and viterbi.pxi."""
 
+    least_lanes = 1
+    """A build with more lanes than there are jobs is slower, but may have the plan's program at hand."""
+
     def kernel(self, purpose: Purpose, jobs: Jobs, maximise: bool = False, totals: np.ndarray | None = None) -> Any:
         """With `maximise` it is Viterbi's. Jobs that are not the batch's own report into `totals`."""
-        kernels = simd.kernel("kernels", len(jobs.lengths))
+        kernels = simd.kernel("kernels", max(len(jobs.lengths), self.least_lanes))
         compiled = program(self.plan, kernels, purpose, self._possible_entries())
         beam = self.options.beam or 0.0
         reports = self.log_likelihoods, self.first_impossible

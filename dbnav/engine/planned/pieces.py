@@ -28,7 +28,7 @@ from dbnav.support.parallel import side_by_side
 
 LEAST_MARGIN, MOST_MARGIN = 48, 8192
 """The numbers of frames that are tried for forgetting."""
-SHARE_NUMBERS = 1 << 19
+SHARE_NUMBERS = 1 << 20
 """The scores and alphas of one share of the work: enough to hide Python's overhead, few enough for the cache."""
 MOST_ROUNDS = 6
 SUM_TOLERANCE, BEST_TOLERANCE = 1e-12, 1e-9
@@ -125,9 +125,15 @@ class PiecewiseRun(ExactRun):
 
     def _in_pieces(self, kind: Pass) -> list[Any] | None:
         """What the pass keeps of each share, with the log-likelihood reported; or None if the pieces fail."""
-        margin = self._margin(kind)
-        if not margin:
-            return None
+        self.least_lanes = simd.kernel("kernels").lanes
+        try:
+            margin = self._margin(kind)
+            return self._with_margin(kind, margin) if margin else None
+        finally:
+            self.least_lanes = 1
+
+    def _with_margin(self, kind: Pass, margin: int) -> list[Any] | None:
+        """The same, for a model that forgets within so many frames."""
         shares = self._shares(margin)
         cuts = np.concatenate([each.start + each.length * np.arange(each.pieces) for each in shares[1:]])
         # Row k is for the cut before piece k. The first and the last are at the ends of the sequence, and never read.

@@ -59,23 +59,31 @@ cdef inline void best_by_lists(
 cdef inline void best_by_matrix(
     const Stage* stage, const Wide* before, Wide* deltas, Pointers* pointers, const Numbers* numbers
 ) noexcept nogil:
-    """The same for a full matrix, ROWS targets at a time. The last ones may be done twice."""
-    cdef Py_ssize_t source, row, targets = stage.targets, first = 0
-    cdef const vec* weight
-    cdef Best best[ROWS]
-    cdef vec number
-    while first < targets:
-        first = min(first, targets - ROWS)
-        weight, number = numbers.plain_weights + stage.into.corner + first, splat(0.0)
-        for row in range(ROWS):
-            best[row] = no_arc()
-        for source in range(stage.sources):
-            for row in range(ROWS):
-                best[row] = better(best[row], before[source].exponent + weight[row], number)
-            weight, number = weight + targets, number + 1.0
-        for row in range(ROWS):
-            arrive(best[row], stage, first + row, numbers.factors, deltas, pointers)
+    """The same for a full matrix, several targets at a time. The last one may be done twice."""
+    cdef int first = 0
+    while first + 2 < stage.targets:
+        best_of_rows(stage, min(first, stage.targets - ROWS), ROWS, before, deltas, pointers, numbers)
         first += ROWS
+    if first < stage.targets:
+        best_of_rows(stage, stage.targets - 2, 2, before, deltas, pointers, numbers)
+
+
+cdef inline void best_of_rows(
+    const Stage* stage, int first, int rows, const Wide* before, Wide* deltas, Pointers* pointers, const Numbers* numbers
+) noexcept nogil:
+    """So many targets of a full matrix, from the `first` on."""
+    cdef const vec* weight = numbers.plain_weights + stage.into.corner + first
+    cdef vec number = splat(0.0)
+    cdef Best best[ROWS]
+    cdef Py_ssize_t source, row
+    for row in range(rows):
+        best[row] = no_arc()
+    for source in range(stage.sources):
+        for row in range(rows):
+            best[row] = better(best[row], before[source].exponent + weight[row], number)
+        weight, number = weight + stage.targets, number + 1.0
+    for row in range(rows):
+        arrive(best[row], stage, first + row, numbers.factors, deltas, pointers)
 
 
 cdef inline Span best_forward(

@@ -70,6 +70,8 @@ def compile_chain(graph: Graph, request: Request, supports: Mapping[str, np.ndar
     node, timing = chain_node(graph, request), Timing(graph, request, supports, allow_late=False)
     if node is None or timing.frontier != (Var(node.name),) or not all(map(timing.is_fixed_table, node.all_rules)):
         raise NoChain("another form than a chain")
+    if request.paths and node.name in graph.observed_parents:
+        raise NoChain("a path that sums over missing observations")
     builder, factors_at = ProductBuilder(timing, supports), []
     builder.afford((), len(graph.states(node.name)) ** 2)
     for frame in range(timing.order + 1):

@@ -231,8 +231,10 @@ class Reader:
             if isinstance(given, list | tuple) and any(frame is None for frame in given):
                 shape = next((np.shape(frame) for frame in given if frame is not None), (dim or 1,))
                 given = [np.full(shape, np.nan) if frame is None else frame for frame in given]
+            if np.iscomplexobj(given):
+                raise TypeError("they are complex")
             values = np.asarray(given, dtype=float, order="C")
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise DbnavError(f"'{node.name}' needs numbers, the same count in every frame: {error}") from None
         values = values[:, None] if values.ndim == 1 else values
         if values.ndim != 2 or (len(values) and values.shape[1] != (dim or values.shape[1] or 1)):

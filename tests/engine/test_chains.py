@@ -134,3 +134,25 @@ def test_sampled_paths_follow_the_posterior(chain_runs):
     counts = np.bincount(drawn, minlength=27)
     assert not counts[posterior == 0].any() and chain_runs
     assert chisquare(counts[posterior > 0], 2000 * posterior[posterior > 0]).pvalue > 0.001
+
+
+@pytest.mark.parametrize("size", [3, 150])
+def test_the_best_path_sums_over_the_gaps_of_an_observed_chain(size):
+    nodes = hmm(np.random.default_rng(0), size)
+    nodes["s"]["observed"] = True
+    model, frames = dbnav.load({"nodes": nodes}), {"s": [1, None, 2, None, 0], "x": [0.3, -1.0, 0.5, 2.0, 0.0]}
+    assert_allclose(model.viterbi(frames).log_probability, model.score(frames), rtol=1e-12)
+
+
+def test_a_node_that_ignores_the_state_changes_only_the_score(chain_runs):
+    """Its outlier costs 5e13 nats, beside which a double has two decimals."""
+    nodes, frames = hmm(np.random.default_rng(0), 3), {"x": [0.3, -1.0, 0.5]}
+    nodes["far"] = {"observed": True, "gaussian": {"means": [0], "variances": [1]}}
+    nodes["mark"] = {"states": 2, "observed": True, "table": [1, 0]}
+    model, outlier = dbnav.load({"nodes": nodes}), frames | {"far": [0, 1e7, 0]}
+    assert_allclose(model.smooth(outlier)["s"], model.smooth(frames)["s"], rtol=1e-12)
+    assert_allclose(model.score(outlier), model.score(frames) - 5e13 - 1.5 * np.log(2 * np.pi), rtol=1e-15)
+    for method in model.smooth, model.filter, model.viterbi:
+        with pytest.raises(dbnav.DbnavError, match="frame 1 is impossible"):
+            method(frames | {"mark": [0, 1, 0]})
+    assert chain_runs

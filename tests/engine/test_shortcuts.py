@@ -66,3 +66,20 @@ def test_single_frames_in_any_form_equal_the_whole_filter():
         assert_allclose(online.log_likelihood, whole.log_likelihood, rtol=1e-12)
         for name in nodes:
             assert_allclose([each[name] for each in found], whole[name], atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_single_frames_take_float32_and_name_what_is_wrong():
+    model = dbnav.load(
+        {"extends": "umbrella", "nodes": {"trust": {"dim": 1, "given": True}, "humidity": {"weight": "trust"}}}
+    )
+    online = model.online()
+    online.update({"humidity": np.float32(55), "trust": np.float32(0.5)})
+    for frame, cause in (
+        ({"humidity": 55.0, "trust": np.nan}, "no value for 'trust'"),
+        ({"humidity": 10**400, "trust": 1}, "'humidity' needs numbers"),
+        ({"humidity": np.array([55 + 1j]), "trust": 1}, "complex"),
+    ):
+        with pytest.raises(dbnav.DbnavError, match=cause):
+            online.update(frame)
+    assert_allclose(online.log_likelihood, model.score({"humidity": [55], "trust": [0.5]}), rtol=1e-12)

@@ -24,22 +24,23 @@ class ChainRun(TracingRun):
     plan: ChainPlan
 
     def score(self) -> None:
-        self._kernel(self._scores()).filter(self._transitions.all_entries(), False)
+        kernel, _ = self._kernel()
+        kernel.filter(self._transitions.all_entries(), False)
 
     def filter(self, factors: Sequence[Factor]) -> Posteriors:
-        states = self._scores()
-        self._kernel(states).filter(self._transitions.all_entries(), True)
+        kernel, states = self._kernel()
+        kernel.filter(self._transitions.all_entries(), True)
         return self._posteriors(states, factors)
 
     def smooth(self, factors: Sequence[Factor]) -> Posteriors:
-        states = self._scores()
-        self._kernel(states).smooth(self._transitions.all_entries())
+        kernel, states = self._kernel()
+        kernel.smooth(self._transitions.all_entries())
         self.require_possible()
         return self._posteriors(states, factors)
 
     def count(self, tally: Tally) -> None:
-        plan, states = self.plan, self._scores()
-        moves = self._kernel(states).smooth(self._transitions.all_entries(), tally.job_weights)
+        plan, (kernel, states) = self.plan, self._kernel()
+        moves = kernel.smooth(self._transitions.all_entries(), tally.job_weights)
         self.require_possible()
         starts = tally.job_weights[None] @ states[self.batch.bounds[:-1]]
         for name, counts in (plan.initial, starts), (plan.transitions, moves):
@@ -48,7 +49,7 @@ class ChainRun(TracingRun):
         tally.add_posteriors(self._window, self._posteriors(states, tally.factors))
 
     def trace(self, draws: np.ndarray | None) -> list[dict[str, np.ndarray]]:
-        path, kernel = np.empty(self.batch.frames, dtype=np.intp), self._kernel(self._scores())
+        path, (kernel, _) = np.empty(self.batch.frames, dtype=np.intp), self._kernel()
         if draws is None:
             kernel.viterbi(self._transitions.log_table, path)
         else:
@@ -72,26 +73,35 @@ class ChainRun(TracingRun):
         assert isinstance(table, Categorical)
         return table
 
-    def _kernel(self, scores: np.ndarray) -> Any:
-        """Its passes write the posteriors over the scores."""
-        log_initial, reports = (
-            self._table(self.plan.initial).log_table[0],
-            (self.log_likelihoods, self.first_impossible),
-        )
-        return simd.kernel("chains", self.plan.states).Chain(log_initial, scores, self.batch.bounds, *reports)
+    def _kernel(self) -> tuple[Any, np.ndarray]:
+        """The kernel, and the (frames, states) array in which its passes leave the posteriors."""
+        log_initial, (scores, offsets) = self._table(self.plan.initial).log_table[0], self._scores()
+        chain = simd.kernel("chains", self.plan.states).Chain
+        return chain(
+            log_initial, scores, offsets, self.batch.bounds, self.log_likelihoods, self.first_impossible
+        ), scores
 
-    def _scores(self) -> np.ndarray:
-        """(frames, states): the logarithm of the product of each frame's factors."""
-        total = None
+    def _scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (frames, states) log factors that depend on the state, and each sequence's sum of the other ones.
+
+        Those are kept apart, or an outlier among them would round away the differences between the states.
+        """
+        total, common = None, []
         for factor, scores in self._window.all_scores(self.sets).items():
             self._clear_other_frames(factor, scores)
-            if total is None and factor.size == self.plan.states:
-                total = scores
+            if factor.size != self.plan.states:
+                common.append(scores[:, 0])
             elif total is None:
-                total = scores.repeat(self.plan.states, axis=1)
+                total = scores
             else:
                 total += scores
-        return np.zeros((self.batch.frames, self.plan.states)) if total is None else total
+        if total is None:
+            total = np.zeros((self.batch.frames, self.plan.states))
+        offsets = np.zeros(len(self.batch.lengths))
+        for scores in common:
+            total[scores == -np.inf] = -np.inf  # so that the kernel finds the frame that is impossible
+            offsets += np.add.reduceat(scores, self.batch.bounds[:-1])
+        return total, offsets
 
     def _posteriors(self, states: np.ndarray, factors: Sequence[Factor]) -> Posteriors:
         """The factors' posteriors, from those of the hidden node. Each gets an array of its own."""

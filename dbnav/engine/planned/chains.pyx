@@ -29,6 +29,7 @@ cdef class Chain:
     """
     cdef const double[::1] log_initial
     cdef double[:, ::1] scores  # the log-likelihood of each frame in each state, until its posterior replaces it
+    cdef const double[::1] offsets  # each sequence's log-likelihood that is the same in all states, and not in the scores
     cdef const Py_ssize_t[::1] bounds
     cdef double[::1] log_likelihoods
     cdef Py_ssize_t[::1] first_impossible
@@ -43,9 +44,9 @@ cdef class Chain:
     cdef vec* factor
     cdef vec* product
 
-    def __init__(self, log_initial, scores, bounds, log_likelihoods, first_impossible):
+    def __init__(self, log_initial, scores, offsets, bounds, log_likelihoods, first_impossible):
         cdef Py_ssize_t n, state
-        self.log_initial, self.scores, self.bounds = log_initial, scores, bounds
+        self.log_initial, self.scores, self.offsets, self.bounds = log_initial, scores, offsets, bounds
         self.log_likelihoods, self.first_impossible = log_likelihoods, first_impossible
         self.size, self.memory = self.log_initial.shape[0], []
         self.vectors = (self.size + LANES - 1) // LANES
@@ -60,7 +61,9 @@ cdef class Chain:
 
     cdef bint fits(self) noexcept:
         cdef Py_ssize_t n, count = self.log_likelihoods.shape[0]
-        if self.bounds.shape[0] != count + 1 or self.first_impossible.shape[0] != count or self.bounds[0] != 0:
+        if self.offsets.shape[0] != count or self.first_impossible.shape[0] != count:
+            return False
+        if self.bounds.shape[0] != count + 1 or self.bounds[0] != 0:
             return False
         for n in range(count):
             if self.bounds[n] >= self.bounds[n + 1]:
@@ -183,7 +186,7 @@ cdef class Chain:
             if filtered:
                 store(alpha, 1 / total(alpha, vectors), filtered + t * self.size, self.size)
             spend(&self.spent, self.size * vectors + 16)
-        self.log_likelihoods[n] = log_scale + log(total(alpha, vectors))
+        self.log_likelihoods[n] = log_scale + log(total(alpha, vectors)) + self.offsets[n]
         return True
 
     cdef int backward(self, Py_ssize_t length, double* smoothed, vec* sums, double weight) except -1 nogil:
@@ -241,7 +244,7 @@ cdef class Chain:
             for v in range(vectors):
                 delta[v] = larger(self.factor[v] + self.product[v], splat(-INFINITY))  # which turns NaN into -inf
             spend(&self.spent, self.size * vectors + 16)
-        self.log_likelihoods[n] = largest(delta, vectors)
+        self.log_likelihoods[n] = largest(delta, vectors) + self.offsets[n]
         if not self.log_likelihoods[n] > -INFINITY:
             return 0
         states[length - 1] = first_best(delta, vectors)

@@ -61,7 +61,7 @@ cdef class Writer:
                     return False
                 self.row[d] = value[d]
             return True
-        if type(value) not in _NUMBERS or self.row.shape[0] > 1 or abs(value) > 1e300:
+        if type(value) not in _NUMBERS or self.row.shape[0] > 1 or (type(value) is int and abs(value) > 1e300):
             return False
         self.row[0] = value
         return True

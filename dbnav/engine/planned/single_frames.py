@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dbnav.compiler.plan import Factor
+from dbnav.engine import symbols
 from dbnav.engine.evidence import Evidence
 from dbnav.engine.interface import Parameters, Shortcut
 from dbnav.engine.planned.batches import Batch
@@ -54,12 +55,13 @@ def single_frames(run: ExactRun, nodes: Sequence[str]) -> Shortcut:
 def _writer(reader: Reader, name: str, array: np.ndarray) -> Writer:
     """What puts a node's value into its array. It checks the value, unless a wrong one would show in the score."""
 
-    def is_valid() -> bool:
-        return reader.first_invalid(name, array) is None
+    states, is_required = reader.graph.nodes[name].states, name in reader.required
 
-    states = reader.graph.nodes[name].states
+    def is_valid() -> bool:
+        return reader.first_invalid(name, array) is None and not (is_required and symbols.has_gaps(array))
+
     needs_check = states is None and not reader.shows_invalid_values(name)
-    return Writer(name, array, states, is_valid if needs_check else None, name in reader.required)
+    return Writer(name, array, states, is_valid if needs_check else None, is_required)
 
 
 def _scorer(window: Window, parameters: Parameters, factor: Factor, out: np.ndarray) -> Callable[[], None]:

@@ -1,5 +1,7 @@
 """Discrete nodes beside unknown continuous values, against the enumeration of all their paths."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gaussian_oracle import Oracle
@@ -7,6 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import dbnav
+from dbnav.engine.gaussian.engine import GaussianEngine
+from dbnav.language.expressions import Var
 
 COLLAPSING = {"inference": "collapsing"}
 UNIT = {"gaussian": {"means": 0, "variances": 1}}
@@ -99,6 +103,62 @@ def test_the_default_merges_later_where_that_matters():
     assert model.forecast(frames, 1)["x"].mean[0] == pytest.approx(mean[-1], abs=0.01)
     best = max(branch.log_joint for branch in oracle.branches)
     assert model.viterbi(frames).log_probability == pytest.approx(best)
+
+
+DRIFTS, STEP, STAYING = [-0.03, 0.03], 0.01, np.array([[0.99, 0.01], [0.01, 0.99]])
+
+
+def drifting():
+    """A level that drifts slowly, and seldom turns round."""
+    first = {"parents": [], "gaussian": {"means": 0, "variances": 4}}
+    moves = {"means": DRIFTS, "slopes": [1, 1], "variances": [STEP**2] * 2}
+    nodes = {
+        "s": {"states": 2, "parents": ["prev(s)"], "initial": {"table": [0.5, 0.5]}, "table": STAYING},
+        "x": {"dim": 1, "parents": ["s", "prev(x)"], "initial": first, "gaussian": moves},
+        "y": {"dim": 1, "observed": True, "parents": ["x"], "gaussian": {"means": 0, "slopes": 1, "variances": 1}},
+    }
+    return dbnav.load({"nodes": nodes})
+
+
+def drifting_on_a_grid(y):
+    """The level's smoothed means and deviations, by the forward-backward algorithm."""
+    grid = np.arange(y.min() - 2, y.max() + 2, STEP)
+    moves = norm.pdf(STEP * np.arange(-12, 13), np.c_[DRIFTS], STEP)
+    scores, beliefs = norm.pdf(y, grid), np.empty((len(y), 2, len(grid)))
+    predicted, later = norm.pdf(grid, 0, 2), np.ones((2, len(grid)))
+    for t, own in enumerate(scores):
+        beliefs[t] = predicted * own / (predicted * own).sum()
+        predicted = np.array([np.convolve(STAYING[:, k] @ beliefs[t], moves[k], "same") for k in (0, 1)])
+    for t in reversed(range(len(y))):
+        beliefs[t] *= later / (beliefs[t] * later).sum()
+        later = STAYING @ [np.correlate(later[k] * scores[t], moves[k], "same") for k in (0, 1)]
+        later /= later.max()
+    mean = beliefs.sum(axis=1) @ grid
+    return mean, np.sqrt(beliefs.sum(axis=1) @ grid**2 - mean**2)
+
+
+def at_depth(model, frames, depth):
+    engine = model._calls.checked_engine(frames, None, COLLAPSING)
+    return GaussianEngine(engine.planner, engine.sequences, replace(engine.options, depth=depth))
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_merging_later_brings_the_smoother_closer(seed):
+    model = drifting()
+    frames, misses = {"y": model.sample(200, seed=seed)["y"]}, []
+    mean, deviation = drifting_on_a_grid(frames["y"])
+    for depth in 1, 5, 8, 11:
+        found = at_depth(model, frames, depth).smooth(model.distributions, ["x"])[0]["x"]
+        misses.append(np.mean(np.hypot(found.mean[:, 0] - mean, found.deviation[:, 0] - deviation) / deviation))
+    assert misses == sorted(misses, reverse=True) and misses[-1] < misses[0] / 2
+
+
+def test_neighbouring_frames_agree_at_any_depth():
+    model = switching(0)
+    engine = at_depth(model, {"y": model.sample(30, seed=0)["y"]}, 3)
+    [pairs] = engine.joint(model.distributions, [Var("s", 1), Var("s")])
+    assert_allclose(pairs[1:-1].sum(axis=1), pairs[2:].sum(axis=2), atol=1e-12)
+    assert_allclose(pairs[1:].sum(axis=(1, 2)), 1)
 
 
 def test_the_default_refuses_what_it_cannot_trust():

@@ -7,6 +7,7 @@ frame's number for as long as `initial` rules apply, make up the frame's *contex
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,12 @@ class Variables:
         self.states, self.combinations = math.prod(self.shape(self.frontier)), math.prod(self.shape(self.all))
         if self.combinations > MOST_COMBINATIONS:
             raise too_large(graph, f"{self.combinations:,} combinations of discrete states", MOST_COMBINATIONS)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """For each state of the frontier, a number that it shares with those that differ only in earlier frames."""
+        present = [column for var, column in self.combined(self.frontier).items() if var.lag == 0]
+        return distinct_rows(present, self.states)[1]
 
     def shape(self, variables: Sequence[Var]) -> list[int]:
         return [len(self.graph.states(var.name)) for var in variables]

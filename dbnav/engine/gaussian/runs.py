@@ -200,8 +200,8 @@ class Run:
             copies = sets.max() + 1
             chosen = (chosen[:, None] * copies + np.arange(copies)[:, None]).reshape(-1, arcs.size)
             contexts = contexts * copies + sets
-        states = self.batch.variables.states
-        return self.kernels.Switching(systems, arcs.sources, arcs.targets, states, chosen, contexts, scores)
+        groups = self.batch.variables.groups
+        return self.kernels.Switching(systems, arcs.sources, arcs.targets, groups, chosen, contexts, scores)
 
     def _other_scores(self, ending: bool) -> np.ndarray | None:
         """As `_scores`, or None if the linear system is all that there is."""

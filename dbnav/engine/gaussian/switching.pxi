@@ -7,6 +7,11 @@
 # Kim's smoother lets later frames inform a discrete state only through the next discrete state. Here they also do so
 # through the continuous one: what smoothing has changed in a target's Gaussian is read as one more observation, which
 # reweighs and moves each arc into it. That is one backward pass of expectation propagation.
+#
+# That observation also reweighs the target itself, by how much likelier it is under the arcs than under their merged
+# Gaussian. Otherwise, weight that has strayed into a tail which only the merged Gaussian has would stay there, and be
+# carried further from the data in each frame. Weight moves only within a *group* of states, which differ only in earlier
+# frames' modes, so that neighbouring frames still agree on the marginals that they share.
 
 cdef double NEGLIGIBLE = -700  # an arc with a lower log posterior is left out of the backward pass
 cdef double NARROWEST = 1e-24  # the least share of a filtered variance that smoothing leaves
@@ -29,14 +34,14 @@ cdef class Switching:
     """One pass over some sequences. Afterwards `log_likelihoods` and `first_impossible` have an entry for each, and
     `exact` says whether its merges lost nothing."""
     cdef Systems systems
-    cdef const Py_ssize_t[::1] sources, targets, contexts
+    cdef const Py_ssize_t[::1] sources, targets, groups, contexts
     cdef const Py_ssize_t[:, ::1] chosen
     cdef const double[:, ::1] scores
     cdef Py_ssize_t arcs, count, size, stride, spent
     cdef Matrix beliefs, smoothed  # a column for each state in each frame that is kept: log weight, mean and root
     cdef Matrix matrices, rows, innovations, arc_beliefs  # a column for each arc
     cdef Step* steps
-    cdef double[::1] log_weights, totals
+    cdef double[::1] log_weights, totals, group_weights, group_totals
     cdef Matrix axes, messages, work, covariance, mixed, merging, arc_root, precision, vectors
     cdef double[:, ::1] shares, predictions
     cdef double[:, :, ::1] all_innovations, all_reciprocals
@@ -45,10 +50,10 @@ cdef class Switching:
     cdef list memory
     cdef readonly object log_likelihoods, first_impossible, exact
 
-    def __init__(self, Systems systems, sources, targets, Py_ssize_t count, chosen, contexts, scores):
-        """Arcs lead between `count` states. In frame t, arc a has the system chosen[contexts[t], a], and scores[t, a]
-        is the logarithm of all its other factors."""
-        cdef Py_ssize_t n = systems.states, arc, sequences = systems.bounds.shape[0] - 1
+    def __init__(self, Systems systems, sources, targets, groups, chosen, contexts, scores):
+        """Arcs lead between states, and `groups` has each state's group. In frame t, arc a has the system
+        chosen[contexts[t], a], and scores[t, a] is the logarithm of all its other factors."""
+        cdef Py_ssize_t n = systems.states, count = len(groups), arc, sequences = systems.bounds.shape[0] - 1
         cdef Py_ssize_t kept = np.diff(systems.bounds).max() + 1 if systems.smooths else 2
         self.systems, self.sources, self.targets, self.count, self.arcs = systems, sources, targets, count, len(sources)
         self.chosen, self.contexts, self.scores, self.size, self.stride = chosen, contexts, scores, n, padded(n)
@@ -64,6 +69,7 @@ cdef class Switching:
         for arc in range(self.arcs):
             self.steps[arc] = systems.step_in(column(self.matrices, arc))
         self.log_weights, self.totals = np.empty(self.arcs), np.empty(count)
+        self.groups, self.group_weights, self.group_totals = groups, np.empty(groups.max() + 1), np.empty(groups.max() + 1)
         self.axes, self.messages = new_matrix(memory, n, count * n), new_matrix(memory, n, count * 3)
         self.work = new_matrix(memory, systems.carried(), systems.width)
         self.covariance = new_matrix(memory, systems.outputs, systems.outputs)
@@ -113,7 +119,7 @@ cdef class Switching:
             with nogil:
                 self.forward(sequence, results, &scores[sequence], &impossible[sequence], &exact[sequence])
                 if impossible[sequence] < 0 and self.systems.smooths:
-                    self.backward(sequence, results)
+                    self.backward(sequence, results, exact[sequence])
                 if impossible[sequence] < 0 and self.keeps_best:
                     scores[sequence] += self.trace_back(sequence)
 
@@ -298,7 +304,7 @@ cdef class Switching:
             add(column(self.mixed, c), old * new * gap[c], gap, height)
         return weight + share
 
-    cdef int backward(self, Py_ssize_t sequence, Results results) except -1 nogil:
+    cdef int backward(self, Py_ssize_t sequence, Results results, bint exact) except -1 nogil:
         cdef Py_ssize_t first = self.systems.bounds[sequence], length = self.systems.bounds[sequence + 1] - first
         cdef Py_ssize_t taken, state, arc
         cdef Component later
@@ -318,8 +324,37 @@ cdef class Switching:
                 if self.log_weights[arc] > -INFINITY and self.later(taken + 1, state).log_weight[0] > -INFINITY:
                     self.log_weights[arc] += self.observe_message(arc, self.belief(taken + 1, state))
                     self.totals[state] = log_sum(self.totals[state], self.log_weights[arc])
+            if not exact and self.group_weights.shape[0] < self.count:
+                self.reweigh_targets(taken + 1)
             self.smooth_arcs(sequence, taken, results)
         return 0
+
+    cdef void reweigh_targets(self, Py_ssize_t taken) noexcept nogil:
+        """Share each group's smoothed weight anew among its states, once `totals` has their messages' likelihoods."""
+        cdef Py_ssize_t state, group
+        cdef double* log_weight
+        self.group_weights[:] = -INFINITY
+        self.group_totals[:] = -INFINITY
+        for state in range(self.count):
+            group, log_weight = self.groups[state], self.later(taken, state).log_weight
+            if log_weight[0] > -INFINITY:
+                self.group_weights[group] = log_sum(self.group_weights[group], log_weight[0])
+                log_weight[0] += self.totals[state] - self.belief(taken, state).log_weight[0] - self.merged_score(state)
+                self.group_totals[group] = log_sum(self.group_totals[group], log_weight[0])
+        for state in range(self.count):
+            group, log_weight = self.groups[state], self.later(taken, state).log_weight
+            if log_weight[0] > -INFINITY:
+                log_weight[0] += self.group_weights[group] - self.group_totals[group]
+
+    cdef double merged_score(self, Py_ssize_t state) noexcept nogil:
+        """The log-likelihood of a state's message under its own merged Gaussian, in which u is standard normal."""
+        cdef const double* centres = column(self.messages, 3 * state)
+        cdef const double* precisions = centres + self.stride
+        cdef Py_ssize_t i
+        cdef double total = 0
+        for i in range(self.size):
+            total -= 0.5 * (centres[i] * centres[i] + log1p(precisions[i]))
+        return total
 
     cdef void smooth_arcs(self, Py_ssize_t sequence, Py_ssize_t taken, Results results) noexcept nogil:
         """Share each target's posterior among its arcs, report them, and merge them into their sources."""

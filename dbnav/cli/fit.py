@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,11 +21,6 @@ ENDINGS = {
     "decreased": "stopped when the objective fell",
 }
 
-ARBITRARY_NAMES = (
-    "Nothing tells the states of '{}' apart, so training gave out their names in no particular order. "
-    "To settle the order, label a few frames or give starting numbers."
-)
-
 
 def fit(
     model: options.ModelArgument,
@@ -45,6 +41,7 @@ def fit(
     as_json: options.Json = False,
 ) -> None:
     """Train a model by EM."""
+    from dbnav.learning.diagnosis import TrainingWarning
     from dbnav.model import load
 
     overrides, pipelines = options.constants(constants), options.pairs("--features", features)
@@ -71,28 +68,13 @@ def fit(
         raise DbnavError(f"--features is for recordings, and {files[0]} holds sequences")
     else:
         found = data.read(loaded, files, reading)
-        with found.naming_places():
+        with found.naming_places(), warnings.catch_warnings(action="ignore", category=TrainingWarning):
             trained = loaded.fit(found.frames, found.inputs, weights=found.weights, **settings)
-        say(ARBITRARY_NAMES.format(name) for name in _with_arbitrary_names(loaded, found))
+        say(trained.history.notes)  # They include the warnings.
     trained.save(output)
     scores = trained.score(found.frames, found.inputs, **engine.settings)
     log_likelihood = sum(weight * float(score) for weight, score in zip(found.weights, scores, strict=True) if weight)
     _report(trained, found, log_likelihood, output, as_json)
-
-
-def _with_arbitrary_names(start: "Model", found: "Sequences") -> list[str]:
-    """The hidden nodes with named states that neither labels, numbers nor expressions tell apart."""
-    graph = start.graph
-    anchored = {name for frames in found.frames for name in frames}
-    anchored.update(var.name for condition in graph.conditions for var in condition.reads)
-    for name, node in graph.nodes.items():
-        for rule in node.all_rules:
-            anchored.update(var.name for expression in rule.expressions for var in expression.reads)
-            own = start.distributions[rule.parameter] if rule.parameter else None
-            if own is None or own.arrays or own.declaration.formulas:
-                anchored.update([name, *(var.name for var in rule.parents)])
-    named = [name for name in graph.hidden if (states := graph.nodes[name].states) and states.names]
-    return [name for name in named if name not in anchored]
 
 
 def _report(trained: "Model", found: "Sequences", log_likelihood: float, output: Path, as_json: bool) -> None:

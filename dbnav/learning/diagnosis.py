@@ -10,7 +10,7 @@ from dbnav.cpds import Categorical, Data, Distribution
 from dbnav.cpds.full_gaussian import FullGaussian
 from dbnav.cpds.mixture import Mixture
 from dbnav.cpds.table import Table
-from dbnav.engine.evidence import Evidence
+from dbnav.engine.evidence import Evidence, nodes_with_values
 from dbnav.engine.interface import Parameters
 from dbnav.language.graph import Graph, Node, Rule
 from dbnav.learning.groups import chain_of
@@ -73,6 +73,25 @@ def notes_on(objective: Objective, parameters: Parameters, statistics: Mapping[s
         )
     for name in objective.names:
         yield from _floor_notes(parameters[name])
+
+
+def notes_on_names(graph: Graph, start: Parameters, sequences: Sequence[Evidence]) -> Iterator[Note]:
+    """A note for each hidden node whose named states neither labels, starting numbers nor expressions tell apart."""
+    anchored = set(nodes_with_values(sequences))
+    anchored.update(var.name for condition in graph.conditions for var in condition.reads)
+    for name, node in graph.nodes.items():
+        for rule in node.all_rules:
+            anchored.update(var.name for expression in rule.expressions for var in expression.reads)
+            own = start[rule.parameter] if rule.parameter else None
+            if own is None or own.arrays or own.declaration.formulas:
+                anchored.update([name, *(var.name for var in rule.parents)])
+    for name in graph.hidden:
+        if name not in anchored and (states := graph.nodes[name].states) and states.names:
+            yield Note(
+                f"Nothing tells the states of '{name}' apart, so training gave out their names in no particular order. "
+                "To settle the order, label a few frames or give starting numbers.",
+                warns=False,
+            )
 
 
 def _unused_states(node: Node, parameters: Parameters, statistics: Mapping[str, Any], least: float) -> np.ndarray:

@@ -40,7 +40,7 @@ class History:
     restarts: tuple[float, ...] = ()
     """The final objective of each start."""
     notes: tuple[str, ...] = ()
-    """What is doubtful about the result, in sentences: unused states, states that are alike, variances on a floor."""
+    """What is doubtful, in sentences: unused or alike states, variances on a floor, arbitrary names."""
 
     @property
     def converged(self) -> bool:

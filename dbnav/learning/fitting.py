@@ -14,7 +14,7 @@ from dbnav.engine.evidence import Evidence, renumbered
 from dbnav.engine.impossible import ImpossibleEvidence, with_culprit
 from dbnav.engine.interface import Engine, Parameters
 from dbnav.errors import DbnavError
-from dbnav.learning.diagnosis import TrainingWarning, notes_on, undecided, unvisited_rows
+from dbnav.learning.diagnosis import TrainingWarning, notes_on, notes_on_names, undecided, unvisited_rows
 from dbnav.learning.direct import beyond_em, climbed
 from dbnav.learning.em import Callback, History, Limits, Result, train
 from dbnav.learning.gaussian_starts import GaussianStarts, starts_from_guessed_values
@@ -69,6 +69,7 @@ def fit(
     finals = [each.history.objective[each.history.kept] for each in results]
     best = results[int(np.argmax(finals))]
     notes = list(notes_on(objective, best.parameters, best.statistics)) if limits.max_iter > 1 else []
+    notes += notes_on_names(engine.graph, parameters, guessed or engine.sequences)
     for note in notes:
         if note.warns:
             warnings.warn(note.text, TrainingWarning, stacklevel=3)

@@ -114,3 +114,21 @@ def test_long_work_shows_its_progress_where_someone_watches(monkeypatch, stream,
     last = TRUE.fit(FRAMES, max_iter=3, progress=wanted).history.objective[-1]
     assert (f"step 3, {last / 400:.5f} nats a frame" in sys.stderr.getvalue()) == shown
     assert sys.stderr.getvalue().endswith(" \r") == shown
+
+
+@pytest.mark.filterwarnings("error")
+def test_arbitrary_names_are_noted_without_a_warning():
+    def model(states):
+        seen = {"observed": True, "parents": ["s"], "poisson": "learn"}
+        return dbnav.load({"nodes": {"s": {"states": states, "table": "learn"}, "x": seen}})
+
+    named, frames, labels = (
+        model(["low", "high"]),
+        {"x": [0, 1, 9, 12, 2, 11] * 5},
+        ["low", "low", "high"] + [None] * 27,
+    )
+    trained = named.fit(frames)
+    [note] = trained.history.notes
+    assert note.startswith("Nothing tells the states of 's' apart")
+    settled = named.fit({**frames, "s": labels}), named.fit(frames, guesses={"s": labels}), trained.fit(frames)
+    assert [each.history.notes for each in (*settled, model(2).fit(frames))] == [()] * 4

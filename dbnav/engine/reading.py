@@ -54,7 +54,8 @@ class Reader:
         found: list[Evidence] = []
         try:
             for frames, own in zip(sequences, each, strict=True):
-                found.append(self._convert(frames, own, 0))
+                # Structure search trains many models on what it has read once.
+                found.append(frames if isinstance(frames, Evidence) else self._convert(frames, own, 0))
         except DbnavError as error:
             raise SequenceError(len(found), str(error), getattr(error, "frame", None)) from None
         return found

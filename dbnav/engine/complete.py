@@ -77,17 +77,20 @@ class Occurrences:
     def _entries(self, name: str, rule: Rule, frames: np.ndarray) -> Entries:
         """The entries of a rule's table that occur in these frames."""
         assert rule.parameter is not None
-        cells = self._owners[frames]
+        cells = np.zeros(len(frames), dtype=np.intp)
         for var in (*rule.parents, Var(name)):
             cells = cells * len(self.graph.states(var.name)) + self._states[var.name][frames - var.lag]
-        shape = self.count, self.graph.declarations[rule.parameter].rows, len(self.graph.states(name))
-        if shape[0] * shape[1] * shape[2] > 8 * len(frames):
-            distinct, counts = np.unique(cells, return_counts=True)
-        else:
-            counts = np.bincount(cells)
-            distinct = np.flatnonzero(counts)
-            counts = counts[distinct]
-        sequences, rows, states = np.unravel_index(distinct, shape)
+        owners, size = self._owners[frames], len(self.graph.states(name))
+        table_size = self.graph.declarations[rule.parameter].rows * size
+        if self.count * table_size <= 8 * len(frames):
+            counts = np.bincount(owners * table_size + cells)
+            sequences, cells = np.divmod(np.flatnonzero(counts), table_size)
+            counts = counts[counts > 0]
+        else:  # A table with backoff may take all of a number's bits, so the cells that occur are numbered first.
+            seen, numbers = np.unique(cells, return_inverse=True)
+            pairs, counts = np.unique(owners * len(seen) + numbers, return_counts=True)
+            sequences, cells = pairs // len(seen), seen[pairs % len(seen)]
+        rows, states = np.divmod(cells, size)
         return Entries(rule.parameter, sequences, rows, states, counts.astype(float))
 
 

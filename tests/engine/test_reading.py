@@ -121,3 +121,11 @@ def test_many_sequences_read_together_score_as_they_do_alone():
     ]
     assert reading.Reader(model.graph, model.distributions).read(sequences, None)[0].stored["a"].dtype == np.uint8
     assert_allclose(model.score(sequences)[::9], [model.score(each) for each in sequences[::9]], rtol=1e-12)
+
+
+def test_counting_takes_a_table_with_more_cells_than_all_sequences_could_number():
+    words = {"states": 1000, "observed": True, "parents": ["last 5 of w"], "initial": {"table": "learn"}}
+    model = dbnav.load({"nodes": {"w": words | {"table": {"backoff": [], "strength": 2}}}})
+    sequences = [{"w": own} for own in np.random.default_rng(0).integers(0, 1000, (20, 10))]
+    counted, inferred = (model.fit(sequences, max_iter=2, inference=method) for method in ("auto", "exact"))
+    assert_allclose(counted.score(sequences), inferred.score(sequences), rtol=1e-10)

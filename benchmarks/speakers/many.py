@@ -170,7 +170,7 @@ def network(options, scratch):
 
 def changes(options, scratch):
     people, speakers, rows = an4_people(options.data), an4_speakers(options.data), []
-    tested = without_text(later_files(not_strangers(people)))[::3]
+    tested = without_text(later_files(not_strangers(people)))
     for name, change in CHANGES.items():
         rows.append([name, figures(speakers, rewritten(tested, change, scratch), people)[0]])
     refused = [speakers.cues.lacks_bass(each.recording) for each in rewritten(tested, telephone, scratch)]

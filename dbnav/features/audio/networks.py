@@ -69,7 +69,8 @@ def _downloaded(name: str) -> Path:
     try:
         return Path(hub.hf_hub_download("/".join(parts[:2]), parts[2]))
     except Exception as error:  # its own errors, its HTTP library's and the system's
-        raise DbnavError(f"{name}: it cannot be had from the hub: {error!s:.300}") from None
+        cause = error.__cause__ or error  # The hub's library reports a refusal as if the connection had failed.
+        raise DbnavError(f"{name}: it cannot be had from the hub: {cause!s:.300}") from None
 
 
 def _library(name: str) -> ModuleType:

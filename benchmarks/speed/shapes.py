@@ -48,7 +48,8 @@ def measure(shapes):
     return [race(Case(shape)) for shape in shapes]
 
 
-def random_shapes(count=100, seed=0):
+def random_shapes(count=100, seed=3):
+    """The seeds 0 to 2 showed what to make faster, so they would flatter."""
     if not installed("hmmlearn"):
         return [Target("Random shapes, the lowest over hmmlearn", ABSENT, 1)]
     shapes = draw(count, seed)

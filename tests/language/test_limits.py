@@ -24,7 +24,7 @@ STATED = {
     "a frame's arcs": "compiler.plan:BUDGET",
     "a `weight`": "engine.weights:MAX_WEIGHT cpds.soft_evidence:MAX_LOG",
     "an observation": "language.declaration:MAX_MAGNITUDE cpds.poisson:MAX_COUNT",
-    "an input's list": "engine.evidence:MAX_INPUT_LENGTH",
+    "an input's list": "engine.reading:MAX_INPUT_LENGTH",
     "structure search": "structure.learning:MAX_NODES structure.learning:MAX_VALUES",
     "a sample": "engine.sampling:MAX_VALUES",
     "a table (": "support.tables.reading:MAX_BYTES,MAX_LINES,MAX_CELLS "

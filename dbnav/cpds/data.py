@@ -52,3 +52,10 @@ def too_large(values: np.ndarray) -> tuple[np.ndarray, str]:
 
 def _join(arrays: list[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def frames_with_gaps(values: np.ndarray) -> np.ndarray:
+    """Whether each row of a (frames, dim) array has a NaN. NumPy's `any` along short rows is many times slower."""
+    found = np.zeros(len(values), dtype=bool)
+    found[np.flatnonzero(np.isnan(values)) // max(1, values.shape[1])] = True
+    return found

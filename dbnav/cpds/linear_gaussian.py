@@ -10,7 +10,7 @@ import numpy as np
 from dbnav import simd
 from dbnav.cpds.affine import Affine
 from dbnav.cpds.arithmetic import MIN_OCCUPANCY
-from dbnav.cpds.data import Data, Pieces
+from dbnav.cpds.data import Data, Pieces, frames_with_gaps
 from dbnav.cpds.gaussian import SCALE_AXES, Gaussian, VariancePrior, measure_scales
 from dbnav.cpds.moments import covariate_moments
 from dbnav.cpds.regression import Regression
@@ -198,7 +198,7 @@ def semidefinite_roots(covariances: np.ndarray) -> np.ndarray:
 def _residuals(data: Data) -> np.ndarray | None:
     """Those of one regression for all rows, on the complete frames; None if they are too few to leave any."""
     stacked = np.c_[np.ones(len(data.values)), data.covariates, data.values]
-    stacked, split = stacked[~np.isnan(stacked).any(axis=1)], 1 + data.covariates.shape[1]
+    stacked, split = stacked.compress(~frames_with_gaps(stacked), axis=0), 1 + data.covariates.shape[1]
     if len(stacked) < 2 * split:
         return None
     stacked[:, 1:] -= stacked[:, 1:].mean(axis=0)

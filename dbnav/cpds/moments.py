@@ -4,6 +4,7 @@ import numpy as np
 
 from dbnav.cpds.arithmetic import ratio
 from dbnav.cpds.column_sums import sums_about
+from dbnav.cpds.data import frames_with_gaps
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -21,7 +22,7 @@ def covariate_moments(covariates: np.ndarray) -> np.ndarray:
     """The mean of u u' over the frames that have them all, where u is 1 and the covariates."""
     if not covariates.shape[1]:
         return np.full((1, 1), float(len(covariates) > 0))
-    regressors = np.c_[np.ones(len(covariates)), covariates][~np.isnan(covariates).any(axis=1)]
+    regressors = np.c_[np.ones(len(covariates)), covariates].compress(~frames_with_gaps(covariates), axis=0)
     return regressors.T @ regressors / max(1, len(regressors))
 
 

@@ -62,6 +62,13 @@ class Regression:
 def _inverse(matrices: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """A pseudo-inverse. Scaling by each regressor's size makes the cut-off for collinear ones independent of units."""
     sizes = sizes[..., None, :]
-    values, vectors = np.linalg.eigh(matrices / sizes / sizes.mT)
-    inverted = np.where(values > 1e-13, 1 / np.maximum(values, 1e-13), 0)
-    return (vectors * inverted[..., None, :]) @ vectors.mT / sizes / sizes.mT
+    scaled = matrices / sizes / sizes.mT
+    if scaled.shape[-1] == 1:
+        return _reciprocals(scaled) / sizes / sizes
+    values, vectors = np.linalg.eigh(scaled)
+    return (vectors * _reciprocals(values)[..., None, :]) @ vectors.mT / sizes / sizes.mT
+
+
+def _reciprocals(eigenvalues: np.ndarray) -> np.ndarray:
+    """0 for those that are no more than rounding."""
+    return np.where(eigenvalues > 1e-13, 1 / np.maximum(eigenvalues, 1e-13), 0)

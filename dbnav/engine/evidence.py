@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dbnav.cpds import Data
+from dbnav.cpds.data import frames_with_gaps
 from dbnav.engine import symbols
 from dbnav.errors import DbnavError
 from dbnav.language.graph import Rule
@@ -104,7 +105,7 @@ class Evidence:
             known = self.values[parent][max(0, start - lag) : max(0, stop - lag)]
             parts.append(np.vstack([np.full((len(values) - len(known), known.shape[1]), np.nan), known]))
         covariates = np.hstack(parts)
-        return Data(np.where(np.isnan(covariates).any(axis=1, keepdims=True), np.nan, values), covariates)
+        return Data(np.where(frames_with_gaps(covariates)[:, None], np.nan, values), covariates)
 
     def is_complete(self, name: str) -> bool:
         """Whether a node has its whole value in every frame."""

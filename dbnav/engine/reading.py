@@ -283,6 +283,8 @@ def _discrete(name: str, given: Any, states: States) -> np.ndarray:
         raise DbnavError(f"'{name}' is discrete, so it needs a list with one state for each frame")
     if states.are_indices and (values := _as_indices(labels.reshape(-1), states)) is not None:
         return values
+    if labels.dtype.kind == "U" and labels is given and (values := _of_names(labels.ravel(), states)) is not None:
+        return values
     if labels.dtype.kind in "iuf" and states.takes_numbers:
         labels = labels.ravel()
         indices = np.where(np.isnan(labels), np.nan, states.index_of_numbers(labels.astype(float)))
@@ -308,6 +310,15 @@ def _as_indices(labels: np.ndarray, states: States) -> np.ndarray | None:
     if labels.dtype.kind == "f" and symbols.are_states(numbers := labels.astype(float), len(states)):
         return numbers[:, None]
     return None
+
+
+def _of_names(labels: np.ndarray, states: States) -> np.ndarray | None:
+    """The values for an array of text in which every label is a state's name, or else None."""
+    if not states.names or len(states) > len(labels):
+        return None
+    names, order = states.labels, states.labels.argsort()
+    indices = order.take(names.searchsorted(labels, sorter=order), mode="clip")
+    return indices.astype(float)[:, None] if (names[indices] == labels).all() else None
 
 
 def _is_missing(label: Any) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,11 +43,12 @@ def with_guessed_values(
         guesses.guess(name)
         waiting.remove(name)
     filled = [name for name in guesses.values if name in graph.covariates or name in graph.hidden_gaussians]
-    parts = {name: np.split(guesses.values[name], guesses.starts[1:]) for name in filled if graph.is_gaussian(name)}
-    return [
-        replace(sequence, values={**sequence.values, **{name: own[number] for name, own in parts.items()}})
-        for number, sequence in enumerate(sequences)
-    ]
+    joined = {name: guesses.values[name] for name in filled if graph.is_gaussian(name)}
+    found = []
+    for start, sequence in zip(guesses.starts.tolist(), sequences, strict=True):
+        own = {name: values[start : start + sequence.length] for name, values in joined.items()}
+        found.append(Evidence(sequence.length, {**sequence.values, **own}, sequence.inputs))
+    return found
 
 
 def with_unknown_noise(distribution: Distribution) -> Distribution:
@@ -102,7 +102,7 @@ class _Guesses:
 
     def _shifted(self, values: np.ndarray, frames: int) -> np.ndarray:
         """The values so many frames later, within each sequence."""
-        return values[(np.arange(len(values)) + frames).clip(self.first, self.last)]
+        return values.take((np.arange(len(values)) + frames).clip(self.first, self.last), axis=0)
 
     def _worked_back(self, arrows: Sequence[_Arrow]) -> np.ndarray:
         """By least squares. What the parents with values leave unexplained is shared among those without."""

@@ -129,3 +129,12 @@ def test_counting_takes_a_table_with_more_cells_than_all_sequences_could_number(
     sequences = [{"w": own} for own in np.random.default_rng(0).integers(0, 1000, (20, 10))]
     counted, inferred = (model.fit(sequences, max_iter=2, inference=method) for method in ("auto", "exact"))
     assert_allclose(counted.score(sequences), inferred.score(sequences), rtol=1e-10)
+
+
+def test_an_array_of_names_reads_as_a_list_of_them_does():
+    coin = {"states": ["tails", "edge", "heads"], "observed": True, "table": [0.6, 0.1, 0.3]}
+    model, tosses = dbnav.load({"nodes": {"coin": coin}}), ["heads", "tails", "tails", "edge"]
+    assert model.score({"coin": np.array(tosses)}) == pytest.approx(np.log(0.3 * 0.6 * 0.6 * 0.1))
+    for wrong in "a", "head", "headsup", "zebra":
+        with pytest.raises(dbnav.DbnavError, match=f"frame 4 of 'coin' has '{wrong}', which is no state"):
+            model.score({"coin": np.array([*tosses, wrong])})

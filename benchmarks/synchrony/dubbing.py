@@ -13,7 +13,7 @@ from offsets import own_ms
 from talks import UNTOUCHED, Talk, by_person, joined, talk
 
 import dbnav
-from dbnav.features.joint.synchrony import learnt_scores
+from dbnav.features.joint.synchrony import odds_scores
 
 MODEL = dbnav.load("dubbing")
 
@@ -37,7 +37,7 @@ def dubbed(own: Talk, other: Talk, length_s: float, rng: np.random.Generator) ->
 
 def row(name: str, cases: list[Case]) -> dict[str, object]:
     """The share of frames with each answer on the Viterbi path, apart for the untouched frames and the dubbed."""
-    scores = [learnt_scores(case.talk.compared()) for case in cases]
+    scores = [odds_scores(case.talk.compared()) for case in cases]
     paths = MODEL.viterbi([{"synchrony": each.values} for each in scores])
     answers = np.concatenate([path["in_sync"] for path in paths])
     is_dubbed = np.concatenate(
@@ -46,7 +46,7 @@ def row(name: str, cases: list[Case]) -> dict[str, object]:
     shares: dict[str, object] = {"clips": name, "count": len(cases)}
     for kind, frames in (("untouched", answers[~is_dubbed]), ("dubbed", answers[is_dubbed])):
         if len(frames):
-            shares |= {f"{kind}: {answer}, %": 100 * np.mean(frames == answer) for answer in ("no", "unknown")}
+            shares |= {f"{kind}: {answer}, %": 100 * np.mean(frames == answer) for answer in ("yes", "no", "unknown")}
     return shares
 
 
@@ -79,14 +79,21 @@ def all_cases(rng: np.random.Generator) -> dict[str, list[Case]]:
         for index in range(len(talks)):
             three, others = (joined([in_step[index - back] for back in backs]) for backs in ((0, 1, 2), (3, 4, 5)))
             cases["three joined at one offset, 3-9 s dubbed"].append(dubbed(three, others, rng.uniform(3, 9), rng))
+    for talks in by_person().values():
+        for index, each in enumerate(talks):
+            noise = rng.normal(0, each.samples.std(), len(each.samples)).astype(np.float32)
+            cases["interviews, white noise at 0 dB"].append(Case(replace(each, samples=each.samples + noise)))
+            bare = each.without_pictures()
+            cases["interviews, landmarks alone, wholly dubbed"].append(dubbed(bare, talks[index - 1], np.inf, rng))
     return cases
 
 
 def main() -> None:
     cases = all_cases(np.random.default_rng(0))
     rows = [row(name, some) for name, some in cases.items()]
-    for name in ("interviews, untouched", "three joined, 3-9 s dubbed"):
-        rows.append(row(f"{name}; four people", [case for case in cases[name] if case.talk.person in UNTOUCHED]))
+    for name, some in cases.items():
+        if held_out := [case for case in some if case.talk.person in UNTOUCHED]:
+            rows.append(row(f"{name}; four people", held_out))
     print(pd.DataFrame(rows).round(1).to_string(index=False))
 
 

@@ -4,9 +4,14 @@ from synchrony.talker import PARTS, RATE_HZ, face, opening, recording, voice
 
 import dbnav
 from dbnav.analysis.synchrony import study_clip
+from dbnav.analysis.synchrony.study import open_clip
 from dbnav.corpora.manifest import Utterance
 from dbnav.features import FrontEnd, extract
+from dbnav.features.joint import own_sound
 from dbnav.features.joint.face import REGIONS
+from dbnav.features.joint.learnt_map import load_map
+from dbnav.features.joint.speaking_face import Candidates
+from dbnav.features.joint.synchrony import odds_scores
 from dbnav.recordings.prompting import load_for
 from dbnav.recordings.training import fit_recordings
 
@@ -105,3 +110,33 @@ def test_the_word_model_prefers_the_true_synchrony(tmp_path):
     frames, inputs = fed.frames[0], fed.inputs[0]
     dubbed = {**frames, "synchrony": wrong.repeat(4, axis=0)[: len(frames["synchrony"])]}
     assert model.score(frames, inputs) > model.score(dubbed, inputs)
+
+
+def test_the_odds_of_own_sound_are_those_of_the_plain_forward_backward_algorithm():
+    rng = np.random.default_rng(0)
+    ratios, sources = np.exp(rng.normal(0, 2, (4, 3))), np.array([0.2, 0.5, 0.3])
+    table = np.kron(own_sound.NEXT_PIECE, (1 - own_sound.NEW_SOURCE) * np.eye(3) + own_sound.NEW_SOURCE * sources)
+    first, likelihoods = np.kron(own_sound.FIRST_PIECE, sources), np.hstack([ratios, np.ones((4, 3))])
+    expected = np.zeros((4, 2))
+    for path in map(np.array, np.ndindex(6, 6, 6, 6)):
+        expected[range(4), path // 3] += (
+            first[path[0]] * table[path[:-1], path[1:]].prod() * likelihoods[range(4), path].prod()
+        )
+    found = own_sound._posteriors(ratios, sources)
+    np.testing.assert_allclose(found[:, 0] / found[:, 1], expected[:, 0] / expected[:, 1], rtol=1e-10)
+
+
+def test_dubbing_answers_only_where_the_odds_are_clear():
+    odds = np.repeat([4, 2.5, 1.9, 0.3, -0.3, -4], 20)
+    found = dbnav.load("dubbing").viterbi({"synchrony": np.column_stack([odds, np.ones(120)])})["in_sync"]
+    assert list(found) == ["yes"] * 40 + ["unknown"] * 40 + ["no"] * 40
+
+
+def test_a_face_that_is_out_of_the_picture_does_not_excuse_a_dub(tmp_path):
+    samples, first, second = voice(16), face(16), face(16)
+    samples[8 * RATE_HZ :] = voice(8, seed=5)
+    first[8 * 25 :] = second[: 8 * 25] = np.nan
+    talks = [recording(tmp_path, samples, points) for points in (first, second)]
+    faces = [extract(talk, "landmarks") for talk in talks]
+    scores = odds_scores(Candidates.of(open_clip(talks[0]), faces, load_map()))
+    assert np.nanmin(scores.values[scores.times < 7, 0]) > 0 > np.nanmedian(scores.values[scores.times > 9, 0])

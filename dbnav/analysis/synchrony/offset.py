@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dbnav.features.feature import Feature
-from dbnav.features.joint.following import PIECE_S, follow
+from dbnav.features.joint.following import PIECE_S, PIECE_STEPS, follow
 from dbnav.features.joint.lags import LagCurve, lag_curve
 from dbnav.features.joint.learnt_map import FALSE_ALARMS, Signal
 from dbnav.features.joint.measures import STEP_S
@@ -145,6 +145,8 @@ def _turns(candidates: Candidates) -> list[list[tuple[float, float]]]:
     previous = None
     for piece in np.flatnonzero((followed.speaking.max(axis=1) > 0.5) & (followed.evidence > 0.5)):
         speaker = followed.speaking[piece].argmax()
+        if candidates.faces[speaker].face.presence[piece * PIECE_STEPS] == 0:
+            continue  # nothing shows that a face speaks while it is out of the picture
         start_s, end_s = (max(0.0, round(float(followed.times[piece]) + side * PIECE_S / 2, 1)) for side in (-1, 1))
         if speaker == previous and start_s - turns[speaker][-1][1] <= LONGEST_PAUSE_S:
             start_s = turns[speaker].pop()[0]

@@ -16,6 +16,7 @@ from dbnav.features.joint.measures import STEP_S
 PIECE_STEPS = 10
 PIECE_S = PIECE_STEPS * STEP_S
 USUAL_CORRELATION = 0.4
+LEAST_EVIDENCE = 0.2  # a piece with less has no face or no voice
 CHANGE_EVERY_S = 10.0
 LAG_SPREADS_S = (0.03, 0.15)
 """A lag is drawn from an even mixture of normal distributions about the clip's offset, with these deviations."""
@@ -43,12 +44,10 @@ class Followed:
 
 def follow(pairs: Sequence[tuple[Signal, Signal]], offset_s: float) -> Followed:
     """`pairs` has the (face, sound) signals of each face of one video. The lags tried lie around `offset_s`."""
-    compared = [_Comparison.of(face, sound, offset_s) for face, sound in pairs]
+    compared = [Comparison.of(face, sound, offset_s) for face, sound in pairs]
     pieces, faces = len(compared[0].products), len(pairs)
-    lags_s = STEP_S * np.arange(-_REACH_STEPS, _REACH_STEPS + 1)
-    lag_prior = sum(np.exp(-0.5 * (lags_s / spread_s) ** 2) / spread_s for spread_s in LAG_SPREADS_S)
-    prior = np.append(np.tile(lag_prior / np.sum(lag_prior), faces) / faces, 1) / 2  # the last state is nobody
-    ratios = np.column_stack([*(each.likelihood_ratios for each in compared), np.ones(pieces)])
+    prior = np.append(source_prior(faces), 1) / 2  # the last state is nobody
+    ratios = np.column_stack([*(each.likelihood_ratios(USUAL_CORRELATION) for each in compared), np.ones(pieces)])
 
     before, after = _predictions(ratios, prior), _predictions(ratios[::-1], prior)[::-1]
     posterior = _normalised(before * ratios * after / prior)
@@ -57,15 +56,27 @@ def follow(pairs: Sequence[tuple[Signal, Signal]], offset_s: float) -> Followed:
     after = np.vstack([_moved(after[1:], prior), prior])
     suggested = _normalised((before * after / prior)[:, :-1])
     return Followed(
-        times=pairs[0][0].start_s + PIECE_S * np.arange(pieces) + (PIECE_S - STEP_S) / 2,
+        times=piece_times(pairs[0][0]),
         speaking=posterior[:, :-1].reshape(pieces, faces, -1).sum(axis=2),
         agreement=(suggested * np.hstack([each.correlations for each in compared])).sum(axis=1),
         evidence=np.max([each.evidence for each in compared], axis=0),
     )
 
 
+def piece_times(face: Signal) -> np.ndarray:
+    """(pieces,) the centres of the video's pieces."""
+    return face.start_s + STEP_S * (np.arange(0, len(face.values), PIECE_STEPS) + (PIECE_STEPS - 1) / 2)
+
+
+def source_prior(faces: int) -> np.ndarray:
+    """(faces * lags,) the probability of each face at each lag, if one of them is the source of the sound."""
+    lags_s = STEP_S * np.arange(-_REACH_STEPS, _REACH_STEPS + 1)
+    lag_prior = sum(np.exp(-0.5 * (lags_s / spread_s) ** 2) / spread_s for spread_s in LAG_SPREADS_S)
+    return np.tile(lag_prior / np.sum(lag_prior), faces) / faces
+
+
 @dataclass(frozen=True, eq=False)
-class _Comparison:
+class Comparison:
     """One face with the sound. `products` and `lengths` are (pieces, lags): sums of u . v, and of |u| |v|."""
 
     products: np.ndarray
@@ -74,7 +85,7 @@ class _Comparison:
     chance_variance: float
 
     @classmethod
-    def of(cls, face: Signal, sound: Signal, offset_s: float) -> "_Comparison":
+    def of(cls, face: Signal, sound: Signal, offset_s: float) -> "Comparison":
         steps = -(-len(face.values) // PIECE_STEPS) * PIECE_STEPS
         first = round((face.start_s + offset_s - sound.start_s) / STEP_S)
         seen, heard = _cut(face.values, 0, steps), _cut(sound.values, first - _REACH_STEPS, steps + 2 * _REACH_STEPS)
@@ -93,10 +104,9 @@ class _Comparison:
         """The floor keeps a pause, in which both signals are faint, near 0."""
         return self.products / (self.lengths + 0.1 * PIECE_STEPS)
 
-    @property
-    def likelihood_ratios(self) -> np.ndarray:
-        """Of a sum that is normal about the usual correlation, against one that is normal about 0."""
-        log_ratios = USUAL_CORRELATION * (self.products - USUAL_CORRELATION * self.lengths / 2) / self.chance_variance
+    def likelihood_ratios(self, correlation: float | np.ndarray) -> np.ndarray:
+        """(pieces, lags): of a sum that is normal about this correlation, against one that is normal about 0."""
+        log_ratios = correlation * (self.products - correlation * self.lengths / 2) / self.chance_variance
         return np.exp(np.clip(log_ratios, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO))
 
 

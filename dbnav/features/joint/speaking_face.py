@@ -32,12 +32,15 @@ class Candidate:
     sound: Signal
     curve: LagCurve
     threshold: float
+    has_pictures: bool
 
     @classmethod
     def of(cls, landmarks: Feature, seen: Changes, heard: Changes, learnt: SynchronyMap) -> "Candidate":
         face, sound = learnt.signals(seen, heard)
         number = landmarks.info.get("face", 1)
-        return cls(number, landmarks, face, sound, lag_curve(face, sound), learnt.threshold_for(seen))
+        return cls(
+            number, landmarks, face, sound, lag_curve(face, sound), learnt.threshold_for(seen), seen.has_pictures
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,10 @@ from scipy import ndimage
 from dbnav.errors import DbnavError
 from dbnav.features.clock import align, nearest_frames, period_s
 from dbnav.features.joint import cues, face
-from dbnav.features.joint.following import follow
+from dbnav.features.joint.following import LEAST_EVIDENCE, follow, piece_times
 from dbnav.features.joint.information import window_frames
 from dbnav.features.joint.learnt_map import load_map
+from dbnav.features.joint.own_sound import own_sound_odds
 from dbnav.features.joint.speaking_face import Candidates, all_faces
 from dbnav.features.joint.voice import Sound, Voice, describe_sound, landmark_synchrony
 from dbnav.features.plugin import Clip, Feature, Plugin, lacks_sound, setting
@@ -22,7 +23,6 @@ from dbnav.media.recording import Recording
 KINDS: tuple[Kind, ...] = ("nonrigid", "rigid", "combined")
 WINDOW_MS = 840.0
 LEARNT_SHIFT_S = 0.04
-LEAST_EVIDENCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,17 @@ class Synchrony(Plugin):
                cue:      not information, but the correlation of two written cues, opening and teeth, with the sound.
                learnt:   every 40 ms, the correlation under the learnt map at the clip's own offset, and how far there
                          are both a face and a voice. Where there are not, the correlation is missing.
+               odds:     as learnt, but for the correlation it has the log odds that the sound is a face's own, given
+                         the whole clip.
     sound:     the change in pitch, as in the paper, or in loudness.
     motion:    the kind of motion, for region and landmark.
-    offset_ms: how late the audio is known to be. `learnt` uses it only where it finds no offset itself.
-    any_face:  for learnt: use whichever of the video's faces fits the sound.
-    map:       for learnt: a file from `dbnav learn-sync`, in place of the map that comes with dbnav.
+    offset_ms: how late the audio is known to be. learnt and odds use it only where they find no offset.
+    any_face:  for learnt and odds: use whichever of the video's faces fits the sound.
+    map:       for learnt and odds: a file from `dbnav learn-sync`, in place of the map that comes with dbnav.
     """
 
     inputs = ("landmarks",)
-    by: Literal["region", "motion", "landmark", "cue", "learnt"] = "region"
+    by: Literal["region", "motion", "landmark", "cue", "learnt", "odds"] = "region"
     sound: Sound = "pitch"
     motion: Kind = "combined"
     window_ms: float = setting(WINDOW_MS, at_least=40, at_most=10_000)
@@ -53,11 +55,15 @@ class Synchrony(Plugin):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.by != "learnt" and (self.any_face or self.map):
-            raise DbnavError("'any_face' and 'map' go only with by=learnt.")
+        if not self._uses_map and (self.any_face or self.map):
+            raise DbnavError("'any_face' and 'map' go only with by=learnt or by=odds.")
+
+    @property
+    def _uses_map(self) -> bool:
+        return self.by in ("learnt", "odds")
 
     def streams(self) -> tuple[str, ...]:
-        return ("audio", "video") if self.by == "learnt" else ("audio",)
+        return ("audio", "video") if self._uses_map else ("audio",)
 
     def lacks(self, recording: Recording) -> str | None:
         return lacks_sound(recording)  # it reads the pictures only if there are any
@@ -66,9 +72,10 @@ class Synchrony(Plugin):
         landmarks = inputs[0]
         if np.ptp(clip.audio().samples) < cues.SILENCE:
             clip.note("the audio is silent, so its synchrony is 0.")
-        if self.by == "learnt":
+        if self._uses_map:
             faces = all_faces(clip, landmarks) if self.any_face else [landmarks]
-            return learnt_scores(Candidates.of(clip, faces, load_map(self.map)), self.offset_ms)
+            scores = learnt_scores if self.by == "learnt" else odds_scores
+            return scores(Candidates.of(clip, faces, load_map(self.map)), self.offset_ms)
         if self.by == "cue":
             return Feature(self._correlation(clip, landmarks), landmarks.times)
         window = checked_window(clip, landmarks, self.window_ms)
@@ -103,13 +110,27 @@ class Synchrony(Plugin):
 
 
 def learnt_scores(candidates: Candidates, usual_offset_ms: float = 0) -> Feature:
-    """The output of `by=learnt`. Its rate is fixed, so that a model's durations suit any video."""
-    offset_s = candidates.curve.best_lag_s if candidates.is_reliable else usual_offset_ms / 1000
-    followed = follow([(each.face, each.sound) for each in candidates.faces], offset_s)
+    """The output of `by=learnt`."""
+    pairs = [(each.face, each.sound) for each in candidates.faces]
+    followed = follow(pairs, _offset_s(candidates, usual_offset_ms))
+    return _at_fixed_rate(candidates, followed.agreement, followed.evidence)
+
+
+def odds_scores(candidates: Candidates, usual_offset_ms: float = 0) -> Feature:
+    """The output of `by=odds`."""
+    return _at_fixed_rate(candidates, *own_sound_odds(candidates.faces, _offset_s(candidates, usual_offset_ms)))
+
+
+def _offset_s(candidates: Candidates, usual_offset_ms: float) -> float:
+    return candidates.curve.best_lag_s if candidates.is_reliable else usual_offset_ms / 1000
+
+
+def _at_fixed_rate(candidates: Candidates, scores: np.ndarray, evidence: np.ndarray) -> Feature:
+    """The pieces' scores and evidence every `LEARNT_SHIFT_S`, so that a model's durations suit any video."""
     first_s, last_s = candidates.best.landmarks.times[[0, -1]]
     times = np.arange(first_s, last_s + LEARNT_SHIFT_S / 2, LEARNT_SHIFT_S)
-    agreement = np.where(followed.evidence > LEAST_EVIDENCE, followed.agreement, np.nan)
-    return Feature(np.column_stack([agreement, followed.evidence])[nearest_frames(followed.times, times)], times)
+    values = np.column_stack([np.where(evidence > LEAST_EVIDENCE, scores, np.nan), evidence])
+    return Feature(values[nearest_frames(piece_times(candidates.best.face), times)], times)
 
 
 def checked_window(clip: Clip, landmarks: Feature, window_ms: float) -> int:

@@ -56,7 +56,8 @@ def identify(
     settings = options.settings(inference, sweeps, beam, workers if is_single else 1)
 
     def attempt(utterance: "Utterance") -> "Identification | str":
-        recording, words = replace(utterance.recording, fps=fps), " ".join(utterance.words) or None
+        recording = replace(utterance.recording, fps=fps or utterance.recording.fps)
+        words = " ".join(utterance.words) or None
         try:
             return enrolled.identify(recording, words, threshold=threshold, weigh_streams=weigh_streams, **settings)
         except DbnavError as error:

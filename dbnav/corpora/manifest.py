@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dbnav.errors import DbnavError
-from dbnav.media.recording import LARGEST_OFFSET_MS, Recording
+from dbnav.media.recording import HIGHEST_FPS, LARGEST_OFFSET_MS, Recording
 from dbnav.support.tables import read_table, write_table
 
 REQUIRED = ("speaker", "path")
-OPTIONAL = ("text", "session", "video", "landmarks", "alignment", "offset_ms", "simulated")
+OPTIONAL = ("text", "session", "video", "landmarks", "alignment", "offset_ms", "fps", "simulated")
 FILE_COLUMNS = ("path", "video", "landmarks", "alignment")
 MAX_PROBLEMS = 100
 _YES = ("yes", "y", "true", "1")
@@ -74,6 +74,9 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
         offset_ms = _milliseconds(row["offset_ms"])
         if row["offset_ms"] and offset_ms is None:
             faults.append(f"'offset_ms' must be a number of milliseconds, such as -1200, not '{row['offset_ms']}'")
+        fps = _frame_rate(row["fps"])
+        if row["fps"] and fps is None:
+            faults.append(f"'fps' must be a number of frames a second, such as 29.97, not '{row['fps']}'")
         for column, seen in spellings.items():
             name = row[column] = unicodedata.normalize("NFC", row[column])
             if (first := seen.setdefault(name.casefold(), name)) != name:
@@ -84,7 +87,9 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
         if not faults:
             # A linked file keeps its own name, because the suffix tells its format.
             files = {column: file.parent.resolve() / file.name for column, file in files.items()}
-            recording = Recording(files["path"], files.get("video"), files.get("landmarks"), offset_ms=offset_ms)
+            recording = Recording(
+                files["path"], files.get("video"), files.get("landmarks"), fps=fps, offset_ms=offset_ms
+            )
             words, session = split_words(row["text"]), row["session"] or None
             utterances.append(Utterance(row["speaker"], words, session, recording, files.get("alignment"), line))
         if len(problems) > MAX_PROBLEMS:
@@ -123,6 +128,16 @@ def _milliseconds(cell: str) -> float | None:
     return number if abs(number) <= LARGEST_OFFSET_MS and not _MAY_BE_THOUSANDS.fullmatch(cell) else None
 
 
+def _frame_rate(cell: str) -> float | None:
+    """The rate in a cell such as 29,97 or 30000/1001. None if it holds none."""
+    frames, _, seconds = cell.casefold().removesuffix("fps").replace(",", ".").partition("/")
+    try:
+        rate = float(frames) / float(seconds or 1)
+    except (ValueError, ZeroDivisionError):
+        return None
+    return rate if 0 < rate <= HIGHEST_FPS else None
+
+
 def _find(folder: Path, cell: str) -> Path:
     """A manifest must work on other systems: Windows writes backslashes, and macOS keeps accents apart from letters."""
     cell = cell.replace("\\", "/")
@@ -132,7 +147,7 @@ def _find(folder: Path, cell: str) -> Path:
 
 def _refuse_misspelt_columns(path: Path, columns: list[str]) -> None:
     """Users may add columns of their own, but to ignore `sesion` would let a day into both training and test."""
-    absent = [name for name in OPTIONAL if name not in columns]
+    absent = [name for name in OPTIONAL if name not in columns and name != "fps"]  # `fs` is no misspelling of it
     for column in columns:
         if column not in REQUIRED + OPTIONAL and (near := difflib.get_close_matches(column.lower(), absent, 1, 0.75)):
             raise DbnavError(f"{path}: unknown column '{column}'. Did you mean '{near[0]}'? If not, rename it.")

@@ -15,12 +15,13 @@ from dbnav.features.broadcast import Broadcast
 from dbnav.features.clock import PLACED, with_period
 from dbnav.features.contract import checked, fault, naming
 from dbnav.features.feature import Feature, Row, Stack
+from dbnav.features.frame_rate import ASSUMED, check_assumed_rate
 from dbnav.features.memo import MEMO
 from dbnav.features.pipeline import Step
 from dbnav.features.plugin import Clip, FittedPlugin, StreamedPlugin
 from dbnav.media.audio import Audio, read_audio, recent_audio
 from dbnav.media.probe import Stamp, stamp
-from dbnav.media.recording import DEFAULT_FPS, Recording
+from dbnav.media.recording import Recording
 from dbnav.media.video import VideoFrame, read_video
 
 _locks: weakref.WeakValueDictionary[Path, threading.RLock] = weakref.WeakValueDictionary()
@@ -77,7 +78,7 @@ class Extraction:
         def video() -> Iterator[VideoFrame]:
             require("video")
             if self._recording.fps is None and self._recording.video_path.is_dir():
-                notes.append(f"images have no timestamps, so {DEFAULT_FPS:g} frames a second is assumed.")
+                notes.append(f"images have no timestamps, {ASSUMED}")
             pictures, offset_ms = (frames or self._video)(), self._recording.offset_ms
             if offset_ms and "audio" in step.streams:
                 return (_later(picture, offset_ms / 1000) for picture in pictures)
@@ -145,6 +146,8 @@ class Extraction:
     def _placed(self, step: Step) -> Feature:
         """A step's output, moved by the recording's offset. The cache holds the video's features unmoved."""
         feature, offset_ms = self._done[step.key], self._recording.offset_ms
+        if step.streams == {"video"}:  # its cached output does not depend on the sound, so it is checked here
+            check_assumed_rate(self._recording, feature)
         if offset_ms is None or "video" not in step.streams:
             return feature
         times = feature.times if "audio" in step.streams else feature.times + offset_ms / 1000

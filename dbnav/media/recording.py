@@ -8,6 +8,7 @@ from pathlib import Path
 from dbnav.errors import DbnavError, suggestion
 
 DEFAULT_FPS = 25.0
+HIGHEST_FPS = 10_000
 LARGEST_OFFSET_MS = 86_400_000
 NOISE_KINDS = ("white", "pink", "babble", "recorded")
 
@@ -50,7 +51,8 @@ class Recording:
     video:     a separate video, image folder, mouth crops or ready lip measures. None: the video, if any, is in `path`.
     landmarks: a file or folder of face landmarks.
     noise:     added to the audio when it is read.
-    fps:       the frame rate of video that has no timestamps (an image folder or mouth crops). None: 25.
+    fps:       the frame rate of video that has no timestamps (images, mouth crops or landmarks).
+               None: 25, unless the sound's length suggests another rate, which is an error.
     offset_ms: how late the audio is, as `dbnav sync` reports it. The video's features are moved later by this much.
     """
 
@@ -65,8 +67,10 @@ class Recording:
         for name in ("path", "video", "landmarks"):
             if isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, Path(value))
-        if self.fps is not None and not 0 < self.fps <= 10_000:
-            raise DbnavError(f"{self.video_path}: the frame rate must lie above 0 and at most 10000, not {self.fps}.")
+        if self.fps is not None and not 0 < self.fps <= HIGHEST_FPS:
+            raise DbnavError(
+                f"{self.video_path}: the frame rate must lie above 0 and at most {HIGHEST_FPS}, not {self.fps}."
+            )
         if self.offset_ms is not None and not abs(self.offset_ms) <= LARGEST_OFFSET_MS:
             raise DbnavError(f"{self.path}: the offset must be at most a day either way, not {self.offset_ms} ms.")
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from dbnav.errors import DbnavError
+from dbnav.features.frame_rate import ASSUMED
 from dbnav.features.plugin import Clip, Row, StreamedPlugin, setting
 from dbnav.media.arrays import read_array
 from dbnav.media.probe import probe
@@ -60,6 +61,6 @@ def _ready_crops(clip: Clip) -> Iterator[Row]:
     if times is None:
         times = (np.arange(len(crops)) + 0.5) / (clip.recording.fps or DEFAULT_FPS)
         if clip.recording.fps is None and path.suffix.lower() != ".mat":  # that format's rate is the default
-            clip.note(f"the mouth crops have no times, so {DEFAULT_FPS:g} frames a second is assumed.")
+            clip.note(f"the mouth crops have no times, {ASSUMED}")
     is_colour = crops.shape[3:] == (3,)
     return (Row(float(time_s), crop @ _LUMA if is_colour else crop) for time_s, crop in zip(times, crops, strict=True))

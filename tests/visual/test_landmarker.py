@@ -84,7 +84,7 @@ def test_the_largest_face_is_followed_and_never_swapped(talkers, save_video):
     assert np.isnan(largest.values[3:5]).all()
     assert "2 faces" in largest.notes[0] and "landmarks(face=2)" in largest.notes[0]
     assert (centres(extract(clip, "landmarks(face=2)")) < 360).all()
-    with pytest.raises(DbnavError, match="face=3 was asked for, but no frame has more than 2"):
+    with pytest.raises(DbnavError, match="face=3 was asked for, but no more than 2 were seen"):
         extract(clip, "landmarks(face=3)")
 
 

@@ -26,6 +26,7 @@ class Aam(DeformablePlugin):
 
     share:       the part of each recording's frames to train on. None: all that a landmark file labels, else 5%.
     most_frames: the most training frames from all recordings together.
+    one_person:  true follows the face across every cut, for a video that is known to show only one person.
     components:  how many parameters, strongest first. None: 30, or as many as the training frames span.
     output:      landmarks gives the fitted points (points, 2) instead.
     search:      false describes the face at the input's landmarks, without fitting the model. It is ten times as fast.

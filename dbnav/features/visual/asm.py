@@ -18,6 +18,7 @@ class Asm(DeformablePlugin):
 
     share:       the part of each recording's frames to train on. None: all that a landmark file labels, else 5%.
     most_frames: the most training frames from all recordings together.
+    one_person:  true follows the face across every cut, for a video that is known to show only one person.
     """
 
     def fit(self, examples: Iterable[Example]) -> dict[str, np.ndarray]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dbnav.errors import DbnavError
+from dbnav.features.frame_rate import ASSUMED
 from dbnav.features.plugin import Clip, Row, StreamedPlugin, setting
 from dbnav.features.visual.geometry import to_pairs
 from dbnav.features.visual.landmark_files import MOST_FRAMES, LandmarkFile, read_landmarks
@@ -29,6 +30,7 @@ class Landmarks(StreamedPlugin):
 
     face:        which of several faces to follow. They count from 1 as they appear, the larger first.
     first_frame: the number that a landmark file gives to the video's first frame, where that is not evident.
+    one_person:  true follows the face across every cut, for a video that is known to show only one person.
 
     The feature's `info` has the number of its `face`, and how many `faces` there are.
     """
@@ -36,6 +38,7 @@ class Landmarks(StreamedPlugin):
     reads = ("video",)
     face: int = setting(1, at_least=1)
     first_frame: int | None = setting(None, at_least=0, at_most=MOST_FRAMES)
+    one_person: bool = False
 
     def lacks(self, recording: Recording) -> str | None:
         if recording.landmarks:
@@ -58,15 +61,19 @@ class Landmarks(StreamedPlugin):
     def _tracked(self, clip: Clip) -> Iterator[Row]:
         from dbnav.features.visual.landmarker.tracker import FaceTracker
 
-        tracker = FaceTracker(self.face)
+        tracker, first_cut_s = FaceTracker(self.face, self.one_person), None
         for frame in clip.frames():
             points = pairs_or_missing(tracker(frame.rgb), MESH_POINTS)
-            yield Row(frame.time_s, points, {"face": self.face, "faces": tracker.most_faces})
-        self._report_faces(clip, clip.recording.video_path, tracker.most_faces)
+            if first_cut_s is None and tracker.is_cut_away:
+                first_cut_s = frame.time_s - frame.duration_s / 2
+            yield Row(frame.time_s, points, {"face": self.face, "faces": tracker.people})
+        self._report_faces(clip, clip.recording.video_path, tracker.people)
+        if first_cut_s is not None and tracker.people > 1 and not self.one_person:
+            clip.note(cut_note(first_cut_s))
 
     def _report_faces(self, clip: Clip, path: Path, count: int) -> None:
         if self.face > count > 0:
-            raise NoSuchFace(f"{path}: face={self.face} was asked for, but no frame has more than {count}.")
+            raise NoSuchFace(f"{path}: face={self.face} was asked for, but no more than {count} were seen.")
         if count > 1 and self.face == 1:
             clip.note(
                 f"{count} faces were seen. `landmarks` follows the largest of the first to appear, landmarks(face=2) "
@@ -118,7 +125,7 @@ class Landmarks(StreamedPlugin):
                 raise DbnavError(f"{path}: the timestamps do not rise from frame to frame.")
             period_s = (starts_s[-1] - starts_s[0]) / (indices[-1] - indices[0])
         if file.starts_s is None and clip.recording.fps is None:
-            clip.note(f"the landmarks have no timestamps and no video, so {DEFAULT_FPS:g} frames a second is assumed.")
+            clip.note(f"the landmarks have no timestamps and no video, {ASSUMED}")
         times_s = np.interp(frames, indices, starts_s - indices * period_s) + (frames + 0.5) * period_s
         points = dict(zip(indices.tolist(), file.points[order].astype(np.float32), strict=True))
         missing = np.full(file.points.shape[1:], np.nan, np.float32)
@@ -167,6 +174,14 @@ def _indices_by_name(file: LandmarkFile, video: Path) -> list[int] | None:
     if strays := [name for name in file.names if name not in pictures]:
         raise DbnavError(f"{video}: there are landmarks for '{strays[0]}', but no picture of that name.")
     return [pictures[name] for name in file.names]
+
+
+def cut_note(time_s: float) -> str:
+    """What a tracker says when it has left out another shot's face."""
+    return (
+        f"the picture cuts away from the followed face at {time_s:.2f} s, and faces that look different are left out. "
+        "If every shot shows the same person, set one_person=true, as in landmarks(one_person=true) | lips."
+    )
 
 
 def pairs_or_missing(shape: np.ndarray | None, count: int) -> np.ndarray:

@@ -12,8 +12,9 @@ from dbnav.features.visual.deformable.search import DeformableModel, LabelledIma
 from dbnav.features.visual.deformable.shape import radius
 from dbnav.features.visual.geometry import from_pairs
 from dbnav.features.visual.landmark_files import MOST_POINTS
-from dbnav.features.visual.landmarks import counting_missing
+from dbnav.features.visual.landmarks import counting_missing, cut_note
 from dbnav.features.visual.layouts import fullest_frames, landmark_source, point_count
+from dbnav.features.visual.person import Face, Person
 from dbnav.media.recording import Recording
 
 PAPER_SHARE = 0.05
@@ -36,6 +37,7 @@ class DeformablePlugin(FittedPlugin):
     inputs = ("landmarks",)
     share: float | None = setting(None, at_least=1e-6, at_most=1)
     most_frames: int = setting(300, at_least=1, at_most=5000)
+    one_person: bool = False
 
     def needs_inputs(self, recording: Recording) -> bool:
         return not self.learnt
@@ -87,13 +89,21 @@ class DeformablePlugin(FittedPlugin):
     def track(
         self, clip: Clip, model: DeformableModel, describe: Callable[[np.ndarray, np.ndarray | None], np.ndarray]
     ) -> Feature:
-        """Follow the face through a clip. `describe` turns a grey frame and its landmarks, or None, into values."""
+        """Follow one person through a clip. `describe` turns a grey frame and its landmarks, or None, into values."""
 
         def rows() -> Iterator[Row]:
-            shape = None
+            shape, person, first_cut_s = None, None, None
             for frame in clip.frames():
                 shape = model.follow(frame.gray, shape)
+                if person is not None:
+                    person.watch(frame.rgb)
+                    if shape is not None and not person.claims(Face.around(shape)):
+                        shape, first_cut_s = None, first_cut_s or frame.time_s - frame.duration_s / 2
+                elif shape is not None and not self.one_person:
+                    person = Person(frame.rgb, Face.around(shape))
                 yield Row(frame.time_s, describe(frame.gray, shape))
+            if first_cut_s is not None:
+                clip.note(cut_note(first_cut_s))
 
         lack = "no face like those in training"
         return Feature.from_rows(counting_missing(rows(), clip.recording.video_path, clip.note, lack))

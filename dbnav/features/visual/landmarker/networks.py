@@ -3,7 +3,6 @@
 import functools
 import os
 import threading
-from dataclasses import dataclass
 from typing import Any
 
 import flatbuffers
@@ -14,6 +13,7 @@ from flatbuffers import flexbuffers
 
 from dbnav.features.visual.geometry import Similarity, as_points, bounding_box, unit
 from dbnav.features.visual.landmarker.weights import DETECTOR, MESH, load_weights
+from dbnav.features.visual.person import Face
 from dbnav.features.visual.sampling import crop, sample
 
 DETECTOR_SIZE = 128
@@ -29,21 +29,9 @@ _LIP_CROP_OPERATOR = 192
 _loading = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Face:
-    """A square round a face: its centre, and its top edge as a vector along the eyes."""
-
-    centre: complex
-    side: complex
-
-    @classmethod
-    def around(cls, mesh: np.ndarray) -> "Face":
-        direction = unit(mesh[263] - mesh[33])
-        centre, width, height = bounding_box(mesh, direction)
-        return cls(centre, max(width, height) * direction)
-
-    def overlaps(self, other: "Face") -> bool:
-        return abs(self.centre - other.centre) < max(abs(self.side), abs(other.side)) / 2
+def face_around(mesh: np.ndarray) -> Face:
+    """The square round a mesh, level with its eyes."""
+    return Face.around(mesh, unit(mesh[263] - mesh[33]))
 
 
 class Networks:

@@ -84,7 +84,7 @@ class Look:
     def skin_distance(self, other: "Look") -> float:
         """The distance of the face's own colours, on the scale of that of all the zones."""
         distance = np.sqrt(len(self.colours)) * np.linalg.norm(self.colours[0] - other.colours[0])
-        return float(distance) / max(self.usual, other.usual)
+        return float(distance) / _USUAL_COLOURS  # even in grey, where mere shading would otherwise pass for new skin
 
     def texture_distance(self, other: "Look") -> float:
         return float(np.linalg.norm(self.texture - other.texture)) / _USUAL_TEXTURE

@@ -95,10 +95,7 @@ def make_batches(
 ) -> list[Batch]:
     """The batches for one group of `sharing_a_plan`, where the pass keeps `kept` numbers of each frame."""
     if plan.request.chain:
-        groups = _cut(members, sequences, BATCH_WORK // plan.states, 1)
-        return [
-            Batch(planner, plan, own, [sequences[n] for n in own], range(1), sequences[own[0]].length) for own in groups
-        ]
+        return _chain_batches(planner, plan, members, sequences)
     if plan.request.products:
         return _product_batches(planner, plan, members, sequences, sets)
     lanes, frame_bytes = simd.kernel("kernels").lanes, NUMBER_BYTES * (plan.slots + kept + 1)
@@ -127,6 +124,17 @@ def pays_to_cut(plan: Plan, length: int) -> bool:
     if length < SHORTEST_CUT or not plan.exact or plan.arcs > MOST_ARCS_CUT:
         return False
     return length * (plan.arcs + ARCS_PER_SCORE * (plan.slots + 2)) >= LEAST_WORK_CUT
+
+
+def _chain_batches(planner: Planner, plan: Plan, members: list[int], sequences: Sequence[Evidence]) -> list[Batch]:
+    """A chain runs one sequence after another, under one set of parameters. Two cores like an even number."""
+    frames = sum([sequences[number].length for number in members])
+    pairs = math.ceil(frames * plan.states / (2 * BATCH_WORK))
+    batches = []
+    for chosen in _cut(members, sequences, max(frames // (2 * pairs), BATCH_WORK // (2 * plan.states)), 1):
+        own = [sequences[number] for number in chosen]
+        batches.append(Batch(planner, plan, chosen, own, range(1), own[0].length))
+    return batches
 
 
 def _product_batches(

@@ -17,6 +17,7 @@ cdef double NEGLIGIBLE = 1e-140  # Smaller factors are left out of products, whe
 
 cdef enum:
     PANEL = 4  # vectors of a product that are added up at once
+    BLOCK = 16  # frames whose likelihoods are worked out at once
     COUNTED = 64  # frames whose transitions are counted at once
 
 
@@ -39,7 +40,7 @@ cdef class Chain:
     cdef vec* table  # a row for each state
     cdef vec* transposed
     cdef vec* alphas  # a row for each frame of the present sequence, or only one
-    cdef vec* likelihoods  # as many; each is divided by its largest
+    cdef vec* likelihoods  # as many, or a BLOCK; each is divided by its largest
     cdef vec* padding  # 1 past the last state, and else 0
     cdef vec* factor
     cdef vec* product
@@ -93,7 +94,7 @@ cdef class Chain:
     def filter(self, table, bint gives_posteriors):
         """The forward pass, which can replace the scores by the filtered posteriors."""
         cdef Py_ssize_t n
-        self.table, self.alphas, self.likelihoods = self.in_vectors(table), self.allocate(1), self.allocate(1)
+        self.table, self.alphas, self.likelihoods = self.in_vectors(table), self.allocate(1), self.allocate(BLOCK)
         with nogil:
             for n in range(self.log_likelihoods.shape[0]):
                 self.forward(n, 0, &self.scores[self.bounds[n], 0] if gives_posteriors else NULL)
@@ -160,32 +161,47 @@ cdef class Chain:
         for v in range(self.vectors):
             logs[v] = if_greater(self.padding[v], splat(0.0), splat(-INFINITY), (<const vec*> scores)[v])
 
+    cdef void load_likelihoods(self, Py_ssize_t row, Py_ssize_t count, bint is_first, vec* likelihoods, double* tops) noexcept nogil:
+        """The likelihoods of some frames, each divided by its largest, and the logarithms of those."""
+        cdef Py_ssize_t t, v, vectors = self.vectors
+        for t in range(count):
+            self.load_scores(row + t, is_first and t == 0, likelihoods + t * vectors)
+            tops[t] = largest(likelihoods + t * vectors, vectors)
+            for v in range(t * vectors, (t + 1) * vectors):
+                likelihoods[v] = likelihoods[v] - tops[t]
+        for v in range(count * vectors):  # in a loop of their own, where none waits for another
+            likelihoods[v] = narrow(wide_exp(likelihoods[v]))
+
     cdef int forward(self, Py_ssize_t n, Py_ssize_t stride, double* filtered) except -1 nogil:
         """One sequence's alphas and likelihoods, in rows that lie `stride` apart. Returns whether it is possible."""
-        cdef Py_ssize_t t, v, vectors = self.vectors
+        cdef Py_ssize_t t, v, size = self.size, vectors = self.vectors, length = self.bounds[n + 1] - self.bounds[n]
         cdef vec* alpha = self.alphas
         cdef vec* likelihoods = self.likelihoods
-        cdef double top, log_scale = 0
+        cdef vec* factor = self.factor
+        cdef vec* product = self.product
+        cdef double tops[BLOCK]
+        cdef double log_scale = 0
         for v in range(vectors):
-            self.product[v] = splat(1.0)
-        for t in range(self.bounds[n + 1] - self.bounds[n]):
-            alpha, likelihoods = self.alphas + t * stride, self.likelihoods + t * stride
-            self.load_scores(self.bounds[n] + t, t == 0, likelihoods)
-            top = largest(likelihoods, vectors)
-            if not -INFINITY < top < INFINITY:
-                self.log_likelihoods[n], self.first_impossible[n] = top, t
+            product[v] = splat(1.0)
+        for t in range(length):
+            if t % BLOCK == 0:
+                likelihoods = self.likelihoods + t * stride
+                self.load_likelihoods(self.bounds[n] + t, min(<Py_ssize_t> BLOCK, length - t), t == 0, likelihoods, tops)
+                spend(&self.spent, BLOCK * (size * vectors + 16))
+            if not -INFINITY < tops[t % BLOCK] < INFINITY:
+                self.log_likelihoods[n], self.first_impossible[n] = tops[t % BLOCK], t
                 return False
             if t:
-                multiply(lanes_of(self.factor), 1, self.table, self.size, vectors, self.product, False)
+                multiply(lanes_of(factor), 1, self.table, size, vectors, product, False)
+                alpha += stride
             for v in range(vectors):
-                likelihoods[v] = narrow(wide_exp(likelihoods[v] - top))
-                alpha[v] = self.product[v] * likelihoods[v]
-            log_scale += top + rescale(alpha, vectors)
+                alpha[v] = product[v] * likelihoods[v]
+            likelihoods += vectors
+            log_scale += tops[t % BLOCK] + rescale(alpha, vectors)
             for v in range(vectors):
-                self.factor[v] = unless_negligible(alpha[v])
+                factor[v] = unless_negligible(alpha[v])
             if filtered:
-                store(alpha, 1 / total(alpha, vectors), filtered + t * self.size, self.size)
-            spend(&self.spent, self.size * vectors + 16)
+                store(alpha, 1 / total(alpha, vectors), filtered + t * size, size)
         self.log_likelihoods[n] = log_scale + log(total(alpha, vectors)) + self.offsets[n]
         return True
 

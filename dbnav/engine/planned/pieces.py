@@ -30,6 +30,8 @@ LEAST_MARGIN, MOST_MARGIN = 48, 8192
 """The numbers of frames that are tried for forgetting."""
 SHARE_NUMBERS = 1 << 20
 """The scores and alphas of one share of the work: enough to hide Python's overhead, few enough for the cache."""
+EVEN_SHARES = 4
+"""The shares come in multiples of this, so that two or four cores finish together."""
 MOST_ROUNDS = 6
 SUM_TOLERANCE, BEST_TOLERANCE = 1e-12, 1e-9
 """How far two logarithms may differ by rounding. Viterbi's grow with the piece, and keep fewer digits."""
@@ -211,6 +213,8 @@ class PiecewiseRun(ExactRun):
         middle = self.batch.frames - head - margin
         wanted = max(SHARE_NUMBERS // (lanes * (self.plan.slots + 2 * self.plan.states)), 12 * margin)
         vectors = -(-middle // (lanes * min(wanted, self._longest_piece())))
+        if vectors > EVEN_SHARES:
+            vectors += -vectors % EVEN_SHARES
         length = middle // (lanes * vectors)
         shares = [Share(1 + k * lanes, lanes, head + k * lanes * length, length) for k in range(vectors)]
         tail = head + vectors * lanes * length

@@ -201,7 +201,7 @@ class Reader:
         """One node's frames, as `Evidence.stored` has them."""
         if name not in self.graph.nodes:
             raise DbnavError(f"the model has no node '{name}'. {suggestion(str(name), self.graph.nodes)}")
-        if isinstance(given, np.ma.MaskedArray):
+        if type(given) not in (np.ndarray, list) and isinstance(given, np.ma.MaskedArray):  # `np.ma` is slow to load
             given = np.where(np.ma.getmaskarray(given), np.array(None), given.data)
         states = self.graph.nodes[name].states
         if states is None:

@@ -7,15 +7,16 @@ from typing import ClassVar
 
 import numpy as np
 
+from dbnav.compiler.chain import chain_node
 from dbnav.compiler.plan import Plan, Request, TooLarge
 from dbnav.compiler.products import ProductPlan
 from dbnav.engine.along import log_terms
 from dbnav.engine.interface import Parameters
 from dbnav.engine.options import Options
+from dbnav.engine.planned import forms
 from dbnav.engine.planned.batches import Batch, pays_to_cut
 from dbnav.engine.planned.chain_runs import ChainRun
 from dbnav.engine.planned.engine import Kept, MakeRun, PlanEngine, every_layer, nothing
-from dbnav.engine.planned.forms import exact_plan, fast_chain, suits_chain
 from dbnav.engine.planned.kernel_runs import ExactRun, needs_inner_layers
 from dbnav.engine.planned.pieces import PiecewiseRun
 from dbnav.engine.planned.product_runs import ProductRun
@@ -46,18 +47,30 @@ class ExactEngine(PlanEngine):
         return not self.options.beam
 
     def batches(self, request: Request, sets: Sequence[Parameters], kept: Kept) -> list[Batch]:
-        if len(sets) == 1 and self.chain and suits_chain(self.chain, sets[0]):
+        smooths = not request.paths and kept not in (nothing, self.kept_for_scoring)
+        if len(sets) == 1 and self._runs_as_chain(sets[0], smooths):
             with suppress(TooLarge):
                 return self.cut(request._replace(products=True, chain=True), 1, nothing)
         return super().batches(request, sets, kept)
 
+    def _runs_as_chain(self, parameters: Parameters, smooths: bool) -> bool:
+        """Whether the model may be a chain, and that form promises to be the fastest for a pass."""
+        node = self.chain
+        if node is None:
+            return False
+        lengths = [sequence.length for sequence in self.sequences]
+        states = len(self.graph.states(node.name))
+        return forms.chain_is_faster(states, lengths, smooths) and forms.suits_chain(node, parameters)
+
     @cached_property
     def chain(self) -> Node | None:
-        """The hidden node, if the model may be a chain and the sequences would be faster as one."""
-        return fast_chain(self.planner, self.request(), self.sequences, self.options)
+        """The hidden node, if the model may be a chain."""
+        if self.options.beam or not self.sequences:
+            return None
+        return chain_node(self.graph, self.request())
 
     def plan_for(self, request: Request, inputs: Mapping[str, np.ndarray]) -> Plan:
-        return exact_plan(self.planner, request, inputs, self.sequences, self.options)
+        return forms.exact_plan(self.planner, request, inputs, self.sequences, self.options)
 
     def kept_for_smoothing(self, plan: Plan) -> int:
         if isinstance(plan, ProductPlan) or needs_inner_layers(plan, self.options.beam):

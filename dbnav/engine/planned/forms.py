@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dbnav import simd
-from dbnav.compiler.chain import chain_node
 from dbnav.compiler.plan import Plan, Request, TooLarge
 from dbnav.compiler.planner import Planner
 from dbnav.compiler.products import ProductPlan
@@ -21,8 +20,10 @@ FEWEST_ARCS = 8192
 LEAST_DENSITY = 0.25
 """With fewer entries above zero, many states are probably never reached, and only lists leave them out."""
 
-FILLING_STATES, FEW_FRAMES = 12, 120_000
-"""With fewer states, sequences or pieces side by side are faster than a chain, given more frames."""
+FILLING_STATES = 12
+"""With fewer, sequences or pieces side by side smooth faster than a chain. Other passes take twice as many."""
+FEW_FRAMES, FEW_FRAMES_TO_CUT = 40_000, 120_000
+"""They gain less on so few frames than it costs to list the arcs, or to cut a sequence as well."""
 MANY_STATES, LONG_NUMBERS = 32, 1 << 20
 """With fewer states, pieces are also faster for a sequence whose frames have more numbers: they stay in the cache."""
 CACHED_STATES, MOST_CHAIN_ARCS = 256, 600_000
@@ -64,31 +65,25 @@ def exact_plan(
         raise
 
 
-def fast_chain(planner: Planner, request: Request, sequences: Sequence[Evidence], options: Options) -> Node | None:
-    """The hidden node, if the model may be a chain and that form promises to be the fastest on the sequences."""
-    node = chain_node(planner.graph, request)
-    if node is None or options.beam or not sequences:
-        return None
-    states, lengths = len(planner.graph.states(node.name)), [sequence.length for sequence in sequences]
-    return node if chain_is_faster(states, lengths) else None
+def suits_chain(node: Node, parameters: Parameters) -> bool:
+    """Whether no transition of a chain's node is so unlikely that it needs numbers of unlimited range."""
+    table = parameters[node.rules[0].parameter or ""]
+    return isinstance(table, Categorical) and table.all_entries().min() >= simd.kernel("chains").LEAST_ENTRY
 
 
-def chain_is_faster(states: int, lengths: Sequence[int]) -> bool:
+def chain_is_faster(states: int, lengths: Sequence[int], smooths: bool) -> bool:
     """A chain's lanes hold states, so a few of them fill no vector. It multiplies one frame at a time, on one core."""
     frames, longest = sum(lengths), max(lengths)
     if longest * states * CHAIN_NUMBER_BYTES > batches.MEMORY:
         return False
     if states > CACHED_STATES:
         return len(lengths) * states**2 <= MOST_CHAIN_ARCS
-    if states < FILLING_STATES:
-        return frames <= FEW_FRAMES
-    return states >= MANY_STATES or longest * states <= LONG_NUMBERS
-
-
-def suits_chain(node: Node, parameters: Parameters) -> bool:
-    """Whether no transition is so unlikely that the node needs numbers of unlimited range."""
-    table = parameters[node.rules[0].parameter or ""]
-    return isinstance(table, Categorical) and table.all_entries().min() >= simd.kernel("chains").LEAST_ENTRY
+    if states >= MANY_STATES:
+        return True
+    if states >= (FILLING_STATES if smooths else 2 * FILLING_STATES):
+        return longest * states <= LONG_NUMBERS
+    fills_lanes = frames >= LANES * longest
+    return frames <= (FEW_FRAMES if fills_lanes else FEW_FRAMES_TO_CUT)
 
 
 def products_are_faster(plan: ProductPlan, sequences: Sequence[Evidence]) -> bool:

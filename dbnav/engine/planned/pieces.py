@@ -222,7 +222,9 @@ class PiecewiseRun(ExactRun):
 
     def _guessed(self, kind: Pass, cuts: np.ndarray, margin: int) -> Ends:
         """The ends at some cuts, from the `margin` frames on either side of each."""
-        size = max(simd.kernel("kernels").lanes, SHARE_NUMBERS // (2 * margin * (self.plan.slots + 1)))
+        lanes = simd.kernel("kernels").lanes
+        vectors = SHARE_NUMBERS // (2 * EVEN_SHARES * margin * lanes * (self.plan.slots + 1))
+        size = lanes * max(1, vectors)
         groups = [cuts[first : first + size] for first in range(0, len(cuts), size)]
         with side_by_side(lambda own: self._around(kind, own, margin), groups, self.options.threads) as done:
             alphas, behind = zip(*done, strict=True)

@@ -172,6 +172,15 @@ class Graph:
         return users
 
     @cached_property
+    def children(self) -> dict[str, list[Node]]:
+        """The nodes that have each node as a parent, in any frame."""
+        children: dict[str, list[Node]] = {name: [] for name in self.nodes}
+        for node in self.nodes.values():
+            for parent in {var.name for var in node.parents}:
+                children[parent].append(node)
+        return children
+
+    @cached_property
     def covariates(self) -> frozenset[str]:
         """The continuous nodes that are parents."""
         return frozenset(var.name for node in self.nodes.values() for rule in node.all_rules for var in rule.covariates)

@@ -165,7 +165,7 @@ def _children(graph: Graph, name: str) -> list[tuple[Node, Rule]]:
     if graph.nodes[name].is_deterministic or not graph.nodes[name].states:
         return []
     found = []
-    for child in graph.nodes.values():
+    for child in graph.children[name]:
         for rule in child.rules if child.name != name else ():
             if any(var.name == name for expression in rule.expressions for var in expression.reads):
                 return []

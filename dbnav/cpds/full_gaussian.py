@@ -15,6 +15,8 @@ from dbnav.errors import DbnavError
 
 LEAST_SHARE = 1e-10
 """No direction gets less than this share of the data's variance, or rounding would decide the likelihood."""
+LAST_DIGITS = 1e-15
+"""The relative error of a sum of products. In a direction that rests on the floor, it is an error of the misfit."""
 BLOCK_NUMBERS = 1 << 16
 """The M step takes as many covariances at once as have this many numbers, so that they stay in the cache."""
 HALF_MEAN = np.sqrt(2 / np.pi)
@@ -112,13 +114,14 @@ class FullGaussian(LinearGaussian):
     def _best_above_floor(self, best: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The rows' sample covariances `best`, or those on the floor that fit best.
 
-        There the last digits of a matrix matter to the likelihood, so a change must be seen to gain. That is clear if
-        its misfit is below even the present log determinant.
+        There the last digits of a matrix matter to the likelihood, so a change must be seen to gain more than
+        rounding could explain. That is clear if its misfit is below even the present log determinant.
         """
         for place, lifted in self._lifted(best):
             present, sample = self.covariances[rows[place]], best[place]
             is_clear = lifted.misfit + 1 < self.log_determinants[rows[place]]
-            gains = is_clear or self._misfit(lifted.covariance, sample) < self._misfit(present, sample)
+            rounding = LAST_DIGITS * (sample.diagonal() / self.arrays["floor"]).sum()
+            gains = is_clear or self._misfit(lifted.covariance, sample) + rounding < self._misfit(present, sample)
             best[place] = lifted.covariance if gains else present
         return best
 

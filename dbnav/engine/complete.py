@@ -7,7 +7,7 @@ import numpy as np
 
 from dbnav.cpds import Categorical
 from dbnav.engine.evidence import Evidence
-from dbnav.engine.interface import Counts, Parameters, add_statistics
+from dbnav.engine.interface import Counts, Parameters, add_statistics, table_named
 from dbnav.language.expressions import Var
 from dbnav.language.graph import Graph, Rule
 
@@ -62,7 +62,9 @@ class Occurrences:
         """One for each sequence."""
         total = np.zeros(self.count)
         for name, sequences, rows, states, counts in self.entries:
-            total += np.bincount(sequences, counts * _table(parameters, name).log_entries(rows, states), self.count)
+            total += np.bincount(
+                sequences, counts * table_named(parameters, name).log_entries(rows, states), self.count
+            )
         return total
 
     def counts(self, parameters: Parameters, names: Collection[str], weights: np.ndarray | None) -> Counts:
@@ -71,7 +73,7 @@ class Occurrences:
         for name, sequences, rows, states, counts in self.entries:
             if name in names:
                 weighted = counts if weights is None else counts * weights[sequences]
-                add_statistics(statistics, name, _table(parameters, name).count(rows, states, weighted))
+                add_statistics(statistics, name, table_named(parameters, name).count(rows, states, weighted))
         return Counts(self.log_likelihoods(parameters), statistics, True)
 
     def _entries(self, name: str, rule: Rule, frames: np.ndarray) -> Entries:
@@ -92,9 +94,3 @@ class Occurrences:
             sequences, cells = pairs // len(seen), seen[pairs % len(seen)]
         rows, states = np.divmod(cells, size)
         return Entries(rule.parameter, sequences, rows, states, counts.astype(float))
-
-
-def _table(parameters: Parameters, name: str) -> Categorical:
-    found = parameters[name]
-    assert isinstance(found, Categorical)
-    return found

@@ -10,7 +10,7 @@ import numpy as np
 
 from dbnav.compiler.plan import Plan, Request
 from dbnav.compiler.planner import Planner
-from dbnav.cpds import Distribution
+from dbnav.cpds import Categorical, Distribution
 from dbnav.engine.evidence import Evidence, complete_nodes, nodes_with_values, renumbered
 from dbnav.engine.joints import JOINT, as_joint, with_joint_node
 from dbnav.engine.options import Options
@@ -20,6 +20,13 @@ from dbnav.language.expressions import Var
 
 Parameters = Mapping[str, Distribution]
 """One set of numbers for a graph: each distribution by its name."""
+
+
+def table_named(parameters: Parameters, name: str) -> Categorical:
+    """The distribution of this name, which is known to be a table."""
+    table = parameters[name]
+    assert isinstance(table, Categorical)
+    return table
 
 
 class Counts(NamedTuple):

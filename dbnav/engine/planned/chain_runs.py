@@ -10,7 +10,7 @@ from dbnav import simd
 from dbnav.compiler.chain import ChainPlan
 from dbnav.compiler.plan import Factor
 from dbnav.cpds import Categorical
-from dbnav.engine.interface import Belief, add_statistics
+from dbnav.engine.interface import Belief, add_statistics, table_named
 from dbnav.engine.planned.counting import Tally
 from dbnav.engine.planned.marginals import Posteriors
 from dbnav.engine.planned.paths import completed
@@ -45,7 +45,7 @@ class ChainRun(TracingRun):
         starts = tally.job_weights[None] @ states[self.batch.bounds[:-1]]
         for name, counts in (plan.initial, starts), (plan.transitions, moves):
             if name in tally.names:
-                add_statistics(tally.sums[0], name, self._table(name).count_all(counts))
+                add_statistics(tally.sums[0], name, table_named(self.sets[0], name).count_all(counts))
         tally.add_posteriors(self._window, self._posteriors(states, tally.factors))
 
     def trace(self, draws: np.ndarray | None) -> list[dict[str, np.ndarray]]:
@@ -66,16 +66,11 @@ class ChainRun(TracingRun):
 
     @property
     def _transitions(self) -> Categorical:
-        return self._table(self.plan.transitions)
-
-    def _table(self, name: str) -> Categorical:
-        table = self.sets[0][name]
-        assert isinstance(table, Categorical)
-        return table
+        return table_named(self.sets[0], self.plan.transitions)
 
     def _kernel(self) -> tuple[Any, np.ndarray]:
         """The kernel, and the (frames, states) array in which its passes leave the posteriors."""
-        log_initial, (scores, offsets) = self._table(self.plan.initial).log_table[0], self._scores()
+        log_initial, (scores, offsets) = table_named(self.sets[0], self.plan.initial).log_table[0], self._scores()
         chain = simd.kernel("chains", self.plan.states).Chain
         return chain(
             log_initial, scores, offsets, self.batch.bounds, self.log_likelihoods, self.first_impossible

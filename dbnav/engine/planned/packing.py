@@ -9,7 +9,7 @@ import numpy as np
 from dbnav.compiler.plan import Factor
 from dbnav.cpds import Categorical
 from dbnav.engine import symbols
-from dbnav.engine.interface import Parameters
+from dbnav.engine.interface import Parameters, table_named
 
 MOST_CODES = 1024
 """A table with this many rows stays in the cache."""
@@ -95,6 +95,4 @@ def packs(observations: Sequence[Observation]) -> Iterator[Pack]:
 def table_of(parameters: Parameters, factor: Factor) -> Categorical:
     """The distribution of a factor that is known to be a table."""
     assert factor.parameter is not None
-    table = parameters[factor.parameter]
-    assert isinstance(table, Categorical)
-    return table
+    return table_named(parameters, factor.parameter)

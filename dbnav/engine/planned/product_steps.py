@@ -12,9 +12,8 @@ import numpy as np
 
 from dbnav.compiler.plan import Factor
 from dbnav.compiler.products import Axes, FullTable, ProductPlan, ProductStage, ProductStep
-from dbnav.cpds import Categorical
 from dbnav.cpds.arithmetic import log
-from dbnav.engine.interface import Parameters
+from dbnav.engine.interface import Parameters, table_named
 from dbnav.engine.planned.tensors import BEST, FRAME, LOGS, PLAIN, Arithmetic, Tensor, contract
 from dbnav.language.expressions import Var
 
@@ -39,32 +38,29 @@ class Tables:
         """What the distributions `names` learn from the expected counts of a table's entries."""
         counts, found = counts.reshape(-1, table.shape[-1]), []
         if table.parameter is not None:
-            return [(table.parameter, self._distribution(table.parameter).count_all(counts))]
+            return [(table.parameter, table_named(self.parameters, table.parameter).count_all(counts))]
         for case in table.cases:
             if (name := case.rule.parameter) is not None and name in names:
                 rows, states = np.broadcast_arrays(case.rows()[:, None], np.arange(table.shape[-1]))
-                own = self._distribution(name).count(rows.ravel(), states.ravel(), counts[case.positions].ravel())
+                own = table_named(self.parameters, name).count(
+                    rows.ravel(), states.ravel(), counts[case.positions].ravel()
+                )
                 found.append((name, own))
         return found
 
     def _entries(self, table: FullTable, arithmetic: Arithmetic) -> np.ndarray:
         """(rows, states) numbers of a table."""
         if table.parameter is not None:
-            distribution = self._distribution(table.parameter)
+            distribution = table_named(self.parameters, table.parameter)
             return distribution.log_table if arithmetic.in_logs else distribution.all_entries()
         logs = np.full(table.shape, -np.inf).reshape(-1, table.shape[-1])
         for case in table.cases:
             if case.rule.parameter is None:
                 logs[case.positions, case.states()] = 0
             else:
-                distribution = self._distribution(case.rule.parameter)
+                distribution = table_named(self.parameters, case.rule.parameter)
                 logs[case.positions] = distribution.log_entries(case.rows()[:, None], np.arange(table.shape[-1]))
         return arithmetic.of_logs(logs)
-
-    def _distribution(self, name: str) -> Categorical:
-        distribution = self.parameters[name]
-        assert isinstance(distribution, Categorical)
-        return distribution
 
 
 class Shares(NamedTuple):
